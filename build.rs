@@ -1,0 +1,56 @@
+//! Builds the shim from source, for the executable to embed.
+//!
+//! Beside it go two libraries of jumps into it, which are preloaded only when wanted. Each exports
+//! the shim's symbols that carry its prefix, under their real names.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// The file, its soname, and the prefix of the shim's symbols that it exports.
+const FRONTS: [(&str, &str, &str); 2] = [
+    ("plugin.so", "libgomp-plugin-nvptx.so.1", "accscope_plugin_"),
+    ("watch.so", "libaccscope_watch.so", "accscope_watch_"),
+];
+
+fn main() {
+    println!("cargo::rerun-if-changed=shim");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let shim = out.join("shim.so");
+    fs::copy(build_shim(&out), &shim).expect("the shim was just built");
+    let symbols = run(Command::new("nm").args(["-D", "--defined-only"]).arg(&shim));
+    for (file, soname, prefix) in FRONTS {
+        let names =
+            symbols.lines().filter_map(|line| line.rsplit(' ').next()?.strip_prefix(prefix));
+        let jump = |name| {
+            format!(
+                ".globl {name}\n.type {name},@function\n{name}: jmp *{prefix}{name}@GOTPCREL(%rip)\n"
+            )
+        };
+        let source = out.join(file).with_extension("s");
+        fs::write(&source, names.map(jump).collect::<String>()).expect("OUT_DIR is writable");
+        run(Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()))
+            .args(["-shared", "-nostdlib", "-Wa,--noexecstack", &format!("-Wl,-soname,{soname}")])
+            .arg(&source)
+            .arg("-o")
+            .arg(out.join(file)));
+    }
+}
+
+fn build_shim(out: &Path) -> PathBuf {
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. Every profile shares one shim.
+    let directory = out.ancestors().nth(4).unwrap_or(out).join("shim");
+    run(Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
+        .args(["build", "--package", "accscope-shim", "--profile", "shim", "--target-dir"])
+        .arg(&directory)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS"));
+    directory.join("shim/libaccscope_shim.so")
+}
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed:\n{errors}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}

@@ -1,0 +1,50 @@
+//! The library that accscope preloads into a program. Its rules:
+//!
+//! - It never changes, hangs or crashes a correct program, and keeps `errno` as the real call left it.
+//! - It is inert without its environment variable, and passes calls through once the recorder is gone.
+//! - It starts no thread, holds no descriptor, and loads nothing that the user did not ask for.
+//! - It allocates from its own heap, so the program's addresses are what they would have been.
+//! - Its bookkeeping runs inside [`shield`], so no panic reaches the program.
+//! - A pointer whose validity no ABI promises is read through [`memory`].
+
+// Hooks have the contracts of the functions that they replace.
+#![allow(clippy::missing_safety_doc)]
+
+pub mod arch;
+pub mod memory;
+pub mod real;
+pub mod session;
+pub mod stop;
+pub mod thread;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+#[global_allocator]
+static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
+// The unwinder is linked in, so that libgcc_s is not loaded into programs that lack it.
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        // Reads the variable before the program can clear its environment.
+        shield(session::config);
+    }
+    construct
+};
+
+/// Runs bookkeeping with `errno` kept. A panic in it ends tracing, and the program runs on.
+#[inline]
+pub fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
+    // SAFETY: the thread's errno is always there to be read and written.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: as above.
+    let saved = unsafe { *errno };
+    let result = catch_unwind(AssertUnwindSafe(work)).map_err(session::abandon).ok();
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}

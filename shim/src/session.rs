@@ -1,0 +1,259 @@
+//! The connection to the recorder.
+
+use crate::{stop, thread};
+use accscope_wire::layout::{self, Config, Header, RING_WORDS, Slot};
+use accscope_wire::records::process::{Caveat, Hello};
+use accscope_wire::records::{Head, Record};
+use accscope_wire::ring::Filler;
+use std::ffi::{CStr, CString};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::time::Duration;
+use zerocopy::IntoBytes;
+
+/// The variables in which launchers give a process its rank and the job's size, most specific first.
+const RANK_VARIABLES: [(&str, &str); 5] = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMIX_RANK", "SLURM_NTASKS"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+];
+
+struct File {
+    path: CString,
+    header: &'static Header,
+    hello: Hello,
+}
+
+static FILE: OnceLock<Option<File>> = OnceLock::new();
+static SLOT: AtomicPtr<Slot> = AtomicPtr::new(std::ptr::null_mut());
+static CONNECTING: stop::Lock = stop::Lock::new();
+static ABANDONED: AtomicBool = AtomicBool::new(false);
+
+/// This process's way to the recorder.
+#[derive(Clone, Copy)]
+pub struct Session {
+    pub(crate) slot: &'static Slot,
+}
+
+/// What follows a record's body.
+pub trait Tail {
+    fn words(&self) -> usize;
+    fn fill(self, filler: &mut Filler<RING_WORDS>);
+}
+
+impl<T: IntoBytes + zerocopy::Immutable + ?Sized> Tail for &T {
+    #[inline]
+    fn words(&self) -> usize {
+        self.as_bytes().len().div_ceil(8)
+    }
+
+    #[inline]
+    fn fill(self, filler: &mut Filler<RING_WORDS>) {
+        filler.push_bytes(self.as_bytes());
+    }
+}
+
+/// A tail made as it is written, from structs of whole words.
+pub struct Each<I>(pub I);
+
+impl<I: ExactSizeIterator<Item: IntoBytes + zerocopy::Immutable>> Tail for Each<I> {
+    #[inline]
+    fn words(&self) -> usize {
+        self.0.len() * size_of::<I::Item>().div_ceil(8)
+    }
+
+    #[inline]
+    fn fill(self, filler: &mut Filler<RING_WORDS>) {
+        self.0.for_each(|part| filler.push_bytes(part.as_bytes()));
+    }
+}
+
+/// What the user asked for; `None` in a process that accscope did not start.
+#[inline]
+pub fn config() -> Option<&'static Config> {
+    Some(&file()?.header.config)
+}
+
+/// The session, joined on first use. `None` means that calls are only passed through.
+#[inline]
+pub fn current() -> Option<Session> {
+    // SAFETY: it is null, or a mapping that is never removed.
+    match unsafe { SLOT.load(Acquire).as_ref() } {
+        Some(slot) => Some(Session { slot }),
+        None if ABANDONED.load(Relaxed) => None,
+        None => crate::shield(join)?,
+    }
+}
+
+/// Tells the user of something that limits the trace.
+pub fn caveat(text: &str) {
+    if let Some(session) = current() {
+        session.emit(0, &Caveat {}, text);
+    }
+}
+
+/// Ends tracing after a panic, and says so in the trace.
+#[cold]
+pub(crate) fn abandon(panic: Box<dyn std::any::Any + Send>) {
+    let reason = panic.downcast_ref::<String>().map(String::as_str);
+    let reason = reason.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    if !ABANDONED.swap(true, Relaxed) {
+        caveat(&format!("tracing stopped early on a fault in accscope itself: {reason}"));
+    }
+    leave();
+}
+
+fn leave() {
+    ABANDONED.store(true, Relaxed);
+    SLOT.store(std::ptr::null_mut(), Release);
+}
+
+#[inline]
+fn file() -> Option<&'static File> {
+    FILE.get_or_init(open).as_ref()
+}
+
+#[cold]
+fn open() -> Option<File> {
+    // SAFETY: the name is a C string, and so is the result, which is copied at once.
+    let path = unsafe {
+        let value = libc::getenv(accscope_wire::SESSION_VARIABLE.as_ptr());
+        CStr::from_ptr(value.as_ref()?).to_owned()
+    };
+    let header: &Header = map(&path, 0)?;
+    if header.magic != layout::MAGIC {
+        return None;
+    }
+    std::panic::set_hook(Box::new(|_| {}));
+    // SAFETY: the handlers only touch the shim's own state.
+    unsafe {
+        dlmalloc::enable_alloc_after_fork();
+        libc::pthread_atfork(None, None, Some(after_fork));
+    }
+    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
+    let ranked = RANK_VARIABLES.iter().find_map(|(rank, size)| Some((number(rank)?, number(size))));
+    let (rank, ranks) = ranked.unwrap_or((u32::MAX, None));
+    Some(File { path, header, hello: Hello { rank, ranks: ranks.unwrap_or(u32::MAX) } })
+}
+
+/// A child is a process of its own, and joins when it first has something to say.
+extern "C" fn after_fork() {
+    SLOT.store(std::ptr::null_mut(), Release);
+    CONNECTING.reset();
+    stop::after_fork();
+}
+
+/// Maps part of the session's file for good. `T` is valid whatever its bytes.
+fn map<T>(path: &CStr, offset: usize) -> Option<&'static T> {
+    let (length, alignment) = (size_of::<T>(), align_of::<T>());
+    // SAFETY: the file is checked to be the session's size before it is mapped, over an aligned
+    // part of a reservation that is ours.
+    unsafe {
+        let file = libc::open(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC | libc::O_NONBLOCK);
+        if file < 0 {
+            return None;
+        }
+        let mut address = libc::MAP_FAILED;
+        if libc::lseek(file, 0, libc::SEEK_END) == layout::FILE_BYTES as i64 {
+            let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            address = libc::mmap(0 as _, length + alignment, libc::PROT_NONE, private, -1, 0);
+        }
+        if address != libc::MAP_FAILED {
+            let start = (address as usize).next_multiple_of(alignment) as _;
+            let (access, shared) =
+                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
+            address = libc::mmap(start, length, access, shared, file, offset as i64);
+        }
+        libc::close(file);
+        (address != libc::MAP_FAILED).then(|| &*address.cast())
+    }
+}
+
+#[cold]
+fn join() -> Option<Session> {
+    let Some(file) = file() else {
+        leave();
+        return None;
+    };
+    let _only_one = CONNECTING.lock()?;
+    if !SLOT.load(Acquire).is_null() || ABANDONED.load(Relaxed) {
+        return current();
+    }
+    let pid = std::process::id();
+    let claim = |owner: &AtomicU32| owner.compare_exchange(0, pid, AcqRel, Relaxed).is_ok();
+    let index = file.header.owners.iter().position(claim);
+    let Some(slot) = index.and_then(|index| map::<Slot>(&file.path, layout::slot_offset(index)))
+    else {
+        file.header.turned_away.fetch_add(1, Relaxed);
+        leave();
+        return None;
+    };
+    Session { slot }.stop(&Default::default(), &file.hello, "");
+    if !ABANDONED.load(Relaxed) {
+        SLOT.store(std::ptr::from_ref(slot).cast_mut(), Release);
+    }
+    current()
+}
+
+/// Wakes the recorder.
+pub(crate) fn ring_doorbell() {
+    if let Some(file) = file() {
+        file.header.doorbell.fetch_add(1, Release);
+        stop::wake(&file.header.doorbell);
+    }
+}
+
+/// Whether it is worth waiting for the recorder. Once it is not, calls are passed through.
+#[cold]
+pub(crate) fn recorder_lives() -> bool {
+    let lives = file().is_some_and(|file| {
+        // The path names one of the recorder's descriptors, so it goes when the recorder does.
+        // SAFETY: the path is a C string.
+        file.header.closed.load(Acquire) == 0
+            && unsafe { libc::access(file.path.as_ptr(), libc::F_OK) } == 0
+    });
+    if !lives {
+        leave();
+    }
+    lives
+}
+
+impl Session {
+    /// Writes a record and carries on. `pc` is the program's instruction behind it, or 0.
+    #[inline]
+    pub fn emit<R: Record>(self, pc: u64, record: &R, tail: impl Tail) {
+        self.write(pc, false, record, tail);
+    }
+
+    #[inline]
+    pub(crate) fn write<R: Record>(
+        self,
+        pc: u64,
+        stopped: bool,
+        record: &R,
+        tail: impl Tail,
+    ) -> bool {
+        let thread = thread::with(thread::Thread::number);
+        let head =
+            Head { ticks: layout::ticks(), pc, thread, kind: R::KIND, stopped: stopped.into() };
+        let length = (size_of::<Head>() + size_of::<R>()) / 8 + tail.words();
+        self.slot.ring.write(length, wait_for_room, |filler| {
+            filler.push_bytes(head.as_bytes());
+            filler.push_bytes(record.as_bytes());
+            tail.fill(filler);
+        })
+    }
+}
+
+#[cold]
+fn wait_for_room() -> bool {
+    let wait = || {
+        ring_doorbell();
+        std::thread::sleep(Duration::from_micros(200));
+        recorder_lives()
+    };
+    crate::shield(wait) == Some(true)
+}

@@ -1,0 +1,46 @@
+//! What the shim keeps for each thread. None of it has a destructor, so it outlives theirs.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+pub struct Thread {
+    number: Cell<u32>,
+    /// The program's instruction that called the runtime, while the thread is inside that call.
+    directive: Cell<u64>,
+}
+
+thread_local! {
+    static THREAD: Thread = const { Thread { number: Cell::new(u32::MAX), directive: Cell::new(0) } };
+}
+
+#[inline]
+pub fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
+    THREAD.with(work)
+}
+
+impl Thread {
+    /// Threads are numbered from 0 as they first write a record.
+    #[inline]
+    pub fn number(&self) -> u32 {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        if self.number.get() == u32::MAX {
+            self.number.set(NEXT.fetch_add(1, Relaxed));
+        }
+        self.number.get()
+    }
+
+    /// The place of the directive that the runtime is carrying out on this thread, if any.
+    #[inline]
+    pub fn directive(&self) -> Option<u64> {
+        Some(self.directive.get()).filter(|&pc| pc != 0)
+    }
+
+    /// Runs `work` as the directive at `pc`, or with 0 as the program's own code.
+    #[inline]
+    pub fn within<T>(&self, pc: u64, work: impl FnOnce() -> T) -> T {
+        let outer = self.directive.replace(pc);
+        let result = work();
+        self.directive.set(outer);
+        result
+    }
+}

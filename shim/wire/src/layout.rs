@@ -1,0 +1,102 @@
+//! The session's memory file: a [`Header`], then one [`Slot`] for each process. All of it starts as zeros.
+
+use crate::ring::Ring;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"accscope");
+/// How many processes can be traced at one time.
+pub const SLOTS: usize = 1024;
+pub const RING_WORDS: usize = 1 << 19;
+pub const PEEK_WORDS: usize = 1 << 13;
+
+#[repr(C, align(65536))]
+pub struct Header {
+    pub magic: u64,
+    pub config: Config,
+    /// A futex that shims raise and wake when the recorder should not sleep.
+    pub doorbell: AtomicU32,
+    /// Set once the recorder no longer reads; shims then pass calls through.
+    pub closed: AtomicU32,
+    /// Processes that found every slot taken.
+    pub turned_away: AtomicU32,
+    /// The pid that owns each slot, or 0. A shim claims one; the recorder clears and frees it.
+    pub owners: [AtomicU32; SLOTS],
+}
+
+/// Written before the program starts, and never again. The switches are 0 or 1.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Config {
+    pub virtual_device: u8,
+    pub checks: u8,
+    pub managed: u8,
+    /// Load CUPTI for page migrations.
+    pub pages: u8,
+    pub devices: u32,
+    pub device_memory: u64,
+}
+
+#[repr(C, align(65536))]
+pub struct Slot {
+    /// While set, the process stops at every directive.
+    pub stop_always: AtomicU32,
+    pub mailbox: Mailbox,
+    pub ring: Ring<[AtomicU64; RING_WORDS]>,
+}
+
+pub const fn slot_offset(index: usize) -> usize {
+    size_of::<Header>() + index * size_of::<Slot>()
+}
+
+pub const FILE_BYTES: usize = slot_offset(SLOTS);
+
+/// Lets the recorder read a stopped process without ptrace: the stopped thread reads for it.
+///
+/// One thread at a time fills `registers`, sets `turn` to [`turn::RECORDER`], writes a record
+/// marked as stopped, and waits. The recorder sets `turn` to a request and wakes it. The shim
+/// answers a peek by setting `turn` back, and leaves on [`turn::RESUME`].
+#[repr(C)]
+pub struct Mailbox {
+    /// A futex.
+    pub turn: AtomicU32,
+    /// With `RESUME`: how many more calls from this place need no stop.
+    pub skip: AtomicU32,
+    /// With `PEEK_DEVICE`.
+    pub device: AtomicU32,
+    /// In: bytes wanted, at most what `data` holds. Out: bytes read, fewer where memory ends.
+    pub length: AtomicU32,
+    pub address: AtomicU64,
+    /// A [`Registers`].
+    pub registers: [AtomicU64; size_of::<Registers>() / 8],
+    pub data: [AtomicU64; PEEK_WORDS],
+}
+
+pub mod turn {
+    pub const RESUME: u32 = 0;
+    pub const RECORDER: u32 = 1;
+    pub const PEEK_HOST: u32 = 2;
+    pub const PEEK_DEVICE: u32 = 3;
+}
+
+/// The program's registers, by DWARF number: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Registers {
+    pub general: [u64; 16],
+    /// A bit for each register that is known.
+    pub known: u64,
+    /// An address within the instruction: a call's return address less one, or a faulting one.
+    pub pc: u64,
+}
+
+impl Registers {
+    pub const STACK_POINTER: usize = 7;
+}
+
+/// The clock that records are stamped with. The recorder converts it to nanoseconds.
+#[inline]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}

@@ -1,0 +1,52 @@
+//! Records that belong to no runtime. A text tail is padded with zero bytes.
+
+use crate::record;
+
+record! {
+    /// The first record of a process, always stopped. A rank or size of `u32::MAX` is unknown.
+    Hello = 0x00 {
+        rank: u32,
+        ranks: u32,
+    }
+}
+
+record! {
+    /// The runtime is about to end the process. Always stopped; the tail is its message.
+    Fatal = 0x01 {}
+}
+
+record! {
+    /// The tail says what the shim could not do.
+    Caveat = 0x02 {}
+}
+
+record! {
+    /// The thread's innermost region or kernel ends.
+    End = 0x03 {}
+}
+
+record! {
+    /// Where the runtime put items. The tail is pairs of a host and a device address.
+    Placed = 0x04 {
+        device: u64,
+    }
+}
+
+record! {
+    /// A device is in use. The tail is the runtime, the device's name and its identity, a line each.
+    Device = 0x05 {
+        device: u16,
+        /// One of [`device_kind`].
+        kind: u16,
+        /// 0 where unknown.
+        visible: u32,
+        /// 0 where unknown.
+        capacity: u64,
+    }
+}
+
+pub mod device_kind {
+    pub const GPU: u16 = 0;
+    pub const VIRTUAL: u16 = 1;
+    pub const HOST: u16 = 2;
+}

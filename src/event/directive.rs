@@ -1,0 +1,208 @@
+//! Requests to an OpenACC or OpenMP runtime, in terms that no runtime owns.
+
+use super::DeviceId;
+use crate::catalog::VarId;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Dialect {
+    #[default]
+    OpenAcc,
+    OpenMp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Construct {
+    /// A structured region, open until its [`End`](super::EventKind::End).
+    Data,
+    /// A compute construct. It too holds its items until its `End`.
+    Kernel,
+    /// A region whose items are `UseDevice`. It too has an `End`.
+    HostData,
+    EnterData,
+    ExitData,
+    Update,
+    /// The host waits for `waits`, or `queue` does where there is one.
+    Wait,
+    /// `acc_malloc` or `omp_target_alloc`; the item's `host` is the device address, 0 on failure.
+    Malloc,
+    /// `acc_free` or `omp_target_free`; the item's `host` is the device address.
+    Free,
+    /// A copy to or from a raw device address, which is the item's `other`.
+    Memcpy,
+    /// The thread selects `device`.
+    SetDevice,
+    /// The device is shut down, and its table goes with it.
+    Shutdown,
+}
+
+impl Construct {
+    /// Whether an `End` follows.
+    pub fn is_region(self) -> bool {
+        matches!(self, Self::Data | Self::Kernel | Self::HostData)
+    }
+
+    pub fn label(self, dialect: Dialect) -> &'static str {
+        let (acc, omp) = match self {
+            Self::Data => ("data", "target data"),
+            Self::Kernel => ("kernel", "target"),
+            Self::HostData => ("host_data", "target data"),
+            Self::EnterData => ("enter data", "target enter data"),
+            Self::ExitData => ("exit data", "target exit data"),
+            Self::Update => ("update", "target update"),
+            Self::Wait => ("wait", "taskwait"),
+            Self::Malloc => ("acc_malloc", "omp_target_alloc"),
+            Self::Free => ("acc_free", "omp_target_free"),
+            Self::Memcpy => ("acc_memcpy", "omp_target_memcpy"),
+            Self::SetDevice => ("set device", "set device"),
+            Self::Shutdown => ("shutdown", "shutdown"),
+        };
+        if dialect == Dialect::OpenMp { omp } else { acc }
+    }
+}
+
+/// What is asked for one item. Under `Update` and `Memcpy`, `CopyIn` and `CopyOut` are the directions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Clause {
+    Copy,
+    CopyIn,
+    CopyOut,
+    Create,
+    Present,
+    /// Counted if present, otherwise ignored.
+    NoCreate,
+    /// Lowers the dynamic count and copies nothing.
+    Delete,
+    UseDevice,
+    DevicePtr,
+    /// `host` is the pointer's own address, and `other` the host address that it points to.
+    Attach,
+    Detach,
+    /// Passed to a kernel by value, outside the table.
+    FirstPrivate,
+    /// Ties `host` to the device address `other` for good: `acc_map_data`, a `declare`d global.
+    Associate,
+    Disassociate,
+}
+
+impl Clause {
+    pub fn copies_in(self) -> bool {
+        matches!(self, Self::Copy | Self::CopyIn)
+    }
+
+    pub fn copies_out(self) -> bool {
+        matches!(self, Self::Copy | Self::CopyOut)
+    }
+
+    pub fn label(self, dialect: Dialect) -> &'static str {
+        let (acc, omp) = match self {
+            Self::Copy => ("copy", "tofrom"),
+            Self::CopyIn => ("copyin", "to"),
+            Self::CopyOut => ("copyout", "from"),
+            Self::Create => ("create", "alloc"),
+            Self::Present => ("present", "present"),
+            Self::NoCreate => ("no_create", "pointer"),
+            Self::Delete => ("delete", "release"),
+            Self::UseDevice => ("use_device", "use_device_ptr"),
+            Self::DevicePtr => ("deviceptr", "is_device_ptr"),
+            Self::Attach => ("attach", "attach"),
+            Self::Detach => ("detach", "detach"),
+            Self::FirstPrivate => ("firstprivate", "firstprivate"),
+            Self::Associate => ("map", "associate"),
+            Self::Disassociate => ("unmap", "disassociate"),
+        };
+        if dialect == Dialect::OpenMp { omp } else { acc }
+    }
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct Modifiers: u16 {
+        /// Copies whatever the counts are.
+        const ALWAYS = 1;
+        /// Sets the dynamic count to zero: `finalize`, `map(delete:)`.
+        const FINALIZE = 1 << 1;
+        /// Absent data is skipped rather than fatal.
+        const IF_PRESENT = 1 << 2;
+        /// Absent data is fatal, whatever the clause: OpenMP's `present` modifier.
+        const MUST_BE_PRESENT = 1 << 3;
+        /// The compiler added the item; no clause names it.
+        const IMPLICIT = 1 << 4;
+        /// A descriptor or pointer that travels with the data before it.
+        const DESCRIPTOR = 1 << 5;
+        /// `declare` ties it to a variable's lifetime.
+        const MIRROR = 1 << 6;
+        /// Lies within an earlier item of the directive, and shares its reference.
+        const MEMBER = 1 << 7;
+        /// Counts dynamically even in a region, as libomptarget does without `ompx_hold`.
+        const DYNAMIC = 1 << 8;
+        /// Lies in managed memory, so the clause is counted but moves nothing.
+        const MANAGED = 1 << 9;
+        /// An overlap with a smaller mapping counts as present: OpenMP's implicit maps.
+        const MAY_OVERLAP = 1 << 10;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Item {
+    pub host: u64,
+    /// 0 asks about the address alone, and maps nothing.
+    pub bytes: u64,
+    /// A second address for the clauses that have one, otherwise 0.
+    pub other: u64,
+    pub var: VarId,
+    pub clause: Clause,
+    pub modifiers: Modifiers,
+}
+
+impl Item {
+    pub fn end(&self) -> u64 {
+        self.host.saturating_add(self.bytes)
+    }
+
+    pub fn has(&self, modifiers: Modifiers) -> bool {
+        self.modifiers.intersects(modifiers)
+    }
+}
+
+/// An async queue. A bare `async` is [`Queue::DEFAULT`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Queue(pub i32);
+
+impl Queue {
+    pub const DEFAULT: Self = Self(-1);
+    /// Among `waits`: every queue.
+    pub const ALL: Self = Self(i32::MIN);
+}
+
+impl std::fmt::Display for Queue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::DEFAULT => f.write_str("the default queue"),
+            Self::ALL => f.write_str("all queues"),
+            Self(number) => write!(f, "queue {number}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Directive {
+    pub dialect: Dialect,
+    pub construct: Construct,
+    /// Whether a routine such as `acc_copyin` made the request.
+    pub routine: bool,
+    /// `None` where it runs on the host, after `if(false)` or a fallback, and changes no table.
+    pub device: Option<DeviceId>,
+    /// `None` where it is synchronous.
+    pub queue: Option<Queue>,
+    pub waits: SmallVec<[Queue; 2]>,
+    pub items: SmallVec<[Item; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placed {
+    pub device: DeviceId,
+    /// Host addresses, each with its device address.
+    pub addresses: SmallVec<[(u64, u64); 2]>,
+}

@@ -1,0 +1,95 @@
+//! One finding, and the list in which repeats merge.
+
+use super::{Kind, Severity};
+use crate::catalog::{Catalog, SiteId};
+use crate::event::ProcessId;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+/// Findings beyond this many distinct ones are only counted.
+const MOST_FINDINGS: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub variable: Option<String>,
+    /// The host address concerned, by which a view finds the row.
+    pub host: Option<u64>,
+    pub site: SiteId,
+    /// The first event at which it happened.
+    pub event: u64,
+    pub count: u64,
+    /// The process of `event`.
+    pub process: ProcessId,
+    /// Every process that it happened in.
+    pub processes: BTreeSet<ProcessId>,
+    /// The headline, in lower case with no full stop.
+    pub message: String,
+    /// What is written under the variable in the source line.
+    pub label: String,
+    /// Other places, the most telling first.
+    pub related: Vec<Related>,
+    /// Further explanation, one sentence or table row each.
+    pub notes: Vec<String>,
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Related {
+    pub site: SiteId,
+    /// The event to jump to, where there is one.
+    pub event: Option<u64>,
+    pub label: String,
+}
+
+impl Finding {
+    /// Whether it is an error or a warning.
+    pub fn is_alarm(&self) -> bool {
+        self.severity != Severity::Note
+    }
+
+    /// Cites another place, unless nothing is known about it.
+    pub fn relate(&mut self, at: crate::model::Moment, label: impl Into<String>) {
+        if at.site != SiteId::UNKNOWN {
+            let event = (at.event > 0).then_some(at.event);
+            self.related.push(Related { site: at.site, event, label: label.into() });
+        }
+    }
+
+    fn same_place(&self, other: &Self, catalog: &Catalog) -> bool {
+        let (a, b) = (catalog.site(self.site), catalog.site(other.site));
+        self.site == other.site || (a.line.is_some() && a.line == b.line && a.file == b.file)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    /// In order of first occurrence.
+    pub list: Vec<Finding>,
+    /// How many did not fit in `list`.
+    pub omitted: u64,
+}
+
+impl Findings {
+    /// Adds a finding, or counts it as a repeat of one of its kind, variable and line.
+    pub fn add(&mut self, new: Finding, catalog: &Catalog) {
+        let repeats = |old: &&mut Finding| {
+            old.kind == new.kind && old.variable == new.variable && old.same_place(&new, catalog)
+        };
+        if let Some(old) = self.list.iter_mut().find(repeats) {
+            let count = old.count.saturating_add(new.count);
+            let processes = &old.processes | &new.processes;
+            if new.severity < old.severity {
+                *old = new;
+            }
+            (old.count, old.processes) = (count, processes);
+        } else if self.list.len() < MOST_FINDINGS
+            || new.severity == Severity::Error && self.omitted == 0
+        {
+            self.list.push(new);
+        } else {
+            self.omitted += 1;
+        }
+    }
+}

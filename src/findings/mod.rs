@@ -1,0 +1,146 @@
+//! Diagnoses. Each detector has a file, and a line in the list at the end of this one.
+
+mod finding;
+mod kind;
+
+pub use finding::*;
+pub use kind::*;
+
+use crate::catalog::{Catalog, Definition};
+use crate::event::{Event, ProcessId, Sink};
+use crate::model::{Effect, Model, Moment, Process};
+use serde::{Deserialize, Serialize};
+
+/// One event, just after the model has applied it.
+pub struct Context<'a> {
+    pub event: &'a Event,
+    pub effects: &'a [Effect],
+    pub model: &'a Model,
+    pub catalog: &'a Catalog,
+}
+
+impl Context<'_> {
+    pub fn now(&self) -> Moment {
+        Moment { event: self.model.events, site: self.event.site }
+    }
+
+    pub fn process(&self) -> Option<&Process> {
+        self.model.processes.get(&self.event.process)
+    }
+
+    /// A finding at this event, for the caller to fill in.
+    pub fn finding(&self, kind: Kind, severity: Severity, message: String) -> Finding {
+        Finding::new(kind, severity, self.event.process, self.now(), message)
+    }
+}
+
+impl Finding {
+    pub fn new(
+        kind: Kind,
+        severity: Severity,
+        process: ProcessId,
+        at: Moment,
+        message: String,
+    ) -> Self {
+        Self {
+            kind,
+            severity,
+            variable: None,
+            host: None,
+            site: at.site,
+            event: at.event,
+            count: 1,
+            process,
+            processes: [process].into(),
+            message,
+            label: String::new(),
+            related: Vec::new(),
+            notes: Vec::new(),
+            fix: None,
+        }
+    }
+}
+
+/// Watches the model. `observe` runs for every event, so its usual path must be a quick `match`.
+pub trait Detector {
+    fn observe(&mut self, _context: &Context, _found: &mut Findings) {}
+
+    /// Adds what follows from the state so far, rather than from one event.
+    fn conclude(&self, _model: &Model, _catalog: &Catalog, _found: &mut Findings) {}
+}
+
+/// The model with its findings: everything that a snapshot holds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Analysis {
+    pub model: Model,
+    found: Findings,
+    detectors: Detectors,
+    #[serde(skip)]
+    effects: Vec<Effect>,
+}
+
+impl Analysis {
+    pub fn apply(&mut self, event: &Event, catalog: &Catalog) {
+        self.effects.clear();
+        self.model.apply(event, catalog, &mut self.effects);
+        let context = Context { event, effects: &self.effects, model: &self.model, catalog };
+        self.detectors.observe(&context, &mut self.found);
+    }
+
+    /// What the latest event did.
+    pub fn effects(&self) -> &[Effect] {
+        &self.effects
+    }
+
+    /// The findings that single events have raised so far. This is cheap.
+    pub fn raised(&self) -> &Findings {
+        &self.found
+    }
+
+    /// Every finding so far, the most serious first and then in order. This walks the tables.
+    pub fn findings(&self, catalog: &Catalog) -> Findings {
+        let mut found = self.found.clone();
+        self.detectors.conclude(&self.model, catalog, &mut found);
+        found.list.sort_by_key(|finding| (finding.severity, finding.event));
+        found
+    }
+}
+
+/// A sink that analyses events as they come.
+#[derive(Debug, Default)]
+pub struct Analyser {
+    pub catalog: Catalog,
+    pub analysis: Analysis,
+}
+
+impl Sink for Analyser {
+    fn define(&mut self, definition: Definition) {
+        self.catalog.define(definition);
+    }
+
+    fn event(&mut self, event: &Event) {
+        self.analysis.apply(event, &self.catalog);
+    }
+}
+
+macro_rules! detectors {
+    ($($module:ident: $detector:ty,)*) => {
+        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        struct Detectors {
+            $($module: $detector,)*
+        }
+
+        #[allow(unused_variables)]
+        impl Detector for Detectors {
+            fn observe(&mut self, context: &Context, found: &mut Findings) {
+                $(self.$module.observe(context, found);)*
+            }
+
+            fn conclude(&self, model: &Model, catalog: &Catalog, found: &mut Findings) {
+                $(self.$module.conclude(model, catalog, found);)*
+            }
+        }
+    };
+}
+
+detectors! {}

@@ -1,0 +1,1 @@
+//! Runtime logs, read as events.

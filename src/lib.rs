@@ -1,0 +1,14 @@
+//! The inside of the `accscope` executable. It is a library so that tests can reach it, not an API.
+//!
+//! Sources ([`record`], [`import`], [`trace`]) produce [`event`]s and a [`catalog`] of the names
+//! that they cite. The [`model`] folds them into state, and [`findings`] watch it do so.
+
+pub mod catalog;
+pub mod event;
+pub mod findings;
+pub mod import;
+pub mod model;
+pub mod record;
+pub mod symbols;
+pub mod text;
+pub mod trace;

@@ -1,0 +1,43 @@
+//! Transfers and kernels, in total and by source line.
+
+use crate::catalog::{SiteId, VarId};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Direction {
+    Upload,
+    Download,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, bytes: u64) {
+        self.count += 1;
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bill {
+    pub kernels: u64,
+    pub uploads: Tally,
+    pub downloads: Tally,
+    pub page_migrations: u64,
+    pub lines: BTreeMap<(SiteId, VarId, Direction), Tally>,
+}
+
+impl Bill {
+    pub(super) fn charge(&mut self, site: SiteId, var: VarId, direction: Direction, bytes: u64) {
+        match direction {
+            Direction::Upload => self.uploads.add(bytes),
+            Direction::Download => self.downloads.add(bytes),
+        }
+        self.lines.entry((site, var, direction)).or_default().add(bytes);
+    }
+}

@@ -1,0 +1,333 @@
+//! What a directive does to the present table: the rules that OpenACC and OpenMP share.
+
+use super::*;
+use crate::catalog::{Role, VarId};
+use crate::event::*;
+use smallvec::SmallVec;
+
+/// The runtime should stop at this item, so the rest of the directive does not happen.
+struct Refused;
+
+pub(super) fn begin(process: &mut Process, request: &Directive, step: &mut Step) {
+    process.dialect = request.dialect;
+    process.directives += 1;
+    let mut held = SmallVec::new();
+    match request.device {
+        Some(id) => Work::new(process, id, request, step).begin(request, &mut held),
+        None => process.on_host += 1,
+    }
+    if request.construct.is_region() {
+        let directive = Directive { items: held, waits: SmallVec::new(), ..*request };
+        let open = process.regions.entry(step.thread).or_default();
+        open.push(Region { opened: step.at, directive });
+    }
+}
+
+pub(super) fn end(process: &mut Process, step: &mut Step) {
+    let Some(Region { opened, directive }) =
+        process.regions.get_mut(&step.thread).and_then(Vec::pop)
+    else {
+        return;
+    };
+    if process.regions.len() > 64 {
+        process.regions.retain(|_, open| !open.is_empty());
+    }
+    // A kernel's copies back are billed to its directive, as is a region's with no line of its own.
+    if directive.construct == Construct::Kernel || step.at.site == SiteId::UNKNOWN {
+        step.at.site = opened.site;
+    }
+    let Some(id) = directive.device else { return };
+    let mut work = Work::new(process, id, &directive, step);
+    for item in directive.items.iter().filter(|item| item.clause == Clause::Attach) {
+        work.detach(item);
+    }
+    for item in directive.items.iter().rev().filter(|item| item.clause != Clause::Attach) {
+        // Ending a region is never refused: what it holds was accepted when it began.
+        let _ = work.release(item, &directive.items);
+    }
+}
+
+/// One directive at work on one device.
+struct Work<'a, 'b> {
+    id: DeviceId,
+    device: &'a mut Device,
+    construct: Construct,
+    step: &'a mut Step<'b>,
+}
+
+impl<'a, 'b> Work<'a, 'b> {
+    fn new(process: &'a mut Process, id: DeviceId, of: &Directive, step: &'a mut Step<'b>) -> Self {
+        Self { id, device: process.device(id), construct: of.construct, step }
+    }
+
+    fn begin(&mut self, request: &Directive, held: &mut SmallVec<[Item; 2]>) {
+        match request.queue {
+            Some(queue) => *self.device.queues.entry(queue).or_default() += 1,
+            None if request.waits.is_empty() => {}
+            None if request.waits.contains(&Queue::ALL) => self.device.queues.clear(),
+            None => self.device.queues.retain(|queue, _| !request.waits.contains(queue)),
+        }
+        for item in &request.items {
+            match self.apply(item, &request.items) {
+                Ok(true) => held.push(*item),
+                Ok(false) => {}
+                Err(Refused) => return,
+            }
+        }
+        match self.construct {
+            Construct::Kernel => {
+                self.device.kernels += 1;
+                self.step.bill.kernels += 1;
+            }
+            Construct::Shutdown => {
+                let hosts: Vec<u64> = self.device.table.rows().map(|row| row.host).collect();
+                for host in hosts {
+                    self.device.table.remove(host, self.step.at, false);
+                }
+                self.device.raw.clear();
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns whether a region now holds the item.
+    fn apply(&mut self, item: &Item, all: &[Item]) -> Result<bool, Refused> {
+        match (self.construct, item.clause) {
+            (Construct::Malloc, _) if item.host != 0 => {
+                let block = RawBlock { bytes: item.bytes, made: self.step.at };
+                self.device.raw.insert(item.host, block);
+            }
+            (Construct::Malloc, _) | (_, Clause::DevicePtr) => {}
+            (Construct::Free, _) => drop(self.device.raw.remove(&item.host)),
+            (Construct::Memcpy, _) => self.transfer(item, direction_of(item)),
+            (Construct::Update, _) => {
+                if self.require(item)? {
+                    self.transfer(item, direction_of(item));
+                }
+            }
+            (_, Clause::UseDevice) => drop(self.require(item)?),
+            (_, Clause::FirstPrivate) => {}
+            (_, Clause::Attach) => return self.attach(item),
+            (_, Clause::Detach) => self.detach(item),
+            (_, Clause::Associate) => self.associate(item)?,
+            (_, Clause::Disassociate) => {
+                if self.require(item)? {
+                    self.device.table.remove(item.host, self.step.at, false);
+                    self.note(item, Outcome::Removed);
+                }
+            }
+            (Construct::ExitData, _) => self.release(item, all)?,
+            _ => return self.acquire(item),
+        }
+        Ok(false)
+    }
+
+    fn note(&mut self, item: &Item, outcome: Outcome) {
+        self.step.note(self.id, item, outcome);
+    }
+
+    fn refuse<T>(&mut self, item: &Item, outcome: Outcome) -> Result<T, Refused> {
+        self.note(item, outcome);
+        Err(Refused)
+    }
+
+    /// Whether the item is present, where absence is fatal unless it has `IF_PRESENT`.
+    fn require(&mut self, item: &Item) -> Result<bool, Refused> {
+        match self.device.table.find(item.host, item.bytes) {
+            Some(row) if row.covers(item.host, item.bytes) => Ok(true),
+            Some(_) => self.refuse(item, Outcome::Overlaps),
+            None if item.has(Modifiers::IF_PRESENT | Modifiers::MANAGED) => {
+                self.note(item, Outcome::Ignored);
+                Ok(false)
+            }
+            None => self.refuse(item, Outcome::Absent),
+        }
+    }
+
+    fn transfer(&mut self, item: &Item, direction: Direction) {
+        if item.bytes > 0 && !item.has(Modifiers::MANAGED) {
+            self.note(item, Outcome::Moved(direction));
+        }
+    }
+
+    fn change(&self, item: &Item, raises: bool) -> Change {
+        let structured = self.construct.is_region() && !item.has(Modifiers::DYNAMIC);
+        let counter = if structured { Counter::Structured } else { Counter::Dynamic };
+        Change { counter, raises, construct: self.construct, clause: item.clause }
+    }
+
+    /// Counts one reference to the item, mapping it if the clause allows.
+    fn acquire(&mut self, item: &Item) -> Result<bool, Refused> {
+        let (change, at) = (self.change(item, true), self.step.at);
+        let Some(row) = self.device.table.find_mut(item.host, item.bytes) else {
+            return self.create(item, change);
+        };
+        if !row.covers(item.host, item.bytes) && !item.has(Modifiers::MAY_OVERLAP) {
+            return self.refuse(item, Outcome::Overlaps);
+        }
+        if row.var == VarId::UNKNOWN && row.host == item.host && row.bytes == item.bytes {
+            row.var = item.var;
+        }
+        let just_made = row.made.event == at.event;
+        if !item.has(Modifiers::MEMBER) {
+            let counts = count(row, change, at, 1);
+            self.note(item, counts);
+        }
+        if item.clause.copies_in() {
+            if item.has(Modifiers::ALWAYS) || (just_made && item.has(Modifiers::MEMBER)) {
+                self.transfer(item, Direction::Upload);
+            } else if !just_made {
+                self.note(item, Outcome::Skipped(Direction::Upload));
+            }
+        }
+        Ok(true)
+    }
+
+    fn create(&mut self, item: &Item, change: Change) -> Result<bool, Refused> {
+        let required = item.clause == Clause::Present || item.has(Modifiers::MUST_BE_PRESENT);
+        if required && !item.has(Modifiers::IF_PRESENT | Modifiers::MANAGED) {
+            return self.refuse(item, Outcome::Absent);
+        }
+        if item.bytes == 0 || item.clause == Clause::NoCreate || item.has(Modifiers::IF_PRESENT) {
+            return Ok(false);
+        }
+        let mut row = self.new_row(item);
+        let counts = count(&mut row, change, self.step.at, 1);
+        self.device.table.insert(row);
+        self.note(item, Outcome::Created);
+        self.note(item, counts);
+        if item.clause.copies_in() {
+            self.transfer(item, Direction::Upload);
+        }
+        Ok(true)
+    }
+
+    fn new_row(&self, item: &Item) -> Mapping {
+        let variable = self.step.catalog.variable(item.var);
+        let kind = if item.has(Modifiers::MANAGED) {
+            MappingKind::Managed
+        } else if item.has(Modifiers::MIRROR) || variable.is_some_and(|v| v.declared) {
+            MappingKind::Mirror
+        } else {
+            MappingKind::Mapped
+        };
+        Mapping {
+            host: item.host,
+            bytes: item.bytes,
+            device_address: item.has(Modifiers::MANAGED).then_some(item.host),
+            var: item.var,
+            kind,
+            descriptor: item.has(Modifiers::DESCRIPTOR)
+                || variable.is_some_and(|v| v.role == Role::Descriptor),
+            made: self.step.at,
+            ..Mapping::default()
+        }
+    }
+
+    fn associate(&mut self, item: &Item) -> Result<(), Refused> {
+        if self.device.table.find(item.host, item.bytes).is_some() {
+            return self.refuse(item, Outcome::Overlaps);
+        }
+        let device_address = (item.other != 0).then_some(item.other);
+        let row = Mapping { permanent: true, device_address, ..self.new_row(item) };
+        self.device.table.insert(row);
+        self.note(item, Outcome::Created);
+        Ok(())
+    }
+
+    /// Gives up one reference, or all dynamic ones. The last one copies back and unmaps.
+    fn release(&mut self, item: &Item, all: &[Item]) -> Result<(), Refused> {
+        if item.has(Modifiers::MEMBER) {
+            return Ok(());
+        }
+        let (change, at) = (self.change(item, false), self.step.at);
+        let by_region = self.construct.is_region();
+        let Some(row) = self.device.table.find_mut(item.host, item.bytes) else {
+            if item.has(Modifiers::MUST_BE_PRESENT) && !by_region {
+                return self.refuse(item, Outcome::Absent);
+            }
+            self.note(item, Outcome::Ignored);
+            return Ok(());
+        };
+        if !row.covers(item.host, item.bytes) && !by_region && !item.has(Modifiers::MAY_OVERLAP) {
+            return self.refuse(item, Outcome::Overlaps);
+        }
+        let times = match change.counter {
+            Counter::Structured => row.structured.min(1),
+            Counter::Dynamic if item.has(Modifiers::FINALIZE) => row.dynamic,
+            Counter::Dynamic => row.dynamic.min(1),
+        };
+        let counts = count(row, change, at, times);
+        let last = row.structured == 0 && row.dynamic == 0 && !row.permanent;
+        let (start, end) = (row.host, row.end());
+        let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
+        let item = &Item { var, ..*item };
+        self.note(item, counts);
+        let members =
+            all.iter().filter(|m| m.has(Modifiers::MEMBER) && (start..end).contains(&m.host));
+        for part in std::iter::once(item).chain(members).filter(|part| part.clause.copies_out()) {
+            if last || part.has(Modifiers::ALWAYS) {
+                self.transfer(part, Direction::Download);
+            } else {
+                self.note(part, Outcome::Skipped(Direction::Download));
+            }
+        }
+        if last {
+            self.device.table.remove(start, at, by_region);
+            self.note(item, Outcome::Removed);
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, item: &Item) -> Result<bool, Refused> {
+        let made = self.step.at;
+        let Some(parent) = self.device.table.find_mut(item.host, 0) else {
+            if item.has(Modifiers::IF_PRESENT) {
+                return Ok(false);
+            }
+            return self.refuse(item, Outcome::Absent);
+        };
+        if let Some(known) = parent.attachments.iter_mut().rfind(|a| a.slot == item.host) {
+            known.count = known.count.saturating_add(1);
+            return Ok(true);
+        }
+        let (slot, target, var) = (item.host, item.other, item.var);
+        parent.attachments.push(Attachment { slot, target, var, count: 1, made });
+        self.note(item, Outcome::Attached);
+        self.transfer(&Item { bytes: POINTER_BYTES, ..*item }, Direction::Upload);
+        Ok(true)
+    }
+
+    fn detach(&mut self, item: &Item) {
+        let Some(parent) = self.device.table.find_mut(item.host, 0) else { return };
+        let Some(index) = parent.attachments.iter().rposition(|a| a.slot == item.host) else {
+            return;
+        };
+        if parent.attachments[index].count > 1 && !item.has(Modifiers::FINALIZE) {
+            parent.attachments[index].count -= 1;
+            return;
+        }
+        parent.attachments.remove(index);
+        self.note(item, Outcome::Detached);
+        self.transfer(&Item { bytes: POINTER_BYTES, ..*item }, Direction::Upload);
+    }
+}
+
+/// Attaching and detaching each upload one pointer.
+const POINTER_BYTES: u64 = 8;
+
+fn direction_of(item: &Item) -> Direction {
+    if item.clause.copies_out() { Direction::Download } else { Direction::Upload }
+}
+
+fn count(row: &mut Mapping, change: Change, at: Moment, times: u32) -> Outcome {
+    let counter = match change.counter {
+        Counter::Structured => &mut row.structured,
+        Counter::Dynamic => &mut row.dynamic,
+    };
+    *counter = if change.raises { counter.saturating_add(times) } else { *counter - times };
+    if times > 0 {
+        row.ledger.record(change, at, times);
+    }
+    Outcome::Counted { structured: row.structured, dynamic: row.dynamic }
+}

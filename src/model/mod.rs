@@ -1,0 +1,91 @@
+//! The state that events build: tables, counts and transfers. It knows no runtime and no screen.
+
+mod bill;
+mod coherence;
+mod directive;
+mod driver;
+mod effect;
+mod ledger;
+mod process;
+mod stated;
+mod table;
+
+pub use bill::*;
+pub use coherence::*;
+pub use driver::*;
+pub use effect::*;
+pub use ledger::*;
+pub use process::*;
+pub use table::*;
+
+use crate::catalog::{Catalog, SiteId};
+use crate::event::{Event, EventKind, Exit, ProcessId, Run};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A caveat beyond this many adds nothing that a reader would take in.
+const MOST_CAVEATS: usize = 32;
+
+/// When and where something happened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moment {
+    /// The event's number, from 1.
+    pub event: u64,
+    pub site: SiteId,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub run: Run,
+    /// How many events have been applied, which is also the number of the latest.
+    pub events: u64,
+    pub lost: u64,
+    /// The time of the latest event.
+    pub time: u64,
+    /// Whether the source has reached its proper end.
+    pub finished: bool,
+    pub exit: Option<Exit>,
+    pub processes: BTreeMap<ProcessId, Process>,
+    pub bill: Bill,
+    pub caveats: Vec<String>,
+}
+
+/// What every part of the model needs while it applies one event.
+pub struct Step<'a> {
+    pub at: Moment,
+    pub time: u64,
+    pub thread: u32,
+    pub catalog: &'a Catalog,
+    pub bill: &'a mut Bill,
+    pub effects: &'a mut Vec<Effect>,
+}
+
+impl Model {
+    /// Applies the next event, and appends what it did to `effects`.
+    pub fn apply(&mut self, event: &Event, catalog: &Catalog, effects: &mut Vec<Effect>) {
+        self.events += 1;
+        self.time = event.time;
+        match &event.kind {
+            EventKind::Run(run) => self.run = (**run).clone(),
+            EventKind::Finished(exit) => (self.finished, self.exit) = (true, *exit),
+            EventKind::Output(_) => {}
+            EventKind::Lost(count) => self.lost = self.lost.saturating_add(*count),
+            EventKind::Caveat(text) => {
+                if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(text) {
+                    self.caveats.push(text.clone());
+                }
+            }
+            kind => {
+                let mut step = Step {
+                    at: Moment { event: self.events, site: event.site },
+                    time: event.time,
+                    thread: event.thread,
+                    catalog,
+                    bill: &mut self.bill,
+                    effects,
+                };
+                self.processes.entry(event.process).or_default().apply(kind, &mut step);
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs a program under the shim and turns its records into events.

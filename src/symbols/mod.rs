@@ -1,0 +1,1 @@
+//! Names and lines, from debug information and the text of directives.

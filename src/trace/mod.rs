@@ -1,0 +1,1 @@
+//! The `.acct` trace file.
