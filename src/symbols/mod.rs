@@ -1,1 +1,130 @@
 //! Names and lines, from debug information and the text of directives.
+//!
+//! All of it happens outside the program, which only lends its registers and memory while it is
+//! [`Stopped`]. What is found goes through an [`Interner`], with the source lines that it cites.
+
+mod demangle;
+mod dwarf;
+mod elf;
+mod module;
+mod naming;
+mod site;
+mod source;
+mod space;
+mod stopped;
+mod system;
+mod unwind;
+
+pub use demangle::demangle;
+pub use naming::Naming;
+pub use space::AddressSpace;
+pub use stopped::{Memory, Stopped};
+
+use crate::catalog::{Interner, Site, SiteId, VarId, Variable};
+use crate::event::Directive;
+use site::Place;
+
+/// How many of a site's callers are kept.
+const MOST_CALLERS: usize = 8;
+
+/// Answers for every process of a run, and reads each file once, when it is first needed.
+#[derive(Default)]
+pub struct Symbols {
+    modules: module::Modules,
+    sources: source::Sources,
+    /// Each caveat so far, and how many of them have been taken.
+    caveats: (Vec<String>, usize),
+}
+
+impl Symbols {
+    /// The site of an instruction.
+    pub fn site(&mut self, space: &AddressSpace, pc: u64, interner: &mut Interner) -> SiteId {
+        let Some(loaded) = self.modules.at(space, pc) else { return SiteId::UNKNOWN };
+        let sites = site::places(&loaded, pc, true).into_iter().map(|place| place.site);
+        self.intern_chain(sites.collect(), interner)
+    }
+
+    /// The innermost frame of the user's own code, with its callers.
+    pub fn user_site(&mut self, stopped: &Stopped, interner: &mut Interner) -> SiteId {
+        let frames = unwind::frames(&self.modules, stopped);
+        self.first_users(stopped.space, frames.iter().map(|frame| frame.registers.pc), interner)
+    }
+
+    /// Like [`user_site`](Self::user_site), for a stack's return addresses, innermost first.
+    pub fn user_site_among(
+        &mut self,
+        space: &AddressSpace,
+        return_addresses: &[u64],
+        interner: &mut Interner,
+    ) -> SiteId {
+        let calls = return_addresses.iter().filter_map(|address| address.checked_sub(1));
+        self.first_users(space, calls, interner)
+    }
+
+    /// Names the items of the directive that the thread has stopped at.
+    pub fn name_directive(
+        &mut self,
+        stopped: &Stopped,
+        directive: &mut Directive,
+        interner: &mut Interner,
+    ) -> Naming {
+        let site = self.site(stopped.space, stopped.registers.pc, interner);
+        let mut items = Vec::new();
+        for item in &mut directive.items {
+            let given = *item;
+            item.var = self.name_address(stopped, item.host, interner);
+            items.push(naming::NamedItem { given, named: *item, elsewhere: VarId::UNKNOWN });
+        }
+        Naming { site, site_alone: site, items }
+    }
+
+    /// The variable that holds an address. Its `offset` is that of the address.
+    pub fn name_address(
+        &mut self,
+        stopped: &Stopped,
+        address: u64,
+        interner: &mut Interner,
+    ) -> VarId {
+        let modules = self.modules.of_user(stopped.space);
+        let symbol = modules.iter().find_map(|l| l.module.symbol(l.linked(address)));
+        symbol.map_or(VarId::UNKNOWN, |symbol| {
+            interner.variable(Variable { name: demangle(symbol.name), ..Variable::default() })
+        })
+    }
+
+    /// What has limited the names since the last call, in words for the user. None comes twice.
+    pub fn take_caveats(&mut self) -> Vec<String> {
+        let (all, taken) = &mut self.caveats;
+        all[std::mem::replace(taken, all.len())..].to_vec()
+    }
+
+    fn first_users(
+        &mut self,
+        space: &AddressSpace,
+        pcs: impl Iterator<Item = u64>,
+        interner: &mut Interner,
+    ) -> SiteId {
+        let loaded = pcs.filter_map(|pc| Some((self.modules.at(space, pc)?, pc)));
+        let places: Vec<Place> = loaded.flat_map(|(l, pc)| site::places(&l, pc, false)).collect();
+        let innermost = places.first().map(|place| place.site.clone());
+        let users = site::users(places);
+        let sites = if users.is_empty() { innermost.into_iter().collect() } else { users };
+        self.intern_chain(sites, interner)
+    }
+
+    /// Interns sites, each called by the next, and returns the first.
+    fn intern_chain(&mut self, mut sites: Vec<Site>, interner: &mut Interner) -> SiteId {
+        sites.truncate(MOST_CALLERS + 1);
+        sites.into_iter().rfold(SiteId::UNKNOWN, |caller, site| {
+            self.intern_site(Site { caller, ..site }, interner)
+        })
+    }
+
+    /// Interns a site, and stores the source around it.
+    pub fn intern_site(&mut self, site: Site, interner: &mut Interner) -> SiteId {
+        if let (Some(file), Some(line)) = (&site.file, site.line) {
+            self.sources.store(file, line, interner);
+        }
+        interner.site(site)
+    }
+}

@@ -1,0 +1,101 @@
+//! One module's DWARF, read a unit at a time.
+
+mod die;
+mod machine;
+mod scope;
+
+pub(super) use die::Die;
+pub(super) use machine::Machine;
+
+use super::elf::{self, Elf};
+use object::{Object, ObjectSection};
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(super) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+pub(super) struct DebugInfo {
+    lines: addr2line::Context<Reader>,
+    units: Units,
+    /// The units of the supplementary file.
+    shared: Option<Units>,
+}
+
+struct Units {
+    dwarf: Arc<gimli::Dwarf<Reader>>,
+    all: Vec<(gimli::UnitHeader<Reader>, OnceCell<Option<Unit>>)>,
+}
+
+struct Unit {
+    dwarf: Arc<gimli::Dwarf<Reader>>,
+    raw: gimli::Unit<Reader>,
+    is_shared: bool,
+    scopes: OnceCell<Vec<scope::Scope>>,
+}
+
+fn sections(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
+    let dwarf = gimli::Dwarf::load(|id| {
+        let data = match elf.section_by_name(id.name()) {
+            Some(section) => section.uncompressed_data()?,
+            None => Cow::Borrowed(&[][..]),
+        };
+        let data = match data {
+            Cow::Borrowed(data) => data,
+            Cow::Owned(data) => data.leak(),
+        };
+        object::Result::Ok(Reader::new(data, gimli::LittleEndian))
+    });
+    dwarf.ok()
+}
+
+impl Units {
+    fn new(dwarf: Arc<gimli::Dwarf<Reader>>) -> Self {
+        let mut headers = dwarf.units();
+        let all = std::iter::from_fn(|| Some((headers.next().ok()??, OnceCell::new()))).collect();
+        Self { dwarf, all }
+    }
+
+    fn get(&self, index: usize, is_shared: bool) -> Option<&Unit> {
+        let (header, unit) = self.all.get(index)?;
+        let unit = unit.get_or_init(|| {
+            let raw = self.dwarf.unit(*header).ok()?;
+            Some(Unit { dwarf: self.dwarf.clone(), raw, is_shared, scopes: OnceCell::new() })
+        });
+        unit.as_ref()
+    }
+
+    fn holding(&self, offset: usize, is_shared: bool) -> Option<&Unit> {
+        let after = self.all.partition_point(|(header, _)| header.offset().0 <= offset);
+        self.get(after.checked_sub(1)?, is_shared)
+    }
+}
+
+impl DebugInfo {
+    /// `folder` is where a relative path to a supplementary file starts.
+    pub fn load(elf: &Elf, folder: &Path) -> Option<Self> {
+        elf.has_debug_symbols().then_some(())?;
+        let mut dwarf = sections(elf)?;
+        dwarf.sup = elf::supplementary_file(elf, folder).as_ref().and_then(sections).map(Arc::new);
+        let dwarf = Arc::new(dwarf);
+        Some(Self {
+            lines: addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?,
+            shared: dwarf.sup.clone().map(Units::new),
+            units: Units::new(dwarf),
+        })
+    }
+
+    /// The file and line of the code at `pc`.
+    pub fn line(&self, pc: u64) -> Option<(String, u32)> {
+        let location = self.lines.find_location(pc).ok()??;
+        Some((location.file?.to_owned(), location.line?))
+    }
+
+    /// The scopes around `pc`, innermost first and ending with the unit.
+    pub fn scopes(&self, pc: u64) -> Vec<Die<'_>> {
+        let found = self.lines.find_dwarf_and_unit(pc).skip_all_loads();
+        let unit = found.and_then(|found| self.units.holding(found.header.offset().0, false));
+        unit.map(|unit| scope::around(self, unit, pc)).unwrap_or_default()
+    }
+}

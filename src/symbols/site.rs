@@ -1,0 +1,71 @@
+//! From code addresses to files, lines and functions.
+
+use super::demangle::demangle;
+use super::dwarf::Die;
+use super::module::Loaded;
+use super::system;
+use crate::catalog::Site;
+use gimli::constants as dw;
+
+/// A function that is active at some address. Inlining puts several at one.
+pub(super) struct Place {
+    pub site: Site,
+    pub is_users: bool,
+}
+
+fn function_name(function: Die) -> Option<String> {
+    let linkage = function.text(dw::DW_AT_linkage_name).filter(|name| name.starts_with("_Z"));
+    Some(demangle(linkage.or(function.name())?))
+}
+
+/// The function that the user wrote, given the scopes from one outwards: a kernel is its child.
+fn written_function<'a>(scopes: &[Die<'a>]) -> Option<Die<'a>> {
+    let is_kernel = |die: &Die| die.name().is_some_and(|name| name.contains("._omp_"));
+    let mut functions = scopes.iter().copied().filter(|die| die.is_function());
+    functions.clone().find(|die| !is_kernel(die)).or(functions.next())
+}
+
+/// What is active at `pc`, innermost first. There is always at least one.
+pub(super) fn places(loaded: &Loaded, pc: u64, thorough: bool) -> Vec<Place> {
+    let (module, pc) = (&loaded.module, loaded.linked(pc));
+    let debug = (thorough || !module.is_system).then(|| module.debug()).flatten();
+    let scopes = debug.map(|debug| debug.scopes(pc)).unwrap_or_default();
+    let mut line = debug.and_then(|debug| debug.line(pc));
+    let mut places = Vec::new();
+    let mut rest = &scopes[..];
+    loop {
+        let written = written_function(rest);
+        let function = written.and_then(function_name);
+        let function = function.or_else(|| Some(demangle(module.symbol(pc)?.name)));
+        let is_system = match &line {
+            Some((file, _)) => system::is_source(file),
+            None => function.as_deref().is_some_and(system::is_function),
+        };
+        let site = Site {
+            address: line.is_none().then(|| format!("{}+{pc:#x}", module.name())),
+            line: line.as_ref().map(|&(_, line)| line),
+            file: line.map(|(file, _)| file),
+            language: written.or(rest.last().copied()).and_then(Die::language),
+            function,
+            ..Site::default()
+        };
+        places.push(Place { site, is_users: !module.is_system && !is_system });
+        match rest.iter().position(|die| die.is_function()) {
+            Some(index) if rest[index].tag == dw::DW_TAG_inlined_subroutine => {
+                let number = rest[index].number(dw::DW_AT_call_line).map(|line| line as u32);
+                line = rest[index].file(dw::DW_AT_call_file).zip(number);
+                rest = &rest[index + 1..];
+            }
+            _ => return places,
+        }
+    }
+}
+
+/// The sites in the user's code, innermost first: those with lines if there are any.
+pub(super) fn users(places: Vec<Place>) -> Vec<Site> {
+    let mut sites: Vec<_> = places.into_iter().filter(|p| p.is_users).map(|p| p.site).collect();
+    if let Some(first) = sites.iter().position(|site| site.line.is_some()) {
+        sites.drain(..first);
+    }
+    sites
+}

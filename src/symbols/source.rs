@@ -1,0 +1,54 @@
+//! Source files: read once, and stored in the trace where they are cited.
+
+use crate::catalog::{Definition, Interner};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::path::Path;
+use std::rc::Rc;
+
+/// Files up to this many lines are stored whole.
+const WHOLE: usize = 2000;
+/// Longer ones are stored in blocks of this many lines: the cited one and its two neighbours.
+const BLOCK: usize = 100;
+const MOST_FILE_BYTES: u64 = 64 << 20;
+const MOST_LINE_CHARACTERS: usize = 2000;
+
+pub(super) struct Source {
+    pub lines: Vec<String>,
+}
+
+impl Source {
+    fn read(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        (metadata.is_file() && metadata.len() <= MOST_FILE_BYTES).then_some(())?;
+        let text = std::fs::read(path).ok()?;
+        let clipped = |line: &str| line.chars().take(MOST_LINE_CHARACTERS).collect();
+        Some(Self { lines: String::from_utf8_lossy(&text).lines().map(clipped).collect() })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sources {
+    files: FxHashMap<String, Option<Rc<Source>>>,
+    stored: FxHashSet<(String, usize)>,
+}
+
+impl Sources {
+    pub fn get(&mut self, file: &str) -> Option<Rc<Source>> {
+        let read = || Source::read(Path::new(file)).map(Rc::new);
+        self.files.entry(file.to_owned()).or_insert_with(read).clone()
+    }
+
+    /// Makes sure that the trace holds the text around a line.
+    pub fn store(&mut self, file: &str, line: u32, interner: &mut Interner) {
+        let Some(source) = self.get(file) else { return };
+        let size = if source.lines.len() <= WHOLE { WHOLE } else { BLOCK };
+        let cited = (line as usize).saturating_sub(1) / size;
+        let blocks = source.lines.chunks(size).enumerate();
+        for (block, lines) in blocks.take(cited + 2).skip(cited.saturating_sub(1)) {
+            if self.stored.insert((file.to_owned(), block)) {
+                let (file, first) = (file.to_owned(), (block * size + 1) as u32);
+                interner.fresh.push(Definition::Source { file, first, lines: lines.to_vec() });
+            }
+        }
+    }
+}
