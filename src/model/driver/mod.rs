@@ -1,0 +1,157 @@
+//! What one process has asked of the driver: its allocations, their pages, and the totals.
+
+mod blocks;
+mod pages;
+
+pub use blocks::*;
+pub use pages::*;
+
+use super::{Direction, Moment, Process, Step, Tally};
+use crate::catalog::VarId;
+use crate::event::*;
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// How many operations are remembered, to say what led up to a fault.
+const MOST_RECENT: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DriverState {
+    pub blocks: Blocks,
+    pub totals: DriverTotals,
+    pub page_source: PageSource,
+    /// The latest launches, copies and memsets that no directive made, oldest first.
+    pub recent: VecDeque<(Moment, Driver)>,
+}
+
+/// Every call that succeeded, whoever made it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DriverTotals {
+    pub calls: u64,
+    /// Of device and managed memory.
+    pub allocations: Tally,
+    /// Of pinned and registered memory.
+    pub host_allocations: Tally,
+    pub uploads: Tally,
+    pub downloads: Tally,
+    pub device_copies: Tally,
+    pub memsets: Tally,
+    pub kernels: u64,
+    pub failures: u64,
+}
+
+pub(super) fn apply(process: &mut Process, event: &Driver, step: &mut Step) {
+    let billed = event.caller != Caller::Runtime;
+    if let (DriverCall::Launch { kernels, .. }, true) = (&event.call, billed) {
+        process.device(event.device).kernels += u64::from(*kernels);
+        step.bill.kernels += u64::from(*kernels);
+    }
+    let state = &mut process.driver;
+    state.totals.count(&event.call);
+    state.apply(event, step);
+    if billed
+        && matches!(
+            event.call,
+            DriverCall::Launch { .. } | DriverCall::Copy { .. } | DriverCall::Fill { .. }
+        )
+    {
+        if state.recent.len() == MOST_RECENT {
+            state.recent.pop_front();
+        }
+        state.recent.push_back((step.at, event.clone()));
+    }
+}
+
+impl DriverState {
+    fn apply(&mut self, event: &Driver, step: &mut Step) {
+        let block = |memory, address, bytes| Block {
+            address,
+            bytes,
+            memory,
+            device: event.device,
+            caller: event.caller,
+            var: VarId::UNKNOWN,
+            made: step.at,
+            kernels_before: self.totals.kernels,
+            owner: Owner::Itself,
+            pages: (memory == Memory::Managed).then(Box::default),
+        };
+        match event.call {
+            DriverCall::Alloc { memory, address, bytes, context, var } => {
+                let owner = if context == 0 { Owner::Itself } else { Owner::Context(context) };
+                self.blocks.allocate(Block { var, owner, ..block(memory, address, bytes) });
+            }
+            DriverCall::Free { memory, address } => self.blocks.free(memory, address, step.at),
+            DriverCall::Map { address, bytes, handle } => {
+                self.blocks.map(block(Memory::Physical, address, bytes), handle);
+            }
+            DriverCall::Unmap { address, bytes } => self.blocks.unmap(address, bytes, step.at),
+            DriverCall::Control { verb: Verb::Destroy, object: Object::Context, handle } => {
+                self.blocks.end_context(handle, step.at);
+            }
+            DriverCall::Copy { route, to, from, bytes, .. } if event.caller != Caller::Runtime => {
+                let (direction, on_device) = match route {
+                    Route::Upload => (Direction::Upload, to),
+                    Route::Download => (Direction::Download, from),
+                    Route::OnDevice | Route::OnHost => return,
+                };
+                let var = self.blocks.find(on_device).map_or(VarId::UNKNOWN, |block| block.var);
+                step.bill.charge(step.at.site, var, direction, bytes);
+            }
+            DriverCall::Watching(source) => self.page_source = source,
+            DriverCall::Migrated { address, bytes, to, pull } => {
+                self.migrate(address, bytes, to, pull, step);
+            }
+            DriverCall::Prefetch { address, bytes, to }
+                if self.page_source == PageSource::Calls =>
+            {
+                self.migrate(address, bytes, to, Pull::Prefetch, step);
+            }
+            DriverCall::Advise { address, bytes, advice, set } => {
+                self.blocks
+                    .each_managed(address, bytes, |pages, _| pages.advise(advice, set, step.at));
+            }
+            _ => {}
+        }
+    }
+
+    fn migrate(&mut self, address: u64, bytes: u64, to: Side, pull: Pull, step: &mut Step) {
+        let observed = self.page_source != PageSource::Calls;
+        let arrival = Arrival { to, pull, observed, at: step.at };
+        self.blocks.each_managed(address, bytes, |pages, range| {
+            let moved = pages.migrate(range, arrival);
+            step.bill.page_migrations = step.bill.page_migrations.saturating_add(moved);
+        });
+    }
+}
+
+impl DriverTotals {
+    fn count(&mut self, call: &DriverCall) {
+        match *call {
+            DriverCall::Watching(_) | DriverCall::Migrated { .. } => return,
+            DriverCall::Alloc { memory: Memory::Pinned | Memory::Registered, bytes, .. } => {
+                self.host_allocations.add(bytes);
+            }
+            DriverCall::Alloc { bytes, .. } => self.allocations.add(bytes),
+            DriverCall::Copy { route: Route::Upload, bytes, .. } => self.uploads.add(bytes),
+            DriverCall::Copy { route: Route::Download, bytes, .. } => self.downloads.add(bytes),
+            DriverCall::Copy { route: Route::OnDevice, bytes, .. } => self.device_copies.add(bytes),
+            DriverCall::Fill { bytes, .. } => self.memsets.add(bytes),
+            DriverCall::Launch { kernels, .. } => self.kernels += u64::from(kernels),
+            DriverCall::Failed(_) => self.failures += 1,
+            _ => {}
+        }
+        self.calls += 1;
+    }
+}
+
+impl Process {
+    /// The bytes in use on a device: what the driver gave out, or else what the table accounts for.
+    pub fn bytes_in_use(&self, id: DeviceId) -> u64 {
+        let known = self.devices.get(&id).map_or(0, |device| {
+            let raw = device.raw.values().map(|block| block.bytes);
+            raw.fold(device.table.bytes(), u64::saturating_add)
+        });
+        known.max(self.driver.blocks.usage(id).bytes)
+    }
+}
