@@ -12,15 +12,6 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::time::Duration;
 use zerocopy::IntoBytes;
 
-/// The variables in which launchers give a process its rank and the job's size, most specific first.
-const RANK_VARIABLES: [(&str, &str); 5] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("PMIX_RANK", "SLURM_NTASKS"),
-    ("SLURM_PROCID", "SLURM_NTASKS"),
-];
-
 struct File {
     path: CString,
     header: &'static Header,
@@ -133,10 +124,7 @@ fn open() -> Option<File> {
         dlmalloc::enable_alloc_after_fork();
         libc::pthread_atfork(None, None, Some(after_fork));
     }
-    let number = |name: &str| std::env::var(name).ok()?.parse().ok();
-    let ranked = RANK_VARIABLES.iter().find_map(|(rank, size)| Some((number(rank)?, number(size))));
-    let (rank, ranks) = ranked.unwrap_or((u32::MAX, None));
-    Some(File { path, header, hello: Hello { rank, ranks: ranks.unwrap_or(u32::MAX) } })
+    Some(File { path, header, hello: Hello::from_environment() })
 }
 
 /// A child is a process of its own, and joins when it first has something to say.
@@ -148,24 +136,17 @@ extern "C" fn after_fork() {
 
 /// Maps part of the session's file for good. `T` is valid whatever its bytes.
 fn map<T>(path: &CStr, offset: usize) -> Option<&'static T> {
-    let (length, alignment) = (size_of::<T>(), align_of::<T>());
-    // SAFETY: the file is checked to be the session's size before it is mapped, over an aligned
-    // part of a reservation that is ours.
+    let length = size_of::<T>();
+    // SAFETY: the file is checked to be long enough, and a page is as aligned as `T` must be.
     unsafe {
         let file = libc::open(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC | libc::O_NONBLOCK);
         if file < 0 {
             return None;
         }
         let mut address = libc::MAP_FAILED;
-        if libc::lseek(file, 0, libc::SEEK_END) == layout::FILE_BYTES as i64 {
-            let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            address = libc::mmap(0 as _, length + alignment, libc::PROT_NONE, private, -1, 0);
-        }
-        if address != libc::MAP_FAILED {
-            let start = (address as usize).next_multiple_of(alignment) as _;
-            let (access, shared) =
-                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
-            address = libc::mmap(start, length, access, shared, file, offset as i64);
+        if libc::lseek(file, 0, libc::SEEK_END) >= (offset + length) as i64 {
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            address = libc::mmap(0 as _, length, access, libc::MAP_SHARED, file, offset as i64);
         }
         libc::close(file);
         (address != libc::MAP_FAILED).then(|| &*address.cast())
@@ -184,7 +165,7 @@ fn join() -> Option<Session> {
     }
     let pid = std::process::id();
     let claim = |owner: &AtomicU32| owner.compare_exchange(0, pid, AcqRel, Relaxed).is_ok();
-    let index = file.header.owners.iter().position(claim);
+    let index = file.header.owners.iter().take(file.header.slots as usize).position(claim);
     let Some(slot) = index.and_then(|index| map::<Slot>(&file.path, layout::slot_offset(index)))
     else {
         file.header.turned_away.fetch_add(1, Relaxed);

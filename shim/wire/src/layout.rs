@@ -10,10 +10,12 @@ pub const SLOTS: usize = 1024;
 pub const RING_WORDS: usize = 1 << 19;
 pub const PEEK_WORDS: usize = 1 << 13;
 
-#[repr(C, align(65536))]
+#[repr(C, align(4096))]
 pub struct Header {
     pub magic: u64,
     pub config: Config,
+    /// How many slots the file holds: [`SLOTS`], unless a limit on file sizes allows fewer.
+    pub slots: u32,
     /// A futex that shims raise and wake when the recorder should not sleep.
     pub doorbell: AtomicU32,
     /// Set once the recorder no longer reads; shims then pass calls through.
@@ -37,7 +39,7 @@ pub struct Config {
     pub device_memory: u64,
 }
 
-#[repr(C, align(65536))]
+#[repr(C, align(4096))]
 pub struct Slot {
     /// While set, the process stops at every directive.
     pub stop_always: AtomicU32,
@@ -45,11 +47,13 @@ pub struct Slot {
     pub ring: Ring<[AtomicU64; RING_WORDS]>,
 }
 
-pub const fn slot_offset(index: usize) -> usize {
-    size_of::<Header>() + index * size_of::<Slot>()
-}
+/// Slots are mapped one by one, so each starts on a page, of any size that Linux uses.
+const LARGEST_PAGE: usize = 1 << 16;
+const SLOT_STRIDE: usize = size_of::<Slot>().next_multiple_of(LARGEST_PAGE);
 
-pub const FILE_BYTES: usize = slot_offset(SLOTS);
+pub const fn slot_offset(index: usize) -> usize {
+    size_of::<Header>().next_multiple_of(LARGEST_PAGE) + index * SLOT_STRIDE
+}
 
 /// Lets the recorder read a stopped process without ptrace: the stopped thread reads for it.
 ///

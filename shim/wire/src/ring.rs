@@ -74,10 +74,15 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
         self.consumed.0.store(position, Release);
     }
 
-    /// With every writer dead: the first whole record after the unfinished one at `position`.
+    /// Whether a writer has reserved words at `position` or beyond.
+    pub fn is_reserved(&self, position: u64) -> bool {
+        self.reserved.0.load(Relaxed) > position
+    }
+
+    /// The first whole record from `position` on, for when the writers before it are dead.
     pub fn next_whole(&self, position: u64) -> Option<u64> {
         let end = self.reserved.0.load(Relaxed).min(position + N as u64);
-        (position + 1..end).find(|&at| self.word(at).load(Acquire) >> LENGTH_BITS == tag(at))
+        (position..end).find(|&at| self.word(at).load(Acquire) >> LENGTH_BITS == tag(at))
     }
 }
 

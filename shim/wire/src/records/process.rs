@@ -2,11 +2,38 @@
 
 use crate::record;
 
+/// The variables in which launchers give a process its rank and the job's size, most specific first.
+const RANK_VARIABLES: [(&str, &str); 5] = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMIX_RANK", "SLURM_NTASKS"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+];
+
 record! {
     /// The first record of a process, always stopped. A rank or size of `u32::MAX` is unknown.
     Hello = 0x00 {
         rank: u32,
         ranks: u32,
+    }
+}
+
+impl Hello {
+    /// This process's place in its job, as its launcher told it.
+    pub fn from_environment() -> Self {
+        let number = |name: &str| std::env::var(name).ok()?.parse().ok();
+        let ranked = |(rank, size): &(&str, &str)| Some((number(rank)?, number(size)));
+        let (rank, ranks) = RANK_VARIABLES.iter().find_map(ranked).unwrap_or((u32::MAX, None));
+        Self { rank, ranks: ranks.unwrap_or(u32::MAX) }
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        (self.rank != u32::MAX).then_some(self.rank)
+    }
+
+    pub fn ranks(&self) -> Option<u32> {
+        (self.ranks != u32::MAX).then_some(self.ranks)
     }
 }
 

@@ -1,0 +1,150 @@
+//! What a decoder can do with the record in hand.
+
+use crate::catalog::{Interner, SiteId, VarId};
+use crate::event::{Directive, Event, EventKind, ProcessId, Sink};
+use crate::record::places::Place;
+use crate::record::stopped::{Side, Stopped};
+use crate::symbols::{self, AddressSpace, Symbols};
+use accscope_wire::records::Head;
+use rustc_hash::FxHashMap;
+
+/// What the processes of a run share.
+#[derive(Default)]
+pub struct Names {
+    pub symbols: Symbols,
+    pub interner: Interner,
+    /// Whether either has been used since the sink was last brought up to date.
+    used: bool,
+}
+
+/// The process that a record came from.
+pub struct Origin {
+    pub id: ProcessId,
+    pub pid: u32,
+    pub space: AddressSpace,
+    pub(in crate::record) places: FxHashMap<u64, Place>,
+}
+
+pub struct Context<'a> {
+    pub head: &'a Head,
+    /// Nanoseconds since the run began. Events are emitted at this time.
+    pub time: u64,
+    pub origin: &'a mut Origin,
+    /// The thread, where it waits for the recorder.
+    pub stopped: Option<Stopped<'a>>,
+    pub(in crate::record) names: &'a mut Names,
+    pub(in crate::record) sink: &'a mut dyn Sink,
+}
+
+impl symbols::Memory for Stopped<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        Stopped::read(self, Side::Host, address, buffer)
+    }
+}
+
+impl Names {
+    fn used(&mut self) -> &mut Self {
+        self.used = true;
+        self
+    }
+}
+
+impl Context<'_> {
+    /// Emits an event at the site of the record's instruction.
+    #[inline]
+    pub fn emit(&mut self, kind: EventKind) {
+        let site = self.site(self.head.pc);
+        self.emit_at(site, kind);
+    }
+
+    #[inline]
+    pub fn emit_at(&mut self, site: SiteId, kind: EventKind) {
+        if self.names.used {
+            self.pass_on_names();
+        }
+        let (process, thread) = (self.origin.id, self.head.thread);
+        self.sink.event(&Event { time: self.time, process, thread, site, kind });
+    }
+
+    /// Names a directive's items, and emits it.
+    #[inline]
+    pub fn emit_directive(&mut self, mut directive: Directive) {
+        let site = self.name(&mut directive);
+        self.emit_at(site, EventKind::Directive(directive));
+    }
+
+    /// Names a directive's items, afresh if its thread is stopped, and returns its site.
+    #[inline]
+    pub fn name(&mut self, directive: &mut Directive) -> SiteId {
+        if let Some(thread) = self.stopped {
+            return self.name_afresh(thread, directive);
+        }
+        match self.origin.places.get(&self.head.pc).map(|place| place.recall(directive)) {
+            None | Some(SiteId::UNKNOWN) => self.site(self.head.pc),
+            Some(site) => site,
+        }
+    }
+
+    #[cold]
+    fn name_afresh(&mut self, thread: Stopped, directive: &mut Directive) -> SiteId {
+        let Origin { space, places, .. } = self.origin;
+        let Names { symbols, interner, .. } = self.names.used();
+        places.entry(self.head.pc).or_default().learn(directive, |directive| {
+            let stopped = symbols::Stopped::new(space, thread.registers(), &thread);
+            symbols.name_directive(&stopped, directive, interner)
+        })
+    }
+
+    /// The site of an instruction of this process.
+    #[inline]
+    pub fn site(&mut self, pc: u64) -> SiteId {
+        if pc == 0 {
+            return SiteId::UNKNOWN;
+        }
+        let Origin { space, places, .. } = self.origin;
+        *places.entry(pc).or_default().site.get_or_insert_with(|| {
+            let Names { symbols, interner, .. } = self.names.used();
+            symbols.site(space, pc, interner)
+        })
+    }
+
+    /// The innermost frame of the user's own code, where the thread is stopped.
+    pub fn user_site(&mut self) -> Option<SiteId> {
+        self.inspect(|symbols, stopped, interner| symbols.user_site(stopped, interner))
+    }
+
+    /// The variable that holds an address, where the thread is stopped.
+    pub fn name_address(&mut self, address: u64) -> VarId {
+        self.inspect(|symbols, stopped, interner| symbols.name_address(stopped, address, interner))
+            .unwrap_or(VarId::UNKNOWN)
+    }
+
+    /// Asks anything about the thread, where it is stopped.
+    pub fn inspect<T>(
+        &mut self,
+        ask: impl FnOnce(&mut Symbols, &symbols::Stopped, &mut Interner) -> T,
+    ) -> Option<T> {
+        let thread = self.stopped?;
+        Some(self.look_up(|symbols, space, interner| {
+            ask(symbols, &symbols::Stopped::new(space, thread.registers(), &thread), interner)
+        }))
+    }
+
+    /// Asks anything about the process's code, or interns what a runtime has named itself.
+    pub fn look_up<T>(
+        &mut self,
+        ask: impl FnOnce(&mut Symbols, &AddressSpace, &mut Interner) -> T,
+    ) -> T {
+        let Names { symbols, interner, .. } = self.names.used();
+        ask(symbols, &self.origin.space, interner)
+    }
+
+    #[cold]
+    fn pass_on_names(&mut self) {
+        self.names.used = false;
+        self.names.interner.fresh.drain(..).for_each(|definition| self.sink.define(definition));
+        for caveat in self.names.symbols.take_caveats() {
+            self.emit_at(SiteId::UNKNOWN, EventKind::Caveat(caveat));
+        }
+    }
+}

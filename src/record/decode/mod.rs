@@ -1,0 +1,88 @@
+//! Turns the shim's records into events.
+//!
+//! Each family of records has a file with a [`Decoder`], and a line in the list at the end of this one.
+
+#![forbid(unsafe_code)]
+
+mod context;
+mod process;
+
+pub use context::*;
+
+use accscope_wire::records::{Head, Record};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// A record as it lay in the ring. The program may have scribbled on it.
+#[derive(Clone, Copy)]
+pub struct Raw<'a> {
+    pub head: &'a Head,
+    rest: &'a [u8],
+}
+
+/// What follows a record's body.
+#[derive(Clone, Copy)]
+pub struct Tail<'a>(pub &'a [u8]);
+
+impl<'a> Raw<'a> {
+    #[inline]
+    pub fn of(words: &'a [u64]) -> Option<Self> {
+        Head::ref_from_prefix(words.as_bytes()).ok().map(|(head, rest)| Self { head, rest })
+    }
+
+    #[inline]
+    pub fn parts<R: Record>(self) -> Option<(&'a R, Tail<'a>)> {
+        R::ref_from_prefix(self.rest).ok().map(|(body, tail)| (body, Tail(tail)))
+    }
+}
+
+impl<'a> Tail<'a> {
+    /// The whole tail as an array.
+    #[inline]
+    pub fn array<T: FromBytes + Immutable + KnownLayout>(self) -> Option<&'a [T]> {
+        <[T]>::ref_from_bytes(self.0).ok()
+    }
+
+    /// An array of `count` at the front, and the rest.
+    #[inline]
+    pub fn split<T: FromBytes + Immutable + KnownLayout>(
+        self,
+        count: usize,
+    ) -> Option<(&'a [T], Self)> {
+        let (front, rest) = <[T]>::ref_from_prefix_with_elems(self.0, count).ok()?;
+        Some((front, Self(rest)))
+    }
+
+    /// The tail as text, without its padding.
+    pub fn text(self) -> String {
+        String::from_utf8_lossy(self.0).trim_end_matches('\0').to_owned()
+    }
+}
+
+/// Reads one family of records. Each process has its own, to keep state in.
+pub trait Decoder: Default {
+    /// `None` means that the record makes no sense; it is then counted as lost.
+    fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()>;
+}
+
+macro_rules! families {
+    ($($kinds:pat => $module:ident: $decoder:ty,)*) => {
+        #[derive(Default)]
+        pub struct Decoders {
+            $($module: $decoder,)*
+        }
+
+        impl Decoder for Decoders {
+            #[inline]
+            fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
+                match record.head.kind {
+                    $($kinds => self.$module.decode(record, context),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+families! {
+    0x00..=0x0f => process: process::Process,
+}

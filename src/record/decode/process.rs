@@ -1,0 +1,60 @@
+//! The records that belong to no runtime.
+
+use super::{Context, Decoder, Raw, Tail};
+use crate::event::{DeviceInfo, DeviceKind, EventKind, Placed, ProcessInfo};
+use accscope_wire::records::{Record, process as wire};
+
+#[derive(Default)]
+pub struct Process;
+
+impl Decoder for Process {
+    #[inline]
+    fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
+        let kind = match record.head.kind {
+            wire::End::KIND => EventKind::End,
+            wire::Placed::KIND => {
+                let (placed, tail) = record.parts::<wire::Placed>()?;
+                let pairs = tail.array::<[u64; 2]>()?.iter().map(|&pair| pair.into());
+                let device = placed.device.try_into().ok()?;
+                EventKind::Placed(Placed { device, addresses: pairs.collect() })
+            }
+            wire::Hello::KIND => started(record.parts().map(|(hello, _)| hello)?, context.origin.pid),
+            wire::Device::KIND => record.parts().and_then(|(body, tail)| device(body, tail))?,
+            wire::Fatal::KIND => EventKind::Fatal(record.parts::<wire::Fatal>()?.1.text()),
+            wire::Caveat::KIND => EventKind::Caveat(record.parts::<wire::Caveat>()?.1.text()),
+            _ => return None,
+        };
+        context.emit(kind);
+        Some(())
+    }
+}
+
+fn started(hello: &wire::Hello, pid: u32) -> EventKind {
+    let program = std::fs::read_link(format!("/proc/{pid}/exe")).ok();
+    EventKind::Started(Box::new(ProcessInfo {
+        pid: Some(pid),
+        program: program.map(|path| path.to_string_lossy().into_owned()),
+        host: Some(crate::record::host_name()),
+        rank: hello.rank(),
+        ranks: hello.ranks(),
+    }))
+}
+
+fn device(body: &wire::Device, tail: Tail) -> Option<EventKind> {
+    let text = tail.text();
+    let line = |index| text.lines().nth(index).filter(|line| !line.is_empty()).map(str::to_owned);
+    Some(EventKind::Device(Box::new(DeviceInfo {
+        device: body.device,
+        kind: match body.kind {
+            wire::device_kind::GPU => DeviceKind::Gpu,
+            wire::device_kind::VIRTUAL => DeviceKind::Virtual,
+            wire::device_kind::HOST => DeviceKind::Host,
+            _ => return None,
+        },
+        runtime: line(0),
+        name: line(1),
+        identity: line(2),
+        visible: body.visible.try_into().ok().filter(|&count| count > 0),
+        capacity: Some(body.capacity).filter(|&bytes| bytes > 0),
+    })))
+}

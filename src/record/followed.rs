@@ -1,0 +1,195 @@
+//! One traced process, and the reading of its ring.
+
+#![forbid(unsafe_code)]
+
+use super::clock::Clock;
+use super::decode::{Context, Decoder, Decoders, Names, Origin, Raw};
+use super::life::{Identity, Life};
+use super::shared::Mapped;
+use super::stopped::Stopped;
+use super::{Observer, Verdict};
+use crate::catalog::SiteId;
+use crate::event::{Event, EventKind, Exit, ProcessId};
+use crate::symbols::AddressSpace;
+use accscope_wire::layout::{RING_WORDS, Slot, turn};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, Instant};
+
+/// One turn reads at most this many words, so that no process starves the others.
+const TURN_WORDS: u64 = RING_WORDS as u64 / 8;
+/// A record that stays unfinished this long, while its process waits on it, has lost its writer.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3);
+
+/// What reading any process needs.
+pub struct Reader {
+    pub clock: Clock,
+    names: Names,
+    words: Vec<u64>,
+}
+
+impl Reader {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, names: Names::default(), words: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mailbox {
+    Free,
+    Held,
+    /// To be resumed with this many skips, once it has answered a late read.
+    Leaving(u32),
+}
+
+pub struct Followed {
+    pub index: usize,
+    pub identity: Identity,
+    slot: Mapped<Slot>,
+    origin: Origin,
+    decoders: Decoders,
+    position: u64,
+    time: u64,
+    mailbox: Mailbox,
+    /// Since when the record at a position has been unfinished.
+    stuck: Option<(u64, Instant)>,
+}
+
+impl Followed {
+    pub fn new(index: usize, slot: Mapped<Slot>, pid: u32, id: ProcessId) -> Self {
+        Self {
+            index,
+            identity: Identity::of(pid),
+            slot,
+            origin: Origin { id, pid, space: AddressSpace::of(pid), places: Default::default() },
+            decoders: Decoders::default(),
+            position: 0,
+            time: 0,
+            mailbox: Mailbox::Free,
+            stuck: None,
+        }
+    }
+
+    pub fn id(&self) -> ProcessId {
+        self.origin.id
+    }
+
+    pub fn stop_always(&self, on: bool) {
+        self.slot.stop_always.store(on.into(), Relaxed);
+    }
+
+    /// The thread that is held for the user, if one is.
+    pub fn held(&self) -> Option<Stopped<'_>> {
+        (self.mailbox == Mailbox::Held).then(|| self.thread())
+    }
+
+    pub fn release(&mut self) {
+        if self.mailbox == Mailbox::Held {
+            self.resume(0);
+        }
+    }
+
+    fn thread(&self) -> Stopped<'_> {
+        Stopped { mailbox: &self.slot.mailbox, process: self.identity }
+    }
+
+    fn resume(&mut self, skip: u32) {
+        let left = self.thread().resume(skip);
+        self.mailbox = if left { Mailbox::Free } else { Mailbox::Leaving(skip) };
+    }
+
+    /// Takes a turn at the ring, and returns whether more may be waiting.
+    pub fn read(&mut self, reader: &mut Reader, observer: &mut impl Observer) -> bool {
+        if let Mailbox::Leaving(skip) = self.mailbox {
+            self.resume(skip);
+        }
+        let start = self.position;
+        while self.position - start < TURN_WORDS && self.read_record(reader, observer, true) {}
+        if self.position != start {
+            self.slot.ring.consume(self.position);
+        }
+        self.position - start >= TURN_WORDS
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    #[inline]
+    fn read_record(&mut self, reader: &mut Reader, sink: &mut impl Observer, lives: bool) -> bool {
+        reader.words.clear();
+        let Some(next) = self.slot.ring.read(self.position, &mut reader.words) else {
+            return false;
+        };
+        self.position = next;
+        let Some(record) = Raw::of(&reader.words) else {
+            self.emit(EventKind::Lost(1), sink);
+            return true;
+        };
+        let head = record.head;
+        self.time = self.time.max(reader.clock.time(head.ticks));
+        let stopped = (head.stopped != 0 && lives)
+            .then_some(Stopped { mailbox: &self.slot.mailbox, process: self.identity });
+        let (origin, names) = (&mut self.origin, &mut reader.names);
+        let mut context = Context { head, time: self.time, origin, stopped, names, sink };
+        if self.decoders.decode(record, &mut context).is_none() {
+            context.emit_at(SiteId::UNKNOWN, EventKind::Lost(1));
+        }
+        if stopped.is_some() {
+            self.settle(head.pc, sink);
+        }
+        true
+    }
+
+    #[cold]
+    fn settle(&mut self, pc: u64, observer: &mut impl Observer) {
+        let skip = self.origin.places.entry(pc).or_default().skips();
+        match observer.stopped(self.id()) {
+            Verdict::Resume => self.resume(skip),
+            Verdict::Hold => self.mailbox = Mailbox::Held,
+        }
+    }
+
+    /// Steps over a record whose writer will never finish it, as after a `longjmp` out of a signal
+    /// handler, once the process cannot go on without that.
+    pub fn unstick(&mut self, life: Life, observer: &mut impl Observer) {
+        let (ring, position) = (&self.slot.ring, self.position);
+        let waits = ring.is_reserved(position + RING_WORDS as u64)
+            || (self.mailbox == Mailbox::Free
+                && self.slot.mailbox.turn.load(Acquire) == turn::RECORDER);
+        match self.stuck {
+            _ if !waits || life != Life::Running => self.stuck = None,
+            Some((at, since)) if at == position && since.elapsed() > ABANDONED_AFTER => {
+                self.skip_unfinished(observer);
+            }
+            Some((at, _)) if at == position => {}
+            _ => self.stuck = Some((position, Instant::now())),
+        }
+    }
+
+    fn skip_unfinished(&mut self, observer: &mut impl Observer) -> bool {
+        let Some(next) = self.slot.ring.next_whole(self.position) else { return false };
+        if next != self.position {
+            self.position = next;
+            self.emit(EventKind::Lost(1), observer);
+        }
+        true
+    }
+
+    /// Reads what the process has left behind, and ends its story.
+    pub fn end(mut self, exit: Option<Exit>, reader: &mut Reader, observer: &mut impl Observer) {
+        self.drain(reader, observer);
+        self.time = self.time.max(reader.clock.now());
+        self.emit(EventKind::Ended(exit), observer);
+    }
+
+    /// Reads every whole record, without serving stops or making room for more.
+    pub fn drain(&mut self, reader: &mut Reader, observer: &mut impl Observer) {
+        while self.read_record(reader, observer, false) || self.skip_unfinished(observer) {}
+    }
+
+    #[cold]
+    fn emit(&self, kind: EventKind, observer: &mut impl Observer) {
+        let (time, process) = (self.time, self.id());
+        observer.event(&Event { time, process, thread: 0, site: SiteId::UNKNOWN, kind });
+    }
+}

@@ -1,0 +1,51 @@
+//! Starts the program, and says why if it cannot be started.
+
+#![forbid(unsafe_code)]
+
+use super::Options;
+use super::preload::Libraries;
+use super::shared::Shared;
+use crate::event::Exit;
+use anyhow::{Context, Result};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+
+/// A running program with its session. Unlike a recorder, it can move to another thread.
+pub struct Launched {
+    pub(super) child: Child,
+    pub(super) shared: std::sync::Arc<Shared>,
+    pub(super) clock: super::clock::Clock,
+    pub(super) run: crate::event::Run,
+    pub(super) libraries: Libraries,
+}
+
+impl Launched {
+    /// Starts the program, once `prepare` has had its say about how.
+    pub fn start(options: &Options, prepare: impl FnOnce(&mut Command)) -> Result<Self> {
+        let (program, arguments) = options.command.split_first().context("no program to run")?;
+        let shared = Shared::create(options.config)?;
+        let libraries = Libraries::unpack(&options.config)?;
+        let mut command = Command::new(program);
+        libraries.attach(command.args(arguments), &shared)?;
+        prepare(&mut command);
+        let run = crate::event::Run {
+            command: options.command.iter().map(|word| word.to_string_lossy().into()).collect(),
+            imported: false,
+            checks: options.config.checks != 0,
+            managed: options.config.managed != 0,
+            began: std::time::UNIX_EPOCH.elapsed().ok().map(|since| since.as_nanos() as u64),
+        };
+        let clock = super::clock::Clock::start();
+        let child =
+            command.spawn().with_context(|| format!("cannot run `{}`", program.display()))?;
+        Ok(Self { child, shared: shared.into(), clock, run, libraries })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+pub(super) fn exit_of(status: std::process::ExitStatus) -> Exit {
+    status.signal().map_or(Exit::Code(status.code().unwrap_or(0)), Exit::Signal)
+}

@@ -1,0 +1,69 @@
+//! Whether a process that is not our child still lives.
+
+#![forbid(unsafe_code)]
+
+/// A process, told from a later one with its pid by when it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub pid: u32,
+    started: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Running,
+    /// By job control or a debugger.
+    Suspended,
+    Gone,
+}
+
+struct Status {
+    state: char,
+    threads: u64,
+    started: u64,
+}
+
+impl Identity {
+    pub fn of(pid: u32) -> Self {
+        Self { pid, started: status(pid).map(|status| status.started) }
+    }
+
+    pub fn life(self) -> Life {
+        match status(self.pid) {
+            Some(status) if self.started.is_some_and(|when| when != status.started) => Life::Gone,
+            // A main thread that has left shows as a zombie while the others run on.
+            Some(Status { state: 'Z' | 'X', threads: ..=1, .. }) => Life::Gone,
+            Some(Status { state: 'T' | 't', .. }) => Life::Suspended,
+            Some(_) => Life::Running,
+            None if self.exists() => Life::Running,
+            None => Life::Gone,
+        }
+    }
+
+    pub fn signal(self, signal: rustix::process::Signal) {
+        if let Some(pid) = self.system_pid().filter(|_| self.life() != Life::Gone) {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+
+    fn exists(self) -> bool {
+        let probe = |pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH);
+        self.system_pid().is_some_and(probe)
+    }
+
+    fn system_pid(self) -> Option<rustix::process::Pid> {
+        rustix::process::Pid::from_raw(self.pid.try_into().ok()?)
+    }
+}
+
+fn status(pid: u32) -> Option<Status> {
+    let line = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The program's name comes first, in brackets, and may hold anything.
+    let fields = std::str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let fields: Vec<_> = fields.split_whitespace().collect();
+    Some(Status {
+        state: fields.first()?.chars().next()?,
+        threads: fields.get(17)?.parse().ok()?,
+        started: fields.get(19)?.parse().ok()?,
+    })
+}

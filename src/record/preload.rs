@@ -1,0 +1,80 @@
+//! The embedded libraries, and the environment that loads them into a program.
+//!
+//! They are served from memory, so a `noexec` /tmp or a read-only home makes no difference.
+
+#![forbid(unsafe_code)]
+
+use super::shared::{self, Shared};
+use accscope_wire::layout::Config;
+use anyhow::{Context, Result};
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+
+const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+const WATCH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
+const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so"));
+
+/// Programs can load the libraries for as long as this lives.
+pub struct Libraries(Vec<File>);
+
+impl Libraries {
+    pub fn unpack(config: &Config) -> Result<Self> {
+        let wanted = [
+            ("accscope-shim.so", SHIM, true),
+            ("accscope-watch.so", WATCH, config.checks != 0 || config.managed != 0),
+            ("accscope-plugin.so", PLUGIN, config.virtual_device != 0),
+        ];
+        let unpack = |(name, bytes, _)| {
+            let mut file = shared::memory_file(name)?;
+            file.write_all(bytes).map(|()| file)
+        };
+        let files = wanted.into_iter().filter(|library| library.2).map(unpack);
+        files.collect::<Result<_, _>>().map(Self).context("cannot unpack accscope's libraries")
+    }
+
+    /// Makes `command` and its children load the libraries and find the session.
+    pub fn attach(&self, command: &mut Command, shared: &Shared) -> Result<()> {
+        let ours = self.0.iter().map(shared::path_of).collect::<Result<Vec<_>>>()?.join(":");
+        let session = OsStr::from_bytes(accscope_wire::SESSION_VARIABLE.to_bytes());
+        let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
+        command.env("LD_PRELOAD", preload_list(&ours, &theirs, env::var_os(session).as_deref()));
+        command.env(session, shared.path()?);
+        // AddressSanitizer refuses to start behind a preloaded library unless it is told not to mind.
+        let mut sanitizer = OsString::from("verify_asan_link_order=0");
+        if let Some(options) = env::var_os("ASAN_OPTIONS") {
+            sanitizer.extend([":".as_ref(), options.as_os_str()]);
+        }
+        command.env("ASAN_OPTIONS", sanitizer);
+        Ok(())
+    }
+}
+
+/// Our libraries and then the user's, without those of an accscope that wraps this one.
+fn preload_list(ours: &str, theirs: &OsStr, outer_session: Option<&OsStr>) -> OsString {
+    fn folder(path: &OsStr) -> Option<&std::path::Path> {
+        std::path::Path::new(path).parent()
+    }
+    let mut list = OsString::from(ours);
+    for library in theirs.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes) {
+        if !library.is_empty() && outer_session.is_none_or(|outer| folder(outer) != folder(library)) {
+            list.extend([":".as_ref(), library]);
+        }
+    }
+    list
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_libraries_follow_and_an_outer_shim_is_dropped() {
+        let theirs = OsStr::new("/proc/7/fd/4:/opt/a.so b.so");
+        let list = preload_list("/proc/9/fd/4", theirs, Some("/proc/7/fd/3".as_ref()));
+        assert_eq!(list, "/proc/9/fd/4:/opt/a.so:b.so");
+    }
+}

@@ -1,0 +1,204 @@
+//! Follows every process of a run, from the slot that it claims to its end.
+
+#![forbid(unsafe_code)]
+
+use super::Observer;
+use super::followed::{Followed, Reader};
+use super::launch::{self, Launched};
+use super::life::Life;
+use super::preload::Libraries;
+use super::shared::Shared;
+use crate::catalog::SiteId;
+use crate::event::{Event, EventKind, Exit, ProcessId};
+use crate::text;
+use accscope_wire::layout::SLOTS;
+use std::process::Child;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// Records do not ring the doorbell, so the recorder looks for them: soon after the last ones, and
+/// then less often. Not looking at once keeps it off the cache lines that the program is writing.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
+const LONGEST_SLEEP: Duration = Duration::from_millis(20);
+/// How often each process is checked for life.
+const ROLL_CALL: Duration = Duration::from_millis(50);
+
+pub struct Recorder<O> {
+    pub observer: O,
+    pub(super) followed: Vec<Followed>,
+    child: Child,
+    exit: Option<Exit>,
+    shared: Arc<Shared>,
+    _libraries: Libraries,
+    reader: Reader,
+    taken: [bool; SLOTS],
+    /// How many processes have joined.
+    joined: u32,
+    stop_always: bool,
+    /// The doorbell's count before the latest look at the rings.
+    rings: u32,
+    sleep: Duration,
+    roll_called: Instant,
+}
+
+impl<O: Observer> Recorder<O> {
+    pub fn new(launched: Launched, mut observer: O) -> Self {
+        let Launched { child, shared, clock, run, libraries } = launched;
+        observer.event(&of_the_run(0, EventKind::Run(Box::new(run))));
+        Self {
+            observer,
+            followed: Vec::new(),
+            child,
+            exit: None,
+            rings: shared.rings().wrapping_sub(1),
+            shared,
+            _libraries: libraries,
+            reader: Reader::new(clock),
+            taken: [false; SLOTS],
+            joined: 0,
+            stop_always: false,
+            sleep: Duration::ZERO,
+            roll_called: Instant::now(),
+        }
+    }
+
+    /// Waits briefly if there is nothing to do, and then gives each process a turn.
+    pub fn poll(&mut self) {
+        if !self.sleep.is_zero() {
+            self.shared.sleep(self.rings, self.sleep);
+        }
+        let rings = self.shared.rings();
+        self.reader.clock.calibrate();
+        let due = self.roll_called.elapsed() >= ROLL_CALL;
+        if std::mem::replace(&mut self.rings, rings) != rings || due {
+            self.admit();
+        }
+        let (mut more, mut any) = (false, false);
+        for process in &mut self.followed {
+            let before = process.position();
+            more |= process.read(&mut self.reader, &mut self.observer);
+            any |= process.position() != before;
+        }
+        self.sleep = match (more, any) {
+            (true, _) => Duration::ZERO,
+            (_, true) => SHORTEST_SLEEP,
+            _ => (self.sleep * 2).clamp(SHORTEST_SLEEP, LONGEST_SLEEP),
+        };
+        if (!more && self.reap_child()) || due {
+            self.call_roll();
+        }
+    }
+
+    /// How the program ended, once it has.
+    pub fn exit(&self) -> Option<Exit> {
+        self.exit
+    }
+
+    /// Whether a traced process still lives.
+    pub fn is_following(&self) -> bool {
+        !self.followed.is_empty()
+    }
+
+    /// Makes every process stop at each of its calls, or only where names need it.
+    pub fn stop_always(&mut self, on: bool) {
+        self.stop_always = on;
+        self.followed.iter().for_each(|process| process.stop_always(on));
+    }
+
+    /// Records something that belongs to no process.
+    pub fn note(&mut self, kind: EventKind) {
+        self.observer.event(&of_the_run(self.reader.clock.now(), kind));
+    }
+
+    /// Ends the recording. Processes that still live run on untraced.
+    pub fn finish(mut self) -> O {
+        self.call_roll();
+        self.shared.close();
+        let left = std::mem::take(&mut self.followed);
+        if !left.is_empty() {
+            let count = text::counted(left.len() as u64, "process");
+            self.note(EventKind::Caveat(format!("recording ended with {count} still running")));
+        }
+        for mut process in left {
+            process.drain(&mut self.reader, &mut self.observer);
+        }
+        let turned_away = self.shared.header.turned_away.load(Relaxed);
+        if turned_away > 0 {
+            let count = text::counted(turned_away.into(), "process");
+            let most = self.shared.owners().count();
+            self.note(EventKind::Caveat(format!(
+                "{count} went untraced: one accscope follows at most {most} at a time"
+            )));
+        }
+        self.note(EventKind::Finished(self.exit));
+        self.observer
+    }
+
+    /// Starts to follow the processes that have claimed a slot.
+    fn admit(&mut self) {
+        let claims = self.shared.owners().enumerate();
+        let claims: Vec<_> = claims.filter(|&(index, pid)| pid != 0 && !self.taken[index]).collect();
+        for (index, pid) in claims {
+            // A process that joins again has called `exec`.
+            if let Some(old) = self.followed.iter().position(|old| old.identity.pid == pid) {
+                self.end(old, None);
+            }
+            self.taken[index] = true;
+            match self.shared.map(index) {
+                Ok(slot) => {
+                    let process = Followed::new(index, slot, pid, ProcessId(self.joined));
+                    process.stop_always(self.stop_always);
+                    self.followed.push(process);
+                    self.joined += 1;
+                }
+                Err(error) => {
+                    self.shared.close();
+                    self.note(EventKind::Caveat(format!(
+                        "tracing stopped early, at process {pid}: {error}"
+                    )));
+                }
+            }
+        }
+    }
+
+    /// Returns whether the program has just ended.
+    fn reap_child(&mut self) -> bool {
+        if self.exit.is_some() {
+            return false;
+        }
+        self.exit = match self.child.try_wait() {
+            Ok(status) => status.map(launch::exit_of),
+            Err(_) => Some(Exit::Code(0)),
+        };
+        self.exit.is_some()
+    }
+
+    fn call_roll(&mut self) {
+        self.roll_called = Instant::now();
+        let mut index = 0;
+        while let Some(process) = self.followed.get_mut(index) {
+            let life = process.identity.life();
+            if life != Life::Gone {
+                process.unstick(life, &mut self.observer);
+                index += 1;
+                continue;
+            }
+            let is_child = process.identity.pid == self.child.id();
+            self.reap_child();
+            self.end(index, self.exit.filter(|_| is_child));
+        }
+    }
+
+    fn end(&mut self, index: usize, exit: Option<Exit>) {
+        let process = self.followed.remove(index);
+        let slot = process.index;
+        process.end(exit, &mut self.reader, &mut self.observer);
+        self.shared.free(slot);
+        self.taken[slot] = false;
+    }
+}
+
+fn of_the_run(time: u64, kind: EventKind) -> Event {
+    Event { time, process: ProcessId(0), thread: 0, site: SiteId::UNKNOWN, kind }
+}

@@ -1,0 +1,93 @@
+//! A thread that waits at its process's mailbox, and reads memory for the recorder meanwhile.
+
+#![forbid(unsafe_code)]
+
+use super::life::{Identity, Life};
+use super::shared::{wait, wake};
+use crate::event::DeviceId;
+use accscope_wire::layout::{Mailbox, PEEK_WORDS, Registers, turn};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+/// How long a running thread may take over one read.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Which copy of the data to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Host,
+    Device(DeviceId),
+}
+
+#[derive(Clone, Copy)]
+pub struct Stopped<'a> {
+    pub(super) mailbox: &'a Mailbox,
+    pub(super) process: Identity,
+}
+
+impl Stopped<'_> {
+    pub fn registers(&self) -> Registers {
+        zerocopy::transmute!(self.mailbox.registers.each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    /// Fills as much of `buffer` as can be read from `address`, and returns how much that was.
+    pub fn read(&self, side: Side, address: u64, buffer: &mut [u8]) -> usize {
+        let mut done = 0;
+        for part in buffer.chunks_mut(PEEK_WORDS * 8) {
+            let length = self.peek(side, address.wrapping_add(done as u64), part);
+            done += length;
+            if length < part.len() {
+                break;
+            }
+        }
+        done
+    }
+
+    fn peek(&self, side: Side, address: u64, buffer: &mut [u8]) -> usize {
+        let mailbox = self.mailbox;
+        if mailbox.turn.load(Acquire) != turn::RECORDER {
+            return 0;
+        }
+        let (request, device) = match side {
+            Side::Host => (turn::PEEK_HOST, 0),
+            Side::Device(device) => (turn::PEEK_DEVICE, device),
+        };
+        mailbox.device.store(device.into(), Relaxed);
+        mailbox.address.store(address, Relaxed);
+        mailbox.length.store(buffer.len() as u32, Relaxed);
+        mailbox.turn.store(request, Release);
+        wake(&mailbox.turn);
+        if !self.await_answer(request) {
+            return 0;
+        }
+        let length = (mailbox.length.load(Relaxed) as usize).min(buffer.len());
+        for (bytes, word) in buffer[..length].chunks_mut(8).zip(&mailbox.data) {
+            bytes.copy_from_slice(&word.load(Relaxed).to_ne_bytes()[..bytes.len()]);
+        }
+        length
+    }
+
+    fn await_answer(&self, request: u32) -> bool {
+        let (turn, asked) = (&self.mailbox.turn, Instant::now());
+        loop {
+            wait(turn, request, Duration::from_millis(20));
+            if turn.load(Acquire) != request {
+                return true;
+            }
+            if self.process.life() != Life::Running || asked.elapsed() > PATIENCE {
+                return false;
+            }
+        }
+    }
+
+    /// Lets the thread go, and its place make `skip` more calls without a stop.
+    ///
+    /// Returns false while the thread still owes the answer to a read that was given up on.
+    pub(super) fn resume(&self, skip: u32) -> bool {
+        let mailbox = self.mailbox;
+        mailbox.skip.store(skip, Relaxed);
+        let before = mailbox.turn.compare_exchange(turn::RECORDER, turn::RESUME, Release, Relaxed);
+        wake(&mailbox.turn);
+        !matches!(before, Err(turn::PEEK_HOST | turn::PEEK_DEVICE))
+    }
+}
