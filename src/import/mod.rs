@@ -1,1 +1,6 @@
-//! Runtime logs, read as events.
+mod complaint;
+#[allow(dead_code)]
+mod scan;
+
+pub use complaint::{Cause, Complaint};
+pub use scan::described_array;

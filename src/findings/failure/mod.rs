@@ -1,0 +1,289 @@
+//! Decides what a failure was, and has the file of that kind explain it. One failure, one finding.
+//!
+//! The shadow table only predicts that a runtime will refuse a directive. It takes the runtime's
+//! own fatal message to make that a finding.
+
+mod recent;
+
+pub use recent::Recent;
+
+use super::wording::{self, Wording};
+use super::{Context, Detector, Finding, Findings, Kind, Severity};
+use super::{device_fault, not_present, out_of_memory, partially_present, runtime_error};
+use crate::catalog::{Catalog, SiteId, VarId, Variable};
+use crate::event::*;
+use crate::import::{Cause, Complaint};
+use crate::model::{Moment, Outcome, Process, Table};
+use recent::{Action, Operation};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Everything that is known about one failure.
+pub struct Failure<'a> {
+    pub context: &'a Context<'a>,
+    pub catalog: &'a Catalog,
+    pub process: &'a Process,
+    pub recent: &'a Recent,
+    /// The directive that failed where that is known, otherwise the message.
+    pub at: Moment,
+    /// The runtime's account, completed from the directive.
+    pub complaint: Complaint,
+    pub var: VarId,
+    pub construct: Option<Construct>,
+    /// The refused item, where a live run shows it.
+    pub item: Option<Item>,
+}
+
+impl Failure<'_> {
+    pub fn finding(&self, kind: Kind, message: String) -> Finding {
+        let process = self.context.event.process;
+        Finding {
+            variable: self.complaint.name.clone(),
+            host: self.complaint.host,
+            ..Finding::new(kind, Severity::Error, process, self.at, message)
+        }
+    }
+
+    pub fn variable(&self) -> Option<&Variable> {
+        self.catalog.variable(self.var)
+    }
+
+    pub fn subject(&self) -> String {
+        wording::subject(self.complaint.name.as_deref(), self.complaint.host)
+    }
+
+    pub fn wording(&self) -> Wording {
+        Wording::at(self.at.site, self.process.dialect, self.catalog)
+    }
+
+    /// `line 15`, as seen from the failure.
+    pub fn place(&self, site: SiteId) -> Option<String> {
+        wording::place(site, self.at.site, self.catalog)
+    }
+
+    /// `device 0`, or `the device`.
+    pub fn device(&self) -> String {
+        self.complaint.device.map_or("the device".to_owned(), |id| format!("device {id}"))
+    }
+
+    pub fn table(&self) -> Option<&Table> {
+        Some(&self.process.devices.get(&self.complaint.device?)?.table)
+    }
+
+    pub fn imported(&self) -> bool {
+        self.context.model.run.imported
+    }
+
+    /// The note that lists the last operations, if any are known.
+    pub fn history(&self) -> Option<String> {
+        self.recent.before(self.at.event, self.process.dialect, self.catalog)
+    }
+
+    /// The note that quotes the runtime, unless it said nothing.
+    pub fn quotation(&self) -> Option<String> {
+        let words = &self.complaint.headline;
+        (!words.is_empty()).then(|| format!("the runtime said: {words}"))
+    }
+
+    /// Takes the name, range and cause from the item that the runtime refused.
+    fn settle(&mut self, prediction: &Prediction) {
+        let named = |item: &&Item| {
+            Some(item.host) == self.complaint.host
+                && self.complaint.bytes.is_none_or(|bytes| bytes == item.bytes)
+        };
+        let item = *prediction.items.iter().find(named).unwrap_or(&prediction.item);
+        (self.at, self.construct) = (prediction.at, Some(prediction.construct));
+        self.complaint.device = Some(prediction.device);
+        (self.item, self.var) = (Some(item), item.var);
+        (self.complaint.host, self.complaint.bytes) = (Some(item.host), Some(item.bytes));
+        self.complaint.implicit |= item.has(Modifiers::IMPLICIT);
+        let row = self.table().and_then(|table| table.find(item.host, item.bytes));
+        self.complaint.cause = match row {
+            Some(row) if !row.covers(item.host, item.bytes) => Cause::Overlaps,
+            Some(_) if item == prediction.item => Cause::Overlaps,
+            _ if item == prediction.item || self.complaint.cause == Cause::Other => Cause::Absent,
+            _ => self.complaint.cause,
+        };
+    }
+}
+
+/// A directive that the runtime should refuse, by the shadow table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prediction {
+    pub at: Moment,
+    thread: u32,
+    pub device: DeviceId,
+    construct: Construct,
+    /// The first item at fault. The runtime may take them in another order.
+    pub item: Item,
+    pub overlaps: bool,
+    items: Vec<Item>,
+}
+
+/// What is remembered about one process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Watch {
+    recent: Recent,
+    predictions: Vec<Prediction>,
+    /// What a log has said about the failure that comes next.
+    refused: Option<(DeviceId, VarId)>,
+    /// After a fatal error, a runtime's clean-up fails too.
+    failed: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Failures {
+    watches: BTreeMap<ProcessId, Watch>,
+}
+
+impl Detector for Failures {
+    fn observe(&mut self, context: &Context, found: &mut Findings) {
+        let watch = self.watches.entry(context.event.process).or_default();
+        if let Some(operation) = Operation::of(context.event, context.now()) {
+            watch.recent.push(operation);
+        }
+        // A new source of failures gets an arm here that hands `fail` a `Complaint`.
+        match &context.event.kind {
+            EventKind::Directive(request) => watch.directive(request, context, found),
+            EventKind::End if !watch.predictions.is_empty() => watch.survived(context, found),
+            EventKind::Fatal(message) => watch.fail(Complaint::read(message), context, found),
+            EventKind::Stated(stated) => {
+                if let Stated::Refused { device, var } = **stated {
+                    watch.refused = Some((device, var));
+                }
+            }
+            EventKind::Ended(exit) => watch.ended(*exit, context, found),
+            _ => {}
+        }
+    }
+}
+
+impl Watch {
+    fn directive(&mut self, request: &Directive, context: &Context, found: &mut Findings) {
+        if !self.predictions.is_empty() {
+            self.survived(context, found);
+        }
+        // The model stops at a refusal, so it can only be the last effect.
+        if let Some(effect) = context.effects.last()
+            && matches!(effect.outcome, Outcome::Absent | Outcome::Overlaps)
+        {
+            self.predictions.push(Prediction {
+                at: context.now(),
+                thread: context.event.thread,
+                device: effect.device,
+                construct: request.construct,
+                item: effect.item,
+                overlaps: effect.outcome == Outcome::Overlaps,
+                items: request.items.to_vec(),
+            });
+        }
+        if request.construct == Construct::Malloc
+            && let Some(item) = request.items.iter().find(|item| item.host == 0 && item.bytes > 0)
+        {
+            let (bytes, device) = (Some(item.bytes), request.device);
+            let complaint = Complaint { bytes, device, ..Complaint::default() };
+            self.allocation_failed(complaint, context, found);
+        }
+    }
+
+    /// An allocation has failed, and the program may well cope.
+    fn allocation_failed(&self, complaint: Complaint, context: &Context, found: &mut Findings) {
+        if let Some(failure) = self.failure(complaint, context) {
+            let finding = out_of_memory::explain(&failure);
+            found.add(Finding { severity: Severity::Warning, ..finding }, context.catalog);
+        }
+    }
+
+    /// The thread has gone on, so what was predicted for it has not happened.
+    fn survived(&mut self, context: &Context, found: &mut Findings) {
+        let own = |prediction: &mut Prediction| prediction.thread == context.event.thread;
+        for prediction in self.predictions.extract_if(.., own).filter(|_| !self.failed) {
+            found.add(runtime_error::disagreement(&prediction, context), context.catalog);
+        }
+    }
+
+    fn ended(&mut self, exit: Option<Exit>, context: &Context, found: &mut Findings) {
+        // A runtime that aborts gives no chance to catch its words.
+        if exit == Some(Exit::Signal(libc::SIGABRT)) && !self.predictions.is_empty() {
+            self.fail(Complaint::default(), context, found);
+        } else if exit == Some(Exit::Code(0)) && !self.failed {
+            for prediction in self.predictions.drain(..) {
+                found.add(runtime_error::disagreement(&prediction, context), context.catalog);
+            }
+        }
+    }
+
+    fn failure<'a>(
+        &'a self,
+        mut complaint: Complaint,
+        context: &'a Context<'a>,
+    ) -> Option<Failure<'a>> {
+        let process = context.process()?;
+        let own = |operation: &&Operation| operation.thread == context.event.thread;
+        let latest = self.recent.iter().find(own).or(self.recent.iter().next());
+        let only = process.devices.keys().next().filter(|_| process.devices.len() == 1);
+        complaint.device = (complaint.device)
+            .or(self.refused.map(|(device, _)| device))
+            .or(latest.map(|operation| operation.device))
+            .or(only.copied());
+        let (mut at, mut construct) = (context.now(), None);
+        if let Some(&Operation { at: began, action: Action::Directive(latest), .. }) = latest
+            && !context.model.run.imported
+            && (at.site == SiteId::UNKNOWN || at.site == began.site)
+        {
+            (at, construct) = (began, Some(latest));
+        }
+        let var = self.refused.map_or(VarId::UNKNOWN, |(_, var)| var);
+        let (catalog, recent) = (context.catalog, &self.recent);
+        Some(Failure { context, catalog, process, recent, at, complaint, var, construct, item: None })
+    }
+
+    fn fail(&mut self, complaint: Complaint, context: &Context, found: &mut Findings) {
+        if std::mem::replace(&mut self.failed, true) {
+            return;
+        }
+        let Some(mut failure) = self.failure(complaint, context) else { return };
+        let cause = failure.complaint.cause;
+        // A message that was read from standard error does not say which thread wrote it.
+        let own = self.predictions.iter().find(|p| p.thread == context.event.thread);
+        let prediction = own.or(self.predictions.last().filter(|_| cause != Cause::Other));
+        if let Some(prediction) = prediction
+            && !matches!(cause, Cause::OutOfMemory | Cause::Fault)
+        {
+            failure.settle(prediction);
+        }
+        if let Some(name) = context.catalog.name(failure.var) {
+            failure.complaint.name.get_or_insert_with(|| name.to_owned());
+        }
+        let finding = match failure.complaint.cause {
+            Cause::Absent => not_present::explain(&failure),
+            Cause::Overlaps if partially_present::blame_freed(&failure, found) => return,
+            Cause::Overlaps => partially_present::explain(&failure),
+            Cause::OutOfMemory => out_of_memory::explain(&failure),
+            Cause::Fault | Cause::Other if self.already_explained(context, found) => return,
+            Cause::Fault => device_fault::explain(&failure),
+            Cause::Other => runtime_error::explain(&failure),
+        };
+        found.add(finding, context.catalog);
+    }
+
+    /// Whether a check has seen the cause of a fault, in the latest kernel or since.
+    fn already_explained(&self, context: &Context, found: &Findings) -> bool {
+        let since = self.recent.kernel.as_ref().or(self.recent.iter().next());
+        found.list.iter().any(|finding| {
+            let stops = [
+                Kind::WrongAddressSpace,
+                Kind::UnattachedPointer,
+                Kind::OutOfBounds,
+                Kind::ReadOnlyDestination,
+                Kind::InvalidFree,
+                Kind::DeviceFault,
+            ];
+            stops.contains(&finding.kind)
+                && finding.severity == Severity::Error
+                && finding.processes.contains(&context.event.process)
+                && (finding.process != context.event.process
+                    || since.is_none_or(|operation| finding.event >= operation.at.event))
+        })
+    }
+}

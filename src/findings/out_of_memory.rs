@@ -1,0 +1,121 @@
+//! `out-of-memory`: an allocation failed.
+
+use super::failure::Failure;
+use super::holdings::{Holder, Holding, Pile, holdings, piles, total};
+use super::{Finding, Kind};
+use crate::text;
+
+const HOLDERS_SHOWN: usize = 5;
+
+/// This many holdings from one line look like a leak.
+const MANY: usize = 8;
+
+pub fn explain(failure: &Failure) -> Finding {
+    let (complaint, catalog) = (&failure.complaint, failure.catalog);
+    let words = complaint.headline.to_lowercase();
+    if words.contains("hostalloc") || words.contains("allochost") || on_the_host(&words) {
+        return host_memory(failure);
+    }
+    let on_device = |holding: &Holding| complaint.device.is_none_or(|id| id == holding.device);
+    // The model has already entered what the failing directive asked for.
+    let (wanted, held): (Vec<_>, Vec<_>) = holdings(failure.process)
+        .filter(on_device)
+        .partition(|holding| !failure.imported() && holding.made.event == failure.at.event);
+    let asked = Some(total(wanted.iter().map(|holding| holding.bytes))).filter(|&bytes| bytes > 0);
+    let asked = asked.or(complaint.bytes);
+    let device = failure.device();
+    let message = match asked {
+        Some(bytes) => format!("{device} has no room for {} more", text::bytes(bytes)),
+        None => format!("{device} is out of memory"),
+    };
+    let mut finding = failure.finding(Kind::OutOfMemory, message);
+    finding.label = "this allocation failed".to_owned();
+    if let Some(largest) = wanted.iter().max_by_key(|holding| holding.bytes)
+        && let Some(name) = catalog.name(largest.var())
+    {
+        finding.variable = Some(name.to_owned());
+        finding.label = format!("`{name}` needs {}", text::bytes(largest.bytes));
+    }
+    let piles = piles(held.into_iter(), catalog);
+    finding.notes.extend(usage(failure, &piles));
+    for (rank, pile) in piles.iter().take(HOLDERS_SHOWN).enumerate() {
+        let (size, what, made) = (text::bytes(pile.bytes), pile.describe(catalog), pile.last().made);
+        let place = catalog.site(made.site).line.map(|_| catalog.site(made.site).label());
+        let place = place.map_or(String::new(), |place| format!(", from {place}"));
+        finding.notes.push(format!("{size:>9}  {what}{place}"));
+        if rank < 2 && made.site != failure.at.site {
+            finding.relate(made, format!("{size} is held by {what}"));
+        }
+    }
+    if asked.is_none() {
+        finding.notes.extend(failure.quotation());
+    }
+    finding.fix = Some(fix(failure, &piles, asked));
+    finding
+}
+
+/// libgomp's words when `malloc` fails.
+fn on_the_host(words: &str) -> bool {
+    words.starts_with("out of memory allocating") && words.ends_with(" bytes")
+}
+
+fn host_memory(failure: &Failure) -> Finding {
+    let message = "the runtime could not allocate host memory".to_owned();
+    let mut finding = failure.finding(Kind::OutOfMemory, message);
+    finding.notes.extend(failure.quotation());
+    let fix = "give the job more host memory, and check the limit on pinned memory (`ulimit -l`)";
+    Finding { fix: Some(fix.to_owned()), ..finding }
+}
+
+fn capacity(failure: &Failure) -> Option<u64> {
+    let told = || failure.process.devices.get(&failure.complaint.device?)?.info.as_ref()?.capacity;
+    failure.complaint.memory.map(|(total, _)| total).or_else(told)
+}
+
+/// How full the device is, and how much of that the known holders explain.
+fn usage(failure: &Failure, piles: &[Pile]) -> Vec<String> {
+    let held = total(piles.iter().map(|pile| pile.bytes));
+    let mut notes = Vec::new();
+    if let Some((size, free)) = failure.complaint.memory {
+        notes.push(format!("{} of its {} is free", text::bytes(free), text::bytes(size)));
+        let unexplained = size.saturating_sub(free).saturating_sub(held);
+        if unexplained > size / 4 {
+            notes.push(format!(
+                "{} is in use outside the rows shown: in rows that the log lacks, in cached \
+                 blocks, in libraries, or in other processes on the same device",
+                text::bytes(unexplained)
+            ));
+        }
+    } else if let Some(size) = capacity(failure) {
+        notes.push(format!("it has {} in all", text::bytes(size)));
+    }
+    if !piles.is_empty() {
+        notes.push(format!("{} is held already, most of it by:", text::bytes(held)));
+    }
+    notes
+}
+
+fn fix(failure: &Failure, piles: &[Pile], asked: Option<u64>) -> String {
+    if failure.complaint.headline.contains("pool size") {
+        return "lower NVCOMPILER_ACC_POOL_SIZE, or unset it".to_owned();
+    }
+    if asked.zip(capacity(failure)).is_some_and(|(asked, size)| asked > size) {
+        return "that is more than the whole device: check the bounds, or work on a part at a time"
+            .to_owned();
+    }
+    let Some(largest) = piles.first() else {
+        return "check that each rank has a device of its own, and that no other process fills it"
+            .to_owned();
+    };
+    let name = failure.catalog.name(largest.first().var()).unwrap_or("...");
+    let release = match largest.first().holder {
+        Holder::Mapping(_) => failure.wording().exit(name),
+        Holder::Block { freed_by } => format!("`{freed_by}`"),
+    };
+    if largest.members.len() >= MANY {
+        let what = largest.describe(failure.catalog);
+        format!("{what} have piled up: release each after its last use, with {release}")
+    } else {
+        format!("release what is not needed at this point, as with {release}, or use more devices")
+    }
+}

@@ -1,0 +1,152 @@
+//! `partially-present`: a request overlaps a mapping that does not cover it.
+
+use super::failure::Failure;
+use super::wording::{clause_argument, subject};
+use super::{Finding, Findings, Kind, Severity};
+use crate::catalog::Variable;
+use crate::model::Mapping;
+use crate::text;
+
+/// Hands the failure to the finding that says why the mapping in the way should not be there.
+pub fn blame_freed(failure: &Failure, found: &mut Findings) -> bool {
+    let Some(row) = rows_in_the_way(failure).into_iter().next() else { return false };
+    let cause = found.list.iter_mut().find(|finding| {
+        finding.kind == Kind::HostFreedWhileMapped
+            && finding.processes.contains(&failure.context.event.process)
+            && (finding.host.is_some_and(|host| row.covers(host, 1))
+                || finding.variable.is_some()
+                    && finding.variable.as_deref() == failure.catalog.name(row.var))
+    });
+    let Some(cause) = cause else { return false };
+    cause.severity = Severity::Error;
+    if !cause.related.iter().any(|related| related.site == failure.at.site) {
+        let label = format!("the run stopped here, as {} reused that memory", failure.subject());
+        cause.relate(failure.at, label);
+    }
+    true
+}
+
+pub fn explain(failure: &Failure) -> Finding {
+    let what = failure.subject();
+    let message = format!("{what} is only partly on {}", failure.device());
+    let mut finding = failure.finding(Kind::PartiallyPresent, message);
+    let rows = rows_in_the_way(failure);
+    let row = rows.first().copied();
+    let request = failure.complaint.host.zip(failure.complaint.bytes);
+    let existing = row.map(|row| (row.host, row.bytes)).or(failure.complaint.existing);
+    finding.label = match request {
+        Some((_, bytes)) => format!("asks for {}", range(failure.variable(), bytes)),
+        None => "overlaps a mapping that does not cover it".to_owned(),
+    };
+    let other = match row.and_then(|row| failure.catalog.name(row.var)) {
+        Some(name) => format!("the mapping of `{name}`"),
+        None => "a mapping".to_owned(),
+    };
+    for row in rows.iter().take(3) {
+        let variable = failure.catalog.variable(row.var);
+        let name = subject(failure.catalog.name(row.var), Some(row.host));
+        finding.relate(row.made, format!("{name} was mapped here: {}", range(variable, row.bytes)));
+    }
+    if let Some((request, existing)) = request.zip(existing) {
+        let overlap = Overlap { request, existing };
+        finding.message = overlap.headline(&what, &other);
+        finding.notes.push(overlap.addresses());
+        if rows.len() > 1 {
+            finding.notes.push(format!("it overlaps {} mappings in all", rows.len()));
+        }
+    } else {
+        finding.notes.push(
+            "the log does not show which mapping is in the way; the runtime prints its whole \
+             table just before this message"
+                .to_owned(),
+        );
+    }
+    finding.fix = Some(fix(failure, row, request.zip(existing)));
+    finding
+}
+
+fn rows_in_the_way<'a>(failure: &'a Failure) -> Vec<&'a Mapping> {
+    let (Some(table), Some(host)) = (failure.table(), failure.complaint.host) else {
+        return Vec::new();
+    };
+    let end = host.saturating_add(failure.complaint.bytes.unwrap_or(0).max(1));
+    let straddling = table.find(host, 0).filter(|row| row.host < host);
+    let mut rows: Vec<_> = straddling.into_iter().chain(table.rows_in(host..end)).collect();
+    // The one that the runtime names comes first.
+    rows.sort_by_key(|row| failure.complaint.existing != Some((row.host, row.bytes)));
+    rows
+}
+
+/// `u(1) to u(64), 64 × real(8)`, or else the size.
+fn range(variable: Option<&Variable>, bytes: u64) -> String {
+    let Some((variable, extent)) = variable.and_then(|v| Some((v, v.extent(bytes)?))) else {
+        return text::counted(bytes, "byte");
+    };
+    let last = i64::try_from(bytes).unwrap_or(i64::MAX) - 1;
+    match (variable.element_at(0), variable.element_at(last)) {
+        (first, last) if first == last => extent,
+        (first, last) => format!("{first} to {last}, {extent}"),
+    }
+}
+
+/// Two ranges, each a host address and a size.
+struct Overlap {
+    request: (u64, u64),
+    existing: (u64, u64),
+}
+
+fn end((host, bytes): (u64, u64)) -> u64 {
+    host.saturating_add(bytes)
+}
+
+impl Overlap {
+    fn headline(&self, what: &str, other: &str) -> String {
+        let bytes = |count| text::counted(count, "byte");
+        let before = self.existing.0.saturating_sub(self.request.0);
+        let beyond = end(self.request).saturating_sub(end(self.existing));
+        let shared = self.request.1.saturating_sub(before).saturating_sub(beyond);
+        let overlaps = format!("{what} overlaps {other} by {}", bytes(shared));
+        match (before, beyond) {
+            (0, 0) => format!("{what} is to be mapped anew, but {other} already covers it"),
+            (0, _) => format!("{overlaps}, and runs {} past its end", bytes(beyond)),
+            (_, 0) => format!("{overlaps}, and starts {} before it", bytes(before)),
+            _ => format!("{what} surrounds {other}, which holds only {} of it", bytes(shared)),
+        }
+    }
+
+    fn addresses(&self) -> String {
+        let span = |range: (u64, u64)| format!("{:#x}..{:#x}", range.0, end(range));
+        format!("asked for {}, where {} is mapped", span(self.request), span(self.existing))
+    }
+}
+
+/// More than any machine's memory, so the size itself is wrong.
+const ABSURD_BYTES: u64 = 1 << 47;
+
+fn fix(failure: &Failure, row: Option<&Mapping>, ranges: Option<((u64, u64), (u64, u64))>) -> String {
+    let name = failure.complaint.name.as_deref();
+    let other = row.and_then(|row| failure.catalog.name(row.var));
+    let there = row.and_then(|row| failure.place(row.made.site));
+    let there = there.map_or("where it is first mapped".to_owned(), |place| format!("at {place}"));
+    let mapped = row.and_then(|row| Some(clause_argument(failure.catalog.variable(row.var)?, row.bytes)));
+    let exit = failure.wording().exit(mapped.as_deref().unwrap_or("..."));
+    let old = other.map_or("the earlier data".to_owned(), |other| format!("`{other}`"));
+    let stale = format!("if {old} was freed or went out of scope, unmap it first with {exit}");
+    match ranges {
+        Some(((_, bytes), _)) if bytes >= ABSURD_BYTES => {
+            "no array is that large: check the section's bounds, and that the array is allocated"
+                .to_owned()
+        }
+        Some((request, existing)) if request.0 >= existing.0 && end(request) <= end(existing) => {
+            format!("map it only once; {stale}")
+        }
+        _ if name.is_some() && name == other => {
+            format!("map the whole range {there}, or ask here for no more than was mapped")
+        }
+        Some((request, existing)) if request.0 == existing.0 && other.is_some() => format!(
+            "if {} is {old} under another name, give both the same extent, here or {there}; {stale}",
+            failure.subject()
+        ),
+        _ => format!("map the larger range first, before any part of it; {stale}"),
+    }
+}

@@ -1,0 +1,76 @@
+//! Spells names, places and fixes in the program's own language and dialect.
+
+use crate::catalog::{Catalog, Language, SiteId, Variable};
+use crate::event::Dialect;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wording {
+    pub language: Option<Language>,
+    pub dialect: Dialect,
+}
+
+impl Wording {
+    /// For a fix that goes at or near `site`.
+    pub fn at(site: SiteId, dialect: Dialect, catalog: &Catalog) -> Self {
+        Self { language: catalog.site(site).language, dialect }
+    }
+
+    /// Whichever of an OpenACC and an OpenMP phrase applies.
+    pub fn pick<T>(self, acc: T, omp: T) -> T {
+        if self.dialect == Dialect::OpenMp { omp } else { acc }
+    }
+
+    /// A whole directive in backquotes, from its OpenACC and OpenMP forms.
+    pub fn directive(self, acc: &str, omp: &str) -> String {
+        let sentinel = match self.language {
+            Some(Language::Fortran) => self.pick("!$acc ", "!$omp "),
+            Some(_) => self.pick("#pragma acc ", "#pragma omp "),
+            None => "",
+        };
+        format!("`{sentinel}{}`", self.pick(acc, omp))
+    }
+
+    /// The directive that maps `what` until further notice.
+    pub fn enter(self, what: &str) -> String {
+        self.directive(
+            &format!("enter data copyin({what})"),
+            &format!("target enter data map(to: {what})"),
+        )
+    }
+
+    /// The directive that undoes [`enter`](Self::enter).
+    pub fn exit(self, what: &str) -> String {
+        self.directive(
+            &format!("exit data delete({what})"),
+            &format!("target exit data map(release: {what})"),
+        )
+    }
+}
+
+/// How a clause names `bytes` of a variable: C needs a section where Fortran does not.
+pub fn clause_argument(variable: &Variable, bytes: u64) -> String {
+    let size = variable.element.as_ref().map_or(0, |element| element.bytes);
+    match variable.language {
+        Some(Language::C | Language::Cpp) if variable.shape.len() == 1 && size > 0 && bytes > 0 => {
+            let first = variable.offset.unwrap_or(0).max(0) as u64 / size;
+            format!("{}[{first}:{}]", variable.name, bytes / size)
+        }
+        _ => variable.name.clone(),
+    }
+}
+
+/// `` `name` ``, or else the data's address.
+pub fn subject(name: Option<&str>, host: Option<u64>) -> String {
+    match (name, host) {
+        (Some(name), _) => format!("`{name}`"),
+        (None, Some(host)) => format!("the data at {host:#x}"),
+        (None, None) => "the data".to_owned(),
+    }
+}
+
+/// `line 15` within the file of `from`, otherwise `ocean.f90:15`; `None` where there is no line.
+pub fn place(site: SiteId, from: SiteId, catalog: &Catalog) -> Option<String> {
+    let (site, from) = (catalog.site(site), catalog.site(from));
+    let line = site.line?;
+    Some(if site.file == from.file { format!("line {line}") } else { site.label() })
+}
