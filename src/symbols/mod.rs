@@ -14,6 +14,7 @@ mod space;
 mod stopped;
 mod system;
 mod unwind;
+pub mod value;
 
 pub use demangle::demangle;
 pub use naming::Naming;
