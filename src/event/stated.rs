@@ -11,8 +11,15 @@ pub const FIRST_KEY: u64 = 1 << 63;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stated {
-    Transfer { device: DeviceId, direction: Direction, var: VarId, bytes: u64 },
-    Kernel { device: DeviceId },
+    Transfer {
+        device: DeviceId,
+        direction: Direction,
+        var: VarId,
+        bytes: u64,
+    },
+    Kernel {
+        device: DeviceId,
+    },
     /// The program's directives are in this dialect.
     Dialect(Dialect),
     /// A mapping has just been made.
@@ -22,11 +29,21 @@ pub enum Stated {
     /// A mapping exists, as a dump shows. The event's site is where it was made, if that is known.
     Listed(Row),
     /// A mapping has just been removed.
-    Unmapped { device: DeviceId, host: u64, var: VarId },
+    Unmapped {
+        device: DeviceId,
+        host: u64,
+        var: VarId,
+    },
     /// A mapping has gone, at a time that is not known.
-    Unlisted { device: DeviceId, host: u64 },
+    Unlisted {
+        device: DeviceId,
+        host: u64,
+    },
     /// The `Fatal` that follows is about this variable, though it does not say so.
-    Refused { device: DeviceId, var: VarId },
+    Refused {
+        device: DeviceId,
+        var: VarId,
+    },
 }
 
 /// One row of a present table. What is `None` or unknown leaves earlier knowledge as it is.

@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 pub enum Holder<'a> {
     Mapping(&'a Mapping),
     /// Memory that the program allocated itself, and the routine that would free it.
-    Block { freed_by: &'static str },
+    Block {
+        freed_by: &'static str,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

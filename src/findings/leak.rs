@@ -143,7 +143,13 @@ fn is_leak(pile: &Pile, pace: &Pace, attached: &BTreeSet<u64>) -> bool {
     rounds.len() >= ROUNDS && abandoned && (uses_show || growing * 4 >= pace.marks.len() * 3)
 }
 
-fn leak(pile: &Pile, id: ProcessId, process: &Process, model: &Model, catalog: &Catalog) -> Finding {
+fn leak(
+    pile: &Pile,
+    id: ProcessId,
+    process: &Process,
+    model: &Model,
+    catalog: &Catalog,
+) -> Finding {
     let (first, size) = (pile.first(), text::bytes(pile.bytes));
     let message = format!("{} piled up on device {}", pile.describe(catalog), first.device);
     // A log may simply stop before the clean-up.

@@ -1,7 +1,16 @@
 //! Diagnoses. Each detector has a file, and a line in the list at the end of this one.
 
+mod device_fault;
+mod failure;
 mod finding;
+mod holdings;
 mod kind;
+mod leak;
+mod not_present;
+mod out_of_memory;
+mod partially_present;
+mod runtime_error;
+mod wording;
 
 pub use finding::*;
 pub use kind::*;
@@ -130,7 +139,6 @@ macro_rules! detectors {
             $($module: $detector,)*
         }
 
-        #[allow(unused_variables)]
         impl Detector for Detectors {
             fn observe(&mut self, context: &Context, found: &mut Findings) {
                 $(self.$module.observe(context, found);)*
@@ -143,4 +151,7 @@ macro_rules! detectors {
     };
 }
 
-detectors! {}
+detectors! {
+    leak: leak::Leaks,
+    failure: failure::Failures,
+}

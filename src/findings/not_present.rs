@@ -221,7 +221,8 @@ fn unmapped_earlier(failure: &Failure, finding: &mut Finding) -> Option<()> {
     finding.label = "no longer mapped".to_owned();
     let here = here(failure);
     let opened = old.mapping.ledger.entries().first().map(|entry| entry.change.construct);
-    let argument = if name.is_some() { argument(failure) } else { old_name.unwrap_or("...").into() };
+    let argument =
+        if name.is_some() { argument(failure) } else { old_name.unwrap_or("...").into() };
     if removed.site == made.site {
         finding.relate(removed, format!("mapped{alias} only until this construct ended"));
     } else {

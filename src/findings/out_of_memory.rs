@@ -39,7 +39,8 @@ pub fn explain(failure: &Failure) -> Finding {
     let piles = piles(held.into_iter(), catalog);
     finding.notes.extend(usage(failure, &piles));
     for (rank, pile) in piles.iter().take(HOLDERS_SHOWN).enumerate() {
-        let (size, what, made) = (text::bytes(pile.bytes), pile.describe(catalog), pile.last().made);
+        let (size, what, made) =
+            (text::bytes(pile.bytes), pile.describe(catalog), pile.last().made);
         let place = catalog.site(made.site).line.map(|_| catalog.site(made.site).label());
         let place = place.map_or(String::new(), |place| format!(", from {place}"));
         finding.notes.push(format!("{size:>9}  {what}{place}"));

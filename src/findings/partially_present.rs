@@ -123,12 +123,17 @@ impl Overlap {
 /// More than any machine's memory, so the size itself is wrong.
 const ABSURD_BYTES: u64 = 1 << 47;
 
-fn fix(failure: &Failure, row: Option<&Mapping>, ranges: Option<((u64, u64), (u64, u64))>) -> String {
+fn fix(
+    failure: &Failure,
+    row: Option<&Mapping>,
+    ranges: Option<((u64, u64), (u64, u64))>,
+) -> String {
     let name = failure.complaint.name.as_deref();
     let other = row.and_then(|row| failure.catalog.name(row.var));
     let there = row.and_then(|row| failure.place(row.made.site));
     let there = there.map_or("where it is first mapped".to_owned(), |place| format!("at {place}"));
-    let mapped = row.and_then(|row| Some(clause_argument(failure.catalog.variable(row.var)?, row.bytes)));
+    let mapped =
+        row.and_then(|row| Some(clause_argument(failure.catalog.variable(row.var)?, row.bytes)));
     let exit = failure.wording().exit(mapped.as_deref().unwrap_or("..."));
     let old = other.map_or("the earlier data".to_owned(), |other| format!("`{other}`"));
     let stale = format!("if {old} was freed or went out of scope, unmap it first with {exit}");

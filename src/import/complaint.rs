@@ -172,7 +172,8 @@ impl Complaint {
             let (start, end) = text.split_once(" to ").or_else(|| text.split_once('-'))?;
             Some((hex(start)?, hex(end)?.checked_sub(hex(start)?)?))
         };
-        if let Some(rest) = after(line, "failed for '").or_else(|| after(line, "placing variable '"))
+        if let Some(rest) =
+            after(line, "failed for '").or_else(|| after(line, "placing variable '"))
         {
             self.name(rest.split('\'').next());
             self.range(between(rest, "' (", ")").and_then(span));
@@ -258,7 +259,12 @@ fn without_speaker(line: &str) -> &str {
         "ACC: ",
     ];
     let numbered = || after(after(line, " fatal error ")?, ": ");
-    SPEAKERS.iter().find_map(|speaker| after(line, speaker)).or_else(numbered).unwrap_or(line).trim()
+    SPEAKERS
+        .iter()
+        .find_map(|speaker| after(line, speaker))
+        .or_else(numbered)
+        .unwrap_or(line)
+        .trim()
 }
 
 #[cfg(test)]
@@ -275,7 +281,9 @@ mod tests {
         let absent = (Cause::Absent, Some(0x100), Some(32), None);
         assert_eq!(gist("present clause: !acc_is_present (0x100, 32 (0x20))"), absent);
         assert_eq!(
-            gist("present clause: not present on the device (addr: 0x100, size: 32 (0x20), dev: 1)"),
+            gist(
+                "present clause: not present on the device (addr: 0x100, size: 32 (0x20), dev: 1)"
+            ),
             absent
         );
         assert_eq!(gist("[0x100,32] is not mapped"), absent);

@@ -52,7 +52,14 @@ fn row_at(table: &mut Table, host: u64) -> Option<&mut Mapping> {
 fn new_mapping(row: &Row, made: Moment) -> Mapping {
     let mut unknown = Unknown::STRUCTURED | Unknown::DYNAMIC;
     unknown.set(Unknown::HOST, row.host >= FIRST_KEY);
-    Mapping { host: row.host, bytes: row.bytes, kind: row.kind, unknown, made, ..Mapping::default() }
+    Mapping {
+        host: row.host,
+        bytes: row.bytes,
+        kind: row.kind,
+        unknown,
+        made,
+        ..Mapping::default()
+    }
 }
 
 /// Brings a row up to date, or adds one that was made before the source began to tell.

@@ -35,7 +35,9 @@ impl Clock {
     #[inline]
     pub fn time(&self, ticks: u64) -> u64 {
         let since = i128::from(ticks.wrapping_sub(self.anchor.0) as i64);
-        self.anchor.1.saturating_add_signed(((since * i128::from(self.rate)) >> FRACTION_BITS) as i64)
+        self.anchor
+            .1
+            .saturating_add_signed(((since * i128::from(self.rate)) >> FRACTION_BITS) as i64)
     }
 
     pub fn now(&self) -> u64 {

@@ -60,7 +60,8 @@ fn preload_list(ours: &str, theirs: &OsStr, outer_session: Option<&OsStr>) -> Os
     }
     let mut list = OsString::from(ours);
     for library in theirs.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes) {
-        if !library.is_empty() && outer_session.is_none_or(|outer| folder(outer) != folder(library)) {
+        if !library.is_empty() && outer_session.is_none_or(|outer| folder(outer) != folder(library))
+        {
             list.extend([":".as_ref(), library]);
         }
     }

@@ -138,7 +138,8 @@ impl<O: Observer> Recorder<O> {
     /// Starts to follow the processes that have claimed a slot.
     fn admit(&mut self) {
         let claims = self.shared.owners().enumerate();
-        let claims: Vec<_> = claims.filter(|&(index, pid)| pid != 0 && !self.taken[index]).collect();
+        let claims: Vec<_> =
+            claims.filter(|&(index, pid)| pid != 0 && !self.taken[index]).collect();
         for (index, pid) in claims {
             // A process that joins again has called `exec`.
             if let Some(old) = self.followed.iter().position(|old| old.identity.pid == pid) {

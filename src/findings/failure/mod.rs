@@ -235,7 +235,17 @@ impl Watch {
         }
         let var = self.refused.map_or(VarId::UNKNOWN, |(_, var)| var);
         let (catalog, recent) = (context.catalog, &self.recent);
-        Some(Failure { context, catalog, process, recent, at, complaint, var, construct, item: None })
+        Some(Failure {
+            context,
+            catalog,
+            process,
+            recent,
+            at,
+            complaint,
+            var,
+            construct,
+            item: None,
+        })
     }
 
     fn fail(&mut self, complaint: Complaint, context: &Context, found: &mut Findings) {

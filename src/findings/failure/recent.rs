@@ -25,7 +25,9 @@ impl Operation {
     /// The operation that an event is, if it is one.
     pub fn of(event: &Event, at: Moment) -> Option<Self> {
         let (device, action) = match &event.kind {
-            EventKind::Directive(request) => (request.device?, Action::Directive(request.construct)),
+            EventKind::Directive(request) => {
+                (request.device?, Action::Directive(request.construct))
+            }
             EventKind::Stated(stated) => match **stated {
                 Stated::Kernel { device } => (device, Action::Directive(Construct::Kernel)),
                 Stated::Transfer { device, direction, var, .. } => {

@@ -18,7 +18,9 @@ impl Decoder for Process {
                 let device = placed.device.try_into().ok()?;
                 EventKind::Placed(Placed { device, addresses: pairs.collect() })
             }
-            wire::Hello::KIND => started(record.parts().map(|(hello, _)| hello)?, context.origin.pid),
+            wire::Hello::KIND => {
+                started(record.parts().map(|(hello, _)| hello)?, context.origin.pid)
+            }
             wire::Device::KIND => record.parts().and_then(|(body, tail)| device(body, tail))?,
             wire::Fatal::KIND => EventKind::Fatal(record.parts::<wire::Fatal>()?.1.text()),
             wire::Caveat::KIND => EventKind::Caveat(record.parts::<wire::Caveat>()?.1.text()),
