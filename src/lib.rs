@@ -4,6 +4,8 @@
 //! that they cite. The [`model`] folds them into state, and [`findings`] watch it do so.
 
 pub mod catalog;
+pub mod cli;
+pub mod doctor;
 pub mod event;
 pub mod findings;
 pub mod import;

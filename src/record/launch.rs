@@ -17,6 +17,7 @@ pub struct Launched {
     pub(super) clock: super::clock::Clock,
     pub(super) run: crate::event::Run,
     pub(super) libraries: Libraries,
+    pub(super) if_untraced: Option<String>,
 }
 
 impl Launched {
@@ -27,6 +28,7 @@ impl Launched {
         let libraries = Libraries::unpack(&options.config)?;
         let mut command = Command::new(program);
         libraries.attach(command.args(arguments), &shared)?;
+        super::signals::prepare(&mut command);
         prepare(&mut command);
         let run = crate::event::Run {
             command: options.command.iter().map(|word| word.to_string_lossy().into()).collect(),
@@ -38,7 +40,8 @@ impl Launched {
         let clock = super::clock::Clock::start();
         let child =
             command.spawn().with_context(|| format!("cannot run `{}`", program.display()))?;
-        Ok(Self { child, shared: shared.into(), clock, run, libraries })
+        let if_untraced = options.if_untraced.clone();
+        Ok(Self { child, shared: shared.into(), clock, run, libraries, if_untraced })
     }
 
     pub fn pid(&self) -> u32 {

@@ -1,5 +1,6 @@
 //! Runs a program under the shim, and turns what the shim writes into events.
 
+pub mod batch;
 mod clock;
 mod decode;
 mod followed;
@@ -9,12 +10,15 @@ mod places;
 mod preload;
 mod recorder;
 mod shared;
+mod signals;
 mod stopped;
+mod tape;
 
 pub use accscope_wire::layout::Config;
 pub use launch::Launched;
 pub use recorder::Recorder;
 pub use stopped::Side;
+pub use tape::Tape;
 
 use crate::event::{ProcessId, Sink};
 use std::ffi::OsString;
@@ -24,6 +28,8 @@ pub struct Options {
     /// The program and its arguments.
     pub command: Vec<OsString>,
     pub config: Config,
+    /// The reason for the trace to give, should no process of the run ever call the shim.
+    pub if_untraced: Option<String>,
 }
 
 /// What becomes of a thread that has stopped.

@@ -23,6 +23,8 @@ const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 /// How often each process is checked for life.
 const ROLL_CALL: Duration = Duration::from_millis(50);
+/// Processes that outlive the program are followed until they have been silent for this long.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub struct Recorder<O> {
     pub observer: O,
@@ -31,6 +33,7 @@ pub struct Recorder<O> {
     exit: Option<Exit>,
     shared: Arc<Shared>,
     _libraries: Libraries,
+    if_untraced: Option<String>,
     reader: Reader,
     taken: [bool; SLOTS],
     /// How many processes have joined.
@@ -40,11 +43,13 @@ pub struct Recorder<O> {
     rings: u32,
     sleep: Duration,
     roll_called: Instant,
+    /// When a record last came, or the program ended.
+    active: Instant,
 }
 
 impl<O: Observer> Recorder<O> {
     pub fn new(launched: Launched, mut observer: O) -> Self {
-        let Launched { child, shared, clock, run, libraries } = launched;
+        let Launched { child, shared, clock, run, libraries, if_untraced } = launched;
         observer.event(&of_the_run(0, EventKind::Run(Box::new(run))));
         Self {
             observer,
@@ -54,12 +59,14 @@ impl<O: Observer> Recorder<O> {
             rings: shared.rings().wrapping_sub(1),
             shared,
             _libraries: libraries,
+            if_untraced,
             reader: Reader::new(clock),
             taken: [false; SLOTS],
             joined: 0,
             stop_always: false,
             sleep: Duration::ZERO,
             roll_called: Instant::now(),
+            active: Instant::now(),
         }
     }
 
@@ -80,6 +87,9 @@ impl<O: Observer> Recorder<O> {
             more |= process.read(&mut self.reader, &mut self.observer);
             any |= process.position() != before;
         }
+        if any {
+            self.active = Instant::now();
+        }
         self.sleep = match (more, any) {
             (true, _) => Duration::ZERO,
             (_, true) => SHORTEST_SLEEP,
@@ -98,6 +108,11 @@ impl<O: Observer> Recorder<O> {
     /// Whether a traced process still lives.
     pub fn is_following(&self) -> bool {
         !self.followed.is_empty()
+    }
+
+    /// Whether it is time to give up on the processes that the program has left behind.
+    pub fn has_gone_quiet(&self) -> bool {
+        self.active.elapsed() > LINGER
     }
 
     /// Makes every process stop at each of its calls, or only where names need it.
@@ -122,6 +137,9 @@ impl<O: Observer> Recorder<O> {
         }
         for mut process in left {
             process.drain(&mut self.reader, &mut self.observer);
+        }
+        if let Some(reason) = self.if_untraced.take().filter(|_| self.joined == 0) {
+            self.note(EventKind::Caveat(reason));
         }
         let turned_away = self.shared.header.turned_away.load(Relaxed);
         if turned_away > 0 {
@@ -172,6 +190,9 @@ impl<O: Observer> Recorder<O> {
             Ok(status) => status.map(launch::exit_of),
             Err(_) => Some(Exit::Code(0)),
         };
+        if self.exit.is_some() {
+            (self.active, self.sleep) = (Instant::now(), Duration::ZERO);
+        }
         self.exit.is_some()
     }
 

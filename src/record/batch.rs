@@ -1,0 +1,61 @@
+//! Records a program that keeps its own input, output and signals.
+
+#![forbid(unsafe_code)]
+
+use super::signals::Relay;
+use super::{Launched, Options, Recorder, Tape};
+use crate::event::{EventKind, Exit};
+use crate::findings::Analyser as Written;
+use anyhow::Result;
+use rustix::process::{Pid, WaitOptions};
+
+/// A finished recording.
+pub struct Outcome {
+    /// `None` where the program was left running.
+    pub exit: Option<Exit>,
+    pub written: Written,
+}
+
+/// Runs the program to its end. `warn` hears of trouble with the trace as soon as there is some.
+pub fn run(options: &Options, tape: Tape) -> Result<Outcome> {
+    let mut relay = Relay::new()?;
+    // Orphans come to us, so that we know whether any are left.
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    let launched = Launched::start(options, |_| {})?;
+    relay.serve(&launched);
+    let program = launched.pid();
+    let mut recorder = Recorder::new(launched, tape);
+    while recorder.exit().is_none() {
+        recorder.poll();
+        relay.pass_on();
+        reap_orphans(program);
+    }
+    relay.program_ended();
+    while has_children() && !recorder.has_gone_quiet() && !relay.pass_on() {
+        recorder.poll();
+    }
+    if has_children() && !recorder.is_following() {
+        let text = "the program left processes running; what they do from here on is not traced";
+        recorder.note(EventKind::Caveat(text.to_owned()));
+    }
+    let exit = recorder.exit();
+    let tape = recorder.finish();
+    drop(relay);
+    Ok(Outcome { exit, written: tape.0 })
+}
+
+/// Collects the children that have ended, but leaves the program's status for the recorder.
+fn reap_orphans(program: u32) {
+    while let Some(pid) = super::life::ended_child().filter(|&pid| pid != program) {
+        let _ = rustix::process::waitpid(Pid::from_raw(pid as i32), WaitOptions::NOHANG);
+    }
+}
+
+fn has_children() -> bool {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            waited => return waited.is_ok(),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! End-to-end tests, with real compilers and runtimes. Each topic is a module, and keeps its
+//! programs under tests/programs/TOPIC/.
+
+mod support;
+
+mod command_line;

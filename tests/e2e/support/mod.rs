@@ -1,0 +1,16 @@
+//! Builds a program in a folder of its own, runs it under accscope, and reads the result.
+//!
+//! A test that fails keeps its folder, and prints the command that replays each trace in it.
+
+// Each helper serves some topics only, and topics come and go.
+#![allow(dead_code)]
+
+mod command;
+mod program;
+mod run;
+mod scratch;
+
+pub use command::*;
+pub use program::*;
+pub use run::*;
+pub use scratch::*;

@@ -1,0 +1,80 @@
+//! The result of a recorded run.
+
+use super::Done;
+use serde_json::Value;
+
+/// The trace of the latest run in a folder.
+pub const TRACE: &str = "run.acct";
+
+/// It dereferences to the recorder's status and output.
+#[derive(Debug)]
+pub struct Run {
+    pub done: Done,
+    pub report: Report,
+}
+
+impl Run {
+    /// Asserts that the program exited with 0, and drew no error or warning.
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert!(
+            self.status == 0 && self.report.alarms().is_empty(),
+            "{}{}",
+            self.stdout,
+            self.stderr
+        );
+    }
+}
+
+impl std::ops::Deref for Run {
+    type Target = Done;
+
+    fn deref(&self) -> &Done {
+        &self.done
+    }
+}
+
+/// The JSON report. It dereferences to its value.
+#[derive(Debug)]
+pub struct Report(pub Value);
+
+impl Report {
+    /// A number of the summary.
+    #[track_caller]
+    pub fn count(&self, field: &str) -> u64 {
+        self["summary"][field].as_u64().unwrap_or_else(|| panic!("no count of {field}: {}", self.0))
+    }
+
+    pub fn findings(&self) -> &[Value] {
+        self["findings"].as_array().unwrap()
+    }
+
+    /// The errors and warnings.
+    pub fn alarms(&self) -> Vec<&Value> {
+        self.findings().iter().filter(|finding| finding["severity"] != "note").collect()
+    }
+
+    /// The first finding of a kind.
+    #[track_caller]
+    pub fn finding(&self, kind: &str) -> &Value {
+        let found = self.findings().iter().find(|finding| finding["kind"] == kind);
+        found.unwrap_or_else(|| panic!("no {kind} among {:#}", self["findings"]))
+    }
+
+    pub fn table(&self) -> &[Value] {
+        self["table"].as_array().unwrap()
+    }
+
+    /// The names in the table, in its order.
+    pub fn names(&self) -> Vec<&str> {
+        self.table().iter().map(|row| row["name"].as_str().unwrap_or("?")).collect()
+    }
+}
+
+impl std::ops::Deref for Report {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
