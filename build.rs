@@ -3,6 +3,7 @@
 //! Beside it go two libraries of jumps into it, which are preloaded only when wanted. Each exports
 //! the shim's symbols that carry its prefix, under their real names.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -13,8 +14,13 @@ const FRONTS: [(&str, &str, &str); 2] = [
     ("watch.so", "libaccscope_watch.so", "accscope_watch_"),
 ];
 
+const SNAPSHOT_SOURCES: [&str; 5] =
+    ["src/event", "src/model", "src/findings", "src/trace/state.rs", "src/trace/usage.rs"];
+
 fn main() {
     println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rustc-check-cfg=cfg(fuzzing)");
+    println!("cargo::rustc-env=ACCSCOPE_LAYOUT={:x}", layout());
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let shim = out.join("shim.so");
     fs::copy(build_shim(&out), &shim).expect("the shim was just built");
@@ -35,6 +41,24 @@ fn main() {
             .arg("-o")
             .arg(out.join(file)));
     }
+}
+
+/// Identifies the code that makes a trace's snapshots, so that no other code trusts them.
+fn layout() -> u32 {
+    let mut pending = SNAPSHOT_SOURCES.map(PathBuf::from).to_vec();
+    pending.iter().for_each(|path| println!("cargo::rerun-if-changed={}", path.display()));
+    let mut sum = 0_u32;
+    while let Some(path) = pending.pop() {
+        match fs::read_dir(&path) {
+            Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
+            Err(_) => {
+                let mut hasher = DefaultHasher::new();
+                fs::read(&path).expect("the sources are readable").hash(&mut hasher);
+                sum = sum.wrapping_add(hasher.finish() as u32);
+            }
+        }
+    }
+    sum
 }
 
 fn build_shim(out: &Path) -> PathBuf {

@@ -11,6 +11,7 @@ pub mod findings;
 pub mod import;
 pub mod model;
 pub mod record;
+pub mod report;
 pub mod symbols;
 pub mod text;
 pub mod trace;

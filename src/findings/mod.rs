@@ -9,6 +9,7 @@ mod leak;
 mod not_present;
 mod out_of_memory;
 mod partially_present;
+pub mod ranks_share_device;
 mod runtime_error;
 mod wording;
 
@@ -89,6 +90,11 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// Carries on from a stored model and its findings, with detectors that start afresh.
+    pub fn resume(model: Model, found: Findings) -> Self {
+        Self { model, found, ..Self::default() }
+    }
+
     pub fn apply(&mut self, event: &Event, catalog: &Catalog) {
         self.effects.clear();
         self.model.apply(event, catalog, &mut self.effects);
@@ -154,4 +160,5 @@ macro_rules! detectors {
 detectors! {
     leak: leak::Leaks,
     failure: failure::Failures,
+    ranks_share_device: ranks_share_device::RanksShareDevice,
 }

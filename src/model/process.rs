@@ -12,6 +12,10 @@ pub struct Process {
     pub exit: Option<Exit>,
     /// When the runtime gave up, if it did.
     pub failed: Option<Moment>,
+    /// The time of that event; until then, of its latest.
+    pub failure_time: u64,
+    /// The devices as they were then, if a later directive has changed them.
+    pub at_failure: Option<BTreeMap<DeviceId, Device>>,
     /// The dialect of the latest directive, in which fixes are worded.
     pub dialect: Dialect,
     pub directives: u64,
@@ -49,6 +53,11 @@ pub struct Region {
 
 impl Process {
     pub(super) fn apply(&mut self, kind: &EventKind, step: &mut Step) {
+        if self.failed.is_none() {
+            self.failure_time = step.time;
+        } else if matches!(kind, EventKind::Directive(_) | EventKind::End) {
+            self.at_failure.get_or_insert_with(|| self.devices.clone());
+        }
         match kind {
             EventKind::Started(info) => self.info = (**info).clone(),
             EventKind::Ended(exit) => (self.ended, self.exit) = (true, *exit),
@@ -71,6 +80,11 @@ impl Process {
             | EventKind::Caveat(_)
             | EventKind::Lost(_) => {}
         }
+    }
+
+    /// The devices at the failure, which other threads and exit handlers may outlive; or else now.
+    pub fn devices_at_failure(&self) -> &BTreeMap<DeviceId, Device> {
+        self.at_failure.as_ref().unwrap_or(&self.devices)
     }
 
     pub(super) fn device(&mut self, id: DeviceId) -> &mut Device {

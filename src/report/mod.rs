@@ -1,0 +1,180 @@
+//! What one trace, or all the traces of a job, come to. It is put into words by the submodules.
+//!
+//! A report holds names rather than ids, so those of different traces can be merged.
+
+#![forbid(unsafe_code)]
+
+mod diagnostic;
+mod json;
+pub mod log;
+mod notices;
+mod ranks;
+mod sarif;
+mod snippet;
+mod suppress;
+mod table;
+mod text;
+
+pub use diagnostic::{Diagnostic, Place};
+pub use ranks::Rank;
+pub use snippet::Look;
+pub use suppress::{Filter, Suppressions};
+
+use crate::catalog::Catalog;
+use crate::event::{Exit, Run};
+use crate::findings::{Analysis, Severity};
+use crate::model::Tally;
+use crate::trace::Condition;
+use notices::Limits;
+use table::Table;
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    run: Run,
+    traces: usize,
+    totals: Totals,
+    limits: Limits,
+    /// How the wrapped command ended; of several, the first that did not succeed.
+    exit: Option<Exit>,
+    /// The event that was asked for, where the report is not of the end.
+    at: Option<u64>,
+    tables: Vec<Table>,
+    suppressed: u64,
+    /// The processes that used a device.
+    pub ranks: Vec<Rank>,
+    /// The most serious first.
+    pub findings: Vec<Diagnostic>,
+    /// What the reader must know before trusting the rest.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    events: u64,
+    processes: u64,
+    kernels: u64,
+    uploads: Tally,
+    downloads: Tally,
+    page_migrations: u64,
+}
+
+impl Report {
+    /// The report of one trace. Any others are [merged](Self::merge) in before [`Self::finish`].
+    pub fn of(analysis: &Analysis, catalog: &Catalog) -> Self {
+        let mut report = Self::outline(analysis, catalog);
+        report.tables = table::tables(&analysis.model, catalog, &report.ranks);
+        report
+    }
+
+    /// The same without the tables, which may be huge.
+    pub fn outline(analysis: &Analysis, catalog: &Catalog) -> Self {
+        let (model, found) = (&analysis.model, analysis.findings(catalog));
+        let ranks = ranks::of(model, catalog);
+        let totals = Totals {
+            events: model.events,
+            processes: if ranks.is_empty() { model.processes.len() } else { ranks.len() } as u64,
+            kernels: model.bill.kernels,
+            uploads: model.bill.uploads,
+            downloads: model.bill.downloads,
+            page_migrations: model.bill.page_migrations,
+        };
+        let resolve = |finding| Diagnostic::new(finding, catalog, &ranks);
+        Self {
+            run: model.run.clone(),
+            traces: 1,
+            totals,
+            limits: Limits::of(model, found.omitted),
+            exit: model.exit,
+            findings: found.list.into_iter().map(resolve).collect(),
+            ranks,
+            ..Self::default()
+        }
+    }
+
+    /// Takes account of what is missing from the file that the analysis came from.
+    pub fn read_from(mut self, name: &str, condition: Condition) -> Self {
+        self.totals.events = self.totals.events.saturating_sub(condition.damaged);
+        self.limits.add_file(name, condition);
+        self
+    }
+
+    /// Says that the analysis was stopped at this event on purpose.
+    pub fn at(mut self, event: u64) -> Self {
+        self.at = Some(event);
+        self
+    }
+
+    /// Adds the report of the job's next trace.
+    pub fn merge(&mut self, mut other: Self) {
+        if self.traces == 0 {
+            *self = other;
+            return;
+        }
+        other.ranks.iter_mut().for_each(|rank| rank.trace += self.traces);
+        other.tables.iter_mut().for_each(|table| table.owner.0 += self.traces);
+        for mut new in other.findings {
+            new.renumber(self.traces);
+            match self.findings.iter_mut().find(|old| old.repeats(&new)) {
+                Some(old) => old.absorb(new),
+                None => self.findings.push(new),
+            }
+        }
+        self.traces += other.traces;
+        self.totals.add(other.totals);
+        self.limits.merge(other.limits);
+        self.exit = self.exit.filter(|&exit| exit != Exit::Code(0)).or(other.exit).or(self.exit);
+        self.ranks.append(&mut other.ranks);
+        self.tables.append(&mut other.tables);
+    }
+
+    /// Draws the conclusions that need the whole job, and drops the findings that are allowed.
+    pub fn finish(mut self, suppressions: &Suppressions) -> Self {
+        self.ranks.sort_by_key(|rank| (rank.rank, rank.trace, rank.process));
+        if self.traces > 1 {
+            ranks::find_crowding(&self.ranks, &mut self.findings);
+        }
+        let found = self.findings.len();
+        self.findings.retain(|finding| !suppressions.cover(finding));
+        self.suppressed += (found - self.findings.len()) as u64;
+        self.findings.sort_by_key(|diagnostic| diagnostic.finding.severity);
+        ranks::compare(&mut self.ranks, &self.findings);
+        self.notices = notices::word(&self);
+        self
+    }
+
+    /// Whether there is an error or a warning.
+    pub fn has_alarms(&self) -> bool {
+        self.findings.iter().any(|diagnostic| diagnostic.finding.is_alarm())
+    }
+
+    fn count(&self, severity: Severity) -> u64 {
+        self.findings.iter().filter(|found| found.finding.severity == severity).count() as u64
+    }
+
+    /// Each table with its process, in the order of the ranks.
+    fn tables(&self) -> Vec<(&Rank, &Table)> {
+        let by_owner = self.tables.chunk_by(|a, b| a.owner == b.owner);
+        let by_owner: rustc_hash::FxHashMap<_, _> =
+            by_owner.map(|tables| (tables[0].owner, tables)).collect();
+        let of = |rank: &Rank| by_owner.get(&rank.owner()).copied().unwrap_or_default();
+        self.ranks.iter().flat_map(|rank| of(rank).iter().map(move |table| (rank, table))).collect()
+    }
+}
+
+impl Totals {
+    fn add(&mut self, other: Self) {
+        let pairs = [
+            (&mut self.events, other.events),
+            (&mut self.processes, other.processes),
+            (&mut self.kernels, other.kernels),
+            (&mut self.uploads.count, other.uploads.count),
+            (&mut self.uploads.bytes, other.uploads.bytes),
+            (&mut self.downloads.count, other.downloads.count),
+            (&mut self.downloads.bytes, other.downloads.bytes),
+            (&mut self.page_migrations, other.page_migrations),
+        ];
+        for (total, more) in pairs {
+            *total = total.saturating_add(more);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Everything that limits what a report can promise.
+
+use super::Report;
+use crate::event::DeviceKind;
+use crate::model::Model;
+use crate::text::counted;
+use crate::trace::Condition;
+
+const MOST_CAVEATS: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Limits {
+    /// Events that were never stored, or can no longer be read.
+    pub lost: u64,
+    damaged: u64,
+    pub dropped: u64,
+    names_damaged: bool,
+    /// How many traces stop before their run did.
+    unfinished: u64,
+    /// The files that are cut off.
+    cut: Vec<String>,
+    unchecked: bool,
+    directives: u64,
+    on_host: u64,
+    omitted: u64,
+    caveats: Vec<String>,
+    /// The size of the job, where a launcher told it.
+    job: u32,
+}
+
+impl Limits {
+    pub fn of(model: &Model, omitted: u64) -> Self {
+        let processes = model.processes.values();
+        Self {
+            lost: model.lost,
+            unfinished: u64::from(!model.finished),
+            unchecked: !model.run.checks,
+            directives: processes.clone().map(|process| process.directives).sum(),
+            on_host: processes.clone().map(|process| process.on_host).sum(),
+            omitted,
+            caveats: model.caveats.clone(),
+            job: processes.filter_map(|process| process.info.ranks).max().unwrap_or(0),
+            ..Self::default()
+        }
+    }
+
+    pub fn add_file(&mut self, name: &str, condition: Condition) {
+        // A replay has counted the damaged events as lost already; a snapshot has not.
+        self.lost = self.lost.max(condition.damaged);
+        self.damaged = condition.damaged;
+        self.dropped = condition.dropped;
+        self.names_damaged = condition.names_damaged;
+        self.cut.extend(condition.cut.then(|| name.to_owned()));
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.lost = self.lost.saturating_add(other.lost);
+        self.damaged = self.damaged.saturating_add(other.damaged);
+        self.dropped = self.dropped.saturating_add(other.dropped);
+        self.names_damaged |= other.names_damaged;
+        self.unfinished += other.unfinished;
+        self.cut.extend(other.cut);
+        self.unchecked |= other.unchecked;
+        self.directives += other.directives;
+        self.on_host += other.on_host;
+        self.omitted += other.omitted;
+        self.job = self.job.max(other.job);
+        for caveat in other.caveats {
+            if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(&caveat) {
+                self.caveats.push(caveat);
+            }
+        }
+    }
+}
+
+impl Report {
+    /// Whether the inputs hold the run to its end, with nothing missing on the way.
+    pub(super) fn is_complete(&self) -> bool {
+        let limits = &self.limits;
+        limits.lost == 0 && limits.cut.is_empty() && !limits.names_damaged && !self.stops_early()
+    }
+
+    fn stops_early(&self) -> bool {
+        self.limits.unfinished > 0 && self.at.is_none()
+    }
+
+    /// Why an absence of findings proves little, in a few words each.
+    pub(super) fn doubts(&self) -> Vec<&'static str> {
+        let doubts = [
+            (self.saw_nothing(), "nothing was intercepted"),
+            (self.fell_back(), "the run fell back to the host"),
+            (self.run.imported, "a log shows only what the runtime printed"),
+            (self.checks_were_off(), "checks were off"),
+            (self.limits.lost > 0, "events were lost"),
+            (self.stops_early() || !self.limits.cut.is_empty(), "the trace is cut off"),
+            (!self.limits.caveats.is_empty(), "see the notes above"),
+        ];
+        doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
+    }
+
+    fn saw_nothing(&self) -> bool {
+        let calls = self.ranks.iter().any(|rank| rank.driver.calls > 0 || rank.failed.is_some());
+        !self.run.imported && self.limits.directives == 0 && !calls && self.at.is_none()
+    }
+
+    /// A few directives on the host are the program's own choice, by `if(false)`.
+    fn fell_back(&self) -> bool {
+        let on_host = |rank: &super::Rank| {
+            !rank.devices.is_empty() && rank.devices.iter().all(|d| d.kind == DeviceKind::Host)
+        };
+        self.ranks.iter().any(on_host)
+            || self.limits.on_host > 0 && self.limits.on_host == self.limits.directives
+    }
+
+    fn checks_were_off(&self) -> bool {
+        self.limits.unchecked
+            && !self.run.imported
+            && self.limits.directives > 0
+            && !self.fell_back()
+    }
+}
+
+pub(super) fn word(report: &Report) -> Vec<String> {
+    let (limits, mut notices) = (&report.limits, Vec::new());
+    let mut say = |holds: bool, notice: &str| notices.extend(holds.then(|| notice.to_owned()));
+    say(
+        report.saw_nothing(),
+        "nothing was intercepted: no OpenACC, OpenMP target or CUDA call was seen; \
+         `accscope doctor PROGRAM` says whether the program can offload",
+    );
+    say(
+        report.fell_back(),
+        "the run fell back to the host, where data clauses do nothing and mapping bugs stay hidden; \
+         `--device virtual` gives it a device",
+    );
+    say(
+        report.checks_were_off(),
+        "checks were off, so stale data and bad accesses were not looked for; `--check` turns them on",
+    );
+    let cut = match &limits.cut[..] {
+        [] => "the trace is".to_owned(),
+        [name] => format!("{name} is"),
+        [name, others @ ..] => {
+            format!("{name} and {} are", counted(others.len() as u64, "other trace"))
+        }
+    };
+    say(
+        report.stops_early() || !limits.cut.is_empty(),
+        &format!("{cut} cut off, or still being written, and read up to the last whole chunk"),
+    );
+    let (damaged, lost) = (limits.damaged, limits.lost - limits.damaged);
+    let gap = "what follows the gap may be wrong";
+    say(damaged > 0, &format!("the trace is damaged: {} lost; {gap}", counted(damaged, "event")));
+    say(lost > 0, &format!("{} lost in recording; {gap}", counted(lost, "event")));
+    say(limits.names_damaged, "the trace is damaged: some names and source lines are lost");
+    say(
+        limits.dropped > 0,
+        &format!(
+            "`--keep` dropped the first {}; the table, ledger and findings still cover them",
+            counted(limits.dropped, "event")
+        ),
+    );
+    let seen =
+        report.ranks.iter().filter_map(|rank| rank.rank).collect::<std::collections::BTreeSet<_>>();
+    say(
+        !seen.is_empty() && seen.len() < limits.job as usize,
+        &format!("this covers {} of the job's {} ranks", seen.len(), limits.job),
+    );
+    say(limits.omitted > 0, &format!("{} left out", counted(limits.omitted, "further finding")));
+    notices.extend(limits.caveats.iter().cloned());
+    notices
+}

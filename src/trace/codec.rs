@@ -1,0 +1,250 @@
+//! Events as bytes.
+//!
+//! A program spends its time in loops, so most events repeat an earlier one from the same place,
+//! at most with other addresses. Such an event is stored as the number of that *template* and the
+//! differences. Every other event is stored whole, by postcard. Like bytes are kept together in
+//! columns, which compress far better than their mixture. Each chunk starts afresh.
+
+use super::Error;
+use crate::event::{Event, EventKind};
+use rustc_hash::{FxHashMap, FxHasher};
+use std::hash::{Hash, Hasher};
+
+/// The next whole event follows.
+const LITERAL: u64 = 0;
+/// The next whole event follows, and becomes the next template.
+const NEW_TEMPLATE: u64 = 1;
+/// From here on: twice a template's number, plus one if differences follow.
+const FIRST_TEMPLATE: u64 = 2;
+
+const OPS: usize = 0;
+const TIMES: usize = 1;
+const DIFFERENCES: usize = 2;
+const LITERALS: usize = 3;
+const COLUMNS: usize = 4;
+
+#[derive(Default)]
+pub struct Encoder {
+    columns: [Vec<u8>; COLUMNS],
+    templates: Vec<Event>,
+    by_key: FxHashMap<u64, usize>,
+    time: u64,
+}
+
+impl Encoder {
+    /// The size of what has been pushed.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Vec::len).sum()
+    }
+
+    #[inline]
+    pub fn push(&mut self, event: &Event) {
+        put_difference(&mut self.columns[TIMES], &mut self.time, event.time);
+        let Some(key) = key(event) else { return self.push_whole(LITERAL, event) };
+        let Some(&index) = self.by_key.get(&key) else { return self.push_template(key, event) };
+        let template = &mut self.templates[index];
+        let op = FIRST_TEMPLATE + 2 * index as u64;
+        if (template.site, template.process, template.thread)
+            != (event.site, event.process, event.thread)
+        {
+            self.push_template(key, event);
+        } else if template.kind == event.kind {
+            put(&mut self.columns[OPS], op);
+        } else if put_differences(&mut self.columns[DIFFERENCES], &mut template.kind, &event.kind) {
+            put(&mut self.columns[OPS], op + 1);
+        } else {
+            self.push_template(key, event);
+        }
+    }
+
+    #[cold]
+    fn push_template(&mut self, key: u64, event: &Event) {
+        self.by_key.insert(key, self.templates.len());
+        self.templates.push(event.clone());
+        self.push_whole(NEW_TEMPLATE, event);
+    }
+
+    fn push_whole(&mut self, op: u64, event: &Event) {
+        put(&mut self.columns[OPS], op);
+        let timeless = (event.process, event.thread, event.site, &event.kind);
+        postcard::to_io(&timeless, &mut self.columns[LITERALS])
+            .expect("events serialise, and a vector takes every write");
+    }
+
+    /// Returns a chunk's contents, and starts the next.
+    pub fn take(&mut self) -> Vec<u8> {
+        let mut raw = Vec::with_capacity(self.bytes() + 4 * COLUMNS);
+        for column in &mut self.columns {
+            put(&mut raw, column.len() as u64);
+            raw.append(column);
+        }
+        self.templates.clear();
+        self.by_key.clear();
+        self.time = 0;
+        raw
+    }
+}
+
+/// Equal for events that are likely to fit one template; `None` for kinds that have no templates.
+#[inline]
+fn key(event: &Event) -> Option<u64> {
+    let mut hasher = FxHasher::default();
+    (event.site, event.process, event.thread).hash(&mut hasher);
+    match &event.kind {
+        EventKind::End => {}
+        EventKind::Directive(directive) => {
+            (directive.construct as u8, directive.queue.map_or(-2, |queue| queue.0))
+                .hash(&mut hasher);
+            directive.items.iter().for_each(|item| item.var.hash(&mut hasher));
+        }
+        EventKind::Placed(placed) => placed.addresses.len().hash(&mut hasher),
+        _ => return None,
+    }
+    Some(hasher.finish())
+}
+
+/// If `new` differs from `old` only in addresses and sizes, stores those and updates `old`.
+fn put_differences(column: &mut Vec<u8>, old: &mut EventKind, new: &EventKind) -> bool {
+    let start = column.len();
+    match (&mut *old, new) {
+        (EventKind::Directive(old), EventKind::Directive(new)) => {
+            for (old, new) in old.items.iter_mut().zip(&new.items) {
+                put_difference(column, &mut old.host, new.host);
+                put_difference(column, &mut old.bytes, new.bytes);
+                put_difference(column, &mut old.other, new.other);
+            }
+        }
+        (EventKind::Placed(old), EventKind::Placed(new)) => {
+            for (old, new) in old.addresses.iter_mut().zip(&new.addresses) {
+                put_difference(column, &mut old.0, new.0);
+                put_difference(column, &mut old.1, new.1);
+            }
+        }
+        _ => {}
+    }
+    // A template that does not fit is replaced, so it does not matter that it was changed.
+    if old != new {
+        column.truncate(start);
+    }
+    old == new
+}
+
+fn take_differences(column: &mut Column, kind: &mut EventKind) -> Option<()> {
+    match kind {
+        EventKind::Directive(directive) => {
+            for item in &mut directive.items {
+                column.take_difference(&mut item.host)?;
+                column.take_difference(&mut item.bytes)?;
+                column.take_difference(&mut item.other)?;
+            }
+        }
+        EventKind::Placed(placed) => {
+            for (host, device) in &mut placed.addresses {
+                column.take_difference(host)?;
+                column.take_difference(device)?;
+            }
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+/// Appends a number in LEB128.
+#[inline]
+fn put(column: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        column.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    column.push(number as u8);
+}
+
+#[inline]
+fn put_difference(column: &mut Vec<u8>, old: &mut u64, new: u64) {
+    let difference = new.wrapping_sub(std::mem::replace(old, new)) as i64;
+    put(column, ((difference << 1) ^ (difference >> 63)) as u64);
+}
+
+/// A column that is being read.
+#[derive(Clone, Debug, Default)]
+struct Column {
+    bytes: Vec<u8>,
+    at: usize,
+}
+
+impl Column {
+    #[inline]
+    fn take(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.bytes.get(self.at)?;
+            self.at += 1;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn take_difference(&mut self, value: &mut u64) -> Option<()> {
+        let zigzag = self.take()?;
+        *value = value.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        Some(())
+    }
+
+    fn take_column(&mut self) -> Option<Self> {
+        let length = usize::try_from(self.take()?).ok()?;
+        let bytes = self.bytes[self.at..].get(..length)?.to_vec();
+        self.at += length;
+        Some(Self { bytes, at: 0 })
+    }
+
+    fn take_event(&mut self, time: u64) -> Option<Event> {
+        let ((process, thread, site, kind), rest) =
+            postcard::take_from_bytes(&self.bytes[self.at..]).ok()?;
+        self.at = self.bytes.len() - rest.len();
+        Some(Event { time, process, thread, site, kind })
+    }
+}
+
+/// The events of one chunk. Each is lent from its template, so reading a loop allocates nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Events {
+    columns: [Column; COLUMNS],
+    templates: Vec<Event>,
+    literal: Option<Event>,
+    time: u64,
+}
+
+impl Events {
+    pub(super) fn new(raw: Vec<u8>) -> Result<Self, Error> {
+        let (mut whole, mut events) = (Column { bytes: raw, at: 0 }, Self::default());
+        for column in &mut events.columns {
+            *column = whole.take_column().ok_or(Error::Damaged)?;
+        }
+        Ok(events)
+    }
+
+    /// `None` after the last event, or from one that cannot be decoded.
+    #[inline]
+    pub fn read(&mut self) -> Option<&Event> {
+        self.columns[TIMES].take_difference(&mut self.time)?;
+        match self.columns[OPS].take()? {
+            LITERAL => Some(self.literal.insert(self.columns[LITERALS].take_event(self.time)?)),
+            NEW_TEMPLATE => {
+                self.templates.push(self.columns[LITERALS].take_event(self.time)?);
+                self.templates.last()
+            }
+            op => {
+                let event = self.templates.get_mut(((op - FIRST_TEMPLATE) / 2) as usize)?;
+                if op % 2 == 1 {
+                    take_differences(&mut self.columns[DIFFERENCES], &mut event.kind)?;
+                }
+                event.time = self.time;
+                Some(event)
+            }
+        }
+    }
+}

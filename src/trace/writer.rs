@@ -1,0 +1,188 @@
+//! Writes a trace in three stages, so that the caller pays only for encoding.
+//!
+//! The caller's thread encodes. A second compresses and stores. A third, the [`Follower`], analyses
+//! what was stored, however far behind it falls.
+
+use super::chunk::{Chunk, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
+use super::codec::Encoder;
+use super::follower::{Follower, SharedStore, Work};
+use super::store::{Keep, Store};
+use crate::catalog::{Catalog, Definition};
+use crate::event::{Event, EventKind, Sink};
+use crate::findings::Analysis;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread::{self, JoinHandle};
+
+/// A chunk ends once it is this large before compression.
+const CHUNK_BYTES: u64 = 512 << 10;
+/// The first chunks are short, so that damage to a small trace leaves most of it.
+const FIRST_CHUNK_EVENTS: u64 = 256;
+/// How many chunks may wait in memory for each stage.
+const QUEUE_LENGTH: usize = 8;
+/// The analysis gives way to the program and to the recorder.
+const FOLLOWER_NICENESS: i32 = 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub keep: Option<Keep>,
+}
+
+/// The analysis of everything that a writer was given, even if not all of it could be stored.
+pub struct Written {
+    pub catalog: Catalog,
+    pub analysis: Analysis,
+    pub error: Option<io::Error>,
+}
+
+pub struct Writer {
+    encoder: Encoder,
+    /// The chunk that is being filled.
+    label: Label,
+    most_events: u32,
+    most_bytes: usize,
+    definitions: Vec<u8>,
+    batches: u64,
+    store: SharedStore,
+    chunks: SyncSender<(Label, Vec<u8>)>,
+    follower: JoinHandle<Follower>,
+}
+
+impl Writer {
+    /// `file` is empty. If it is open for reading too, a slow analysis never holds up the caller.
+    pub fn new(file: File, options: Options) -> io::Result<Self> {
+        let twin = file.try_clone()?;
+        let store = SharedStore::new(Store::new(file)?);
+        let can_read_back = twin.metadata()?.is_file() && twin.read_exact_at(&mut [0], 0).is_ok();
+        // A flight recorder may not drop events until they are analysed, so it must not lag.
+        let read_back = (can_read_back && options.keep.is_none()).then(|| Arc::new(twin));
+        let most_bytes = options.keep.as_ref().map_or(CHUNK_BYTES, |keep| keep.bytes / 8);
+
+        let (chunks, to_store) = mpsc::sync_channel(QUEUE_LENGTH);
+        let (work, to_follow) = mpsc::channel();
+        let (tickets, to_redeem) = mpsc::sync_channel(1);
+        let lags = read_back.is_some();
+        let storer = Storer { store: store.clone(), read_back, work, tickets };
+        thread::Builder::new().name("trace-store".into()).spawn(|| storer.run(to_store))?;
+        let follower = Follower::new(store.clone(), options.keep);
+        let follower = thread::Builder::new().name("trace-analyse".into()).spawn(move || {
+            if lags {
+                // On Linux this affects the calling thread alone.
+                rustix::process::nice(FOLLOWER_NICENESS).ok();
+            }
+            follower.run(to_follow, to_redeem)
+        })?;
+        Ok(Self {
+            encoder: Encoder::default(),
+            label: Label::new(Kind::Events, 1),
+            most_events: FIRST_CHUNK_EVENTS as u32,
+            most_bytes: most_bytes.clamp(1024, CHUNK_BYTES) as usize,
+            definitions: Vec::new(),
+            batches: 0,
+            store,
+            chunks,
+            follower,
+        })
+    }
+
+    /// How many events it has been given.
+    pub fn events(&self) -> u64 {
+        self.label.first - 1 + u64::from(self.label.count)
+    }
+
+    /// Why the file has stopped growing, if it has.
+    pub fn error(&self) -> Option<String> {
+        self.store.lock().error.as_ref().map(io::Error::to_string)
+    }
+
+    /// Sends what is pending on its way to the file, without waiting for it to arrive.
+    pub fn flush(&mut self) {
+        self.flush_definitions();
+        if self.label.count > 0 {
+            let events = self.events();
+            let label = std::mem::replace(&mut self.label, Label::new(Kind::Events, events + 1));
+            self.most_events = (events / 4).clamp(FIRST_CHUNK_EVENTS, MOST_EVENTS.into()) as u32;
+            self.chunks.send((label, self.encoder.take())).ok();
+        }
+    }
+
+    fn flush_definitions(&mut self) {
+        if !self.definitions.is_empty() {
+            self.batches += 1;
+            let label = Label::new(Kind::Definitions, self.batches);
+            self.chunks.send((label, std::mem::take(&mut self.definitions))).ok();
+        }
+    }
+
+    /// Waits for the analysis to catch up, and completes the file.
+    pub fn finish(mut self) -> Written {
+        self.flush();
+        drop(self.chunks);
+        let Follower { catalog, state, .. } =
+            self.follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let mut store = self.store.lock();
+        store.close();
+        Written { catalog, analysis: state.analysis, error: store.error.take() }
+    }
+}
+
+impl Sink for Writer {
+    fn define(&mut self, definition: Definition) {
+        postcard::to_io(&definition, &mut self.definitions)
+            .expect("definitions serialise, and a vector takes every write");
+        if self.definitions.len() as u64 >= CHUNK_BYTES {
+            self.flush_definitions();
+        }
+    }
+
+    #[inline]
+    fn event(&mut self, event: &Event) {
+        self.encoder.push(event);
+        self.label.count += 1;
+        if matches!(event.kind, EventKind::Output(_)) {
+            self.label.flags |= HAS_OUTPUT;
+        }
+        if self.label.count >= self.most_events || self.encoder.bytes() >= self.most_bytes {
+            self.flush();
+        }
+    }
+}
+
+/// The second stage.
+struct Storer {
+    store: SharedStore,
+    read_back: Option<Arc<File>>,
+    work: Sender<Work>,
+    tickets: SyncSender<()>,
+}
+
+impl Storer {
+    fn run(self, chunks: Receiver<(Label, Vec<u8>)>) {
+        for (label, raw) in chunks {
+            match Chunk::pack(label, &raw) {
+                Ok(chunk) => self.pass_on(chunk, label.kind),
+                Err(error) => drop(self.store.lock().error.get_or_insert(error)),
+            }
+        }
+    }
+
+    /// A send fails only if the follower has panicked, and then the events are still stored.
+    fn pass_on(&self, chunk: Chunk, kind: Kind) {
+        let entry = self.store.lock().append(&chunk);
+        if kind == Kind::Definitions {
+            // The whole trace depends on them, so they are stored twice.
+            self.store.lock().append(&chunk);
+        }
+        let work = match entry.zip(self.read_back.clone()) {
+            Some((entry, file)) => Work::Stored(entry, file),
+            None => {
+                self.tickets.send(()).ok();
+                Work::Held(chunk)
+            }
+        };
+        self.work.send(work).ok();
+    }
+}
