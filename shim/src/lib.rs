@@ -11,6 +11,8 @@
 #![allow(clippy::missing_safety_doc)]
 
 pub mod arch;
+pub mod cuda;
+pub mod dlsym;
 pub mod memory;
 pub mod real;
 pub mod session;

@@ -82,13 +82,13 @@ pub fn module_at(address: u64) -> Option<(&'static CStr, usize)> {
     }
 }
 
-fn is_ours(address: u64) -> bool {
+pub fn is_ours(address: u64) -> bool {
     let base = |address| module_at(address).map(|(_, base)| base);
     base(address) == base(is_ours as fn(u64) -> bool as usize as u64)
 }
 
 /// The library around an address. The handle is never closed, so what is found in it stays valid.
-fn library_at(address: u64) -> Option<ManuallyDrop<Library>> {
+pub fn library_at(address: u64) -> Option<ManuallyDrop<Library>> {
     let path = OsStr::from_bytes(module_at(address)?.0.to_bytes());
     // SAFETY: with RTLD_NOLOAD no initialiser runs.
     unsafe { Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok().map(ManuallyDrop::new)

@@ -62,10 +62,16 @@ impl Session {
     /// Writes the record of a call, stopping if the place is new or the recorder has asked to.
     #[inline]
     pub fn announce<R: Record>(self, call: &Call, record: &R, tail: impl Tail) {
-        if self.slot.stop_always.load(Relaxed) == 0 && may_skip(call.pc()) {
-            self.emit(call.pc(), record, tail);
+        self.announce_as(call.pc(), call, record, tail);
+    }
+
+    /// As [`announce`](Self::announce), where the place is not the calling instruction.
+    #[inline]
+    pub fn announce_as<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
+        if self.slot.stop_always.load(Relaxed) == 0 && may_skip(place) {
+            self.emit(place, record, tail);
         } else {
-            self.stop(&call.registers(), record, tail);
+            self.stop_as(place, &call.registers(), record, tail);
         }
     }
 
@@ -73,17 +79,22 @@ impl Session {
     /// It is safe in a signal handler.
     #[cold]
     pub fn stop<R: Record>(self, registers: &Registers, record: &R, tail: impl Tail) {
+        self.stop_as(registers.pc, registers, record, tail);
+    }
+
+    #[cold]
+    fn stop_as<R: Record>(self, place: u64, registers: &Registers, record: &R, tail: impl Tail) {
         crate::shield(|| {
             let Some(_mailbox) = MAILBOX.lock() else {
-                return self.emit(registers.pc, record, tail);
+                return self.emit(place, record, tail);
             };
             let mailbox = &self.slot.mailbox;
             store_bytes(&mailbox.registers, registers.as_bytes());
             mailbox.turn.store(turn::RECORDER, Release);
-            if self.write(registers.pc, true, record, tail) {
+            if self.write(place, true, record, tail) {
                 session::ring_doorbell();
                 self.serve();
-                grant_skips(registers.pc, mailbox.skip.load(Relaxed));
+                grant_skips(place, mailbox.skip.load(Relaxed));
             }
         });
     }

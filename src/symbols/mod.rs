@@ -4,6 +4,7 @@
 //! [`Stopped`]. What is found goes through an [`Interner`], with the source lines that it cites.
 
 mod demangle;
+mod driver;
 mod dwarf;
 mod elf;
 mod module;
@@ -17,6 +18,7 @@ mod unwind;
 pub mod value;
 
 pub use demangle::demangle;
+pub use driver::DriverCaller;
 pub use naming::Naming;
 pub use space::AddressSpace;
 pub use stopped::{Memory, Stopped};

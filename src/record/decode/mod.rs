@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod context;
+mod cuda;
 mod process;
 
 pub use context::*;
@@ -85,4 +86,5 @@ macro_rules! families {
 
 families! {
     0x00..=0x0f => process: process::Process,
+    0x40..=0x4f => cuda: cuda::Cuda,
 }

@@ -4,3 +4,9 @@ mod call;
 pub use call::*;
 
 pub const PAGE: usize = 4096;
+
+/// The symbol version that every glibc gives its oldest functions.
+pub const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.2.5";
+
+/// How far below a caller's stack pointer its call leaves the return address.
+pub const RETURN_ADDRESS_BELOW_FRAME: usize = 8;

@@ -1,8 +1,9 @@
 //! The records: a [`Head`], a fixed body, then a tail whose meaning the body gives.
 //!
 //! Each family has a file and a range of kinds: process 0x00, libgomp 0x10, checks 0x20,
-//! CUDA 0x40, pages 0x60, libomptarget 0x70, NVIDIA 0x80.
+//! CUDA 0x40, libomptarget 0x70, NVIDIA 0x80.
 
+pub mod cuda;
 pub mod process;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};

@@ -1,0 +1,74 @@
+//! `--pages`: follows managed pages with CUPTI's unified-memory counters.
+//!
+//! CUPTI holds its records back, so they are fetched whenever the program has waited for the
+//! device, and before it frees what they may be about.
+
+mod library;
+mod migrations;
+
+use super::describe::Does;
+use crate::session;
+use accscope_wire::records::cuda::{Operation, memory, object, op, source};
+use library::Cupti;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static CUPTI: OnceLock<Option<Cupti>> = OnceLock::new();
+/// Until the program has managed memory there is nothing to fetch.
+static MANAGED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub(super) fn before(does: Does, origin: impl FnOnce() -> u64) {
+    if session::config().is_none_or(|config| config.pages == 0) {
+        return;
+    }
+    let Some(cupti) = CUPTI.get_or_init(start) else { return };
+    match does {
+        Does::Alloc(memory::MANAGED) => MANAGED.store(true, Relaxed),
+        _ if !MANAGED.load(Relaxed) => {}
+        Does::Launch | Does::LaunchConfigured | Does::LaunchGraph => {
+            migrations::note_launch(cupti.now(), origin());
+        }
+        Does::Prefetch { .. } => migrations::note_prefetch(cupti.now(), origin()),
+        Does::Free(memory::DEVICE)
+        | Does::ReleasePrimary
+        | Does::Control(op::DESTROY, object::CONTEXT, _) => cupti.flush(),
+        _ => {}
+    }
+}
+
+#[inline]
+pub(super) fn after(does: Does, queued: bool) {
+    if MANAGED.load(Relaxed)
+        && let (Does::Control(op::SYNCHRONIZE, ..) | Does::Copy(_), false) = (does, queued)
+        && let Some(Some(cupti)) = CUPTI.get()
+    {
+        cupti.flush();
+    }
+}
+
+/// Runs at the program's first call, which follows its `cuInit` and precedes its contexts.
+fn start() -> Option<Cupti> {
+    let explain = |reason| {
+        session::caveat(&format!(
+            "{reason}, so only prefetch and advise calls tell of managed pages: what a touch moves is not known"
+        ));
+    };
+    let cupti = Cupti::start(migrations::record).map_err(explain).ok()?;
+    let watching = Operation { op: op::WATCHING, detail: source::COUNTERS, ..Operation::default() };
+    session::current()?.emit(0, &watching, "");
+    static STARTER: OnceLock<u32> = OnceLock::new();
+    extern "C" fn finish() {
+        // CUPTI's threads are not in a forked child.
+        if let Some(Some(cupti)) = CUPTI.get()
+            && STARTER.get() == Some(&std::process::id())
+            && MANAGED.load(Relaxed)
+        {
+            cupti.flush();
+        }
+    }
+    STARTER.get_or_init(std::process::id);
+    // SAFETY: the shim is never unloaded.
+    unsafe { libc::atexit(finish) };
+    Some(cupti)
+}

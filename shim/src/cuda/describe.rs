@@ -1,0 +1,202 @@
+//! Turns a call's arguments into operations.
+
+use super::copies::{self, Copies};
+use super::{driver, graph};
+use crate::arch::Call;
+use accscope_wire::records::cuda::{HOST, Operation, memory, object, op};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// What a function does, with what varies in its family.
+#[derive(Clone, Copy)]
+pub enum Does {
+    /// Only its errors are recorded.
+    Nothing,
+    LookUp,
+    /// `(out, bytes)`, of this kind of memory.
+    Alloc(u8),
+    /// `(out, pitch out, width, height)`.
+    AllocPitched,
+    /// `(handle out, bytes, properties)`.
+    AllocPhysical,
+    /// `(address, bytes)`.
+    Register,
+    Free(u8),
+    /// `(address, bytes, offset, handle)`.
+    Map,
+    Unmap,
+    Copy(Copies),
+    /// `(address, value, count)`, of elements of this size.
+    Fill(u64),
+    /// `(address, pitch, value, width, height)`, of elements of this size.
+    FillPlane(u64),
+    /// `(address, bytes, place)`. The place is a `CUmemLocation`, or else a device's number.
+    Prefetch {
+        located: bool,
+    },
+    /// `(address, bytes, advice, place)`.
+    Advise {
+        located: bool,
+    },
+    /// `(kernel, …)`.
+    Launch,
+    /// `(configuration, kernel)`.
+    LaunchConfigured,
+    LaunchGraph,
+    /// `(executable graph, graph)`.
+    DefineGraph(Handle),
+    BeginCapture,
+    /// An [`op`] on an [`object`].
+    Control(u8, u8, Handle),
+    /// `(out, device)`.
+    RetainPrimary,
+    /// `(device)`. The context ends if that leaves it inactive.
+    ReleasePrimary,
+}
+
+#[derive(Clone, Copy)]
+pub enum Handle {
+    Arg(usize),
+    /// Written through the first argument.
+    Out,
+    Current,
+}
+
+impl Does {
+    pub fn gives_back(self) -> bool {
+        matches!(self, Self::Free(_) | Self::Unmap)
+    }
+}
+
+/// `CUlaunchConfig`'s `hStream`.
+const CONFIGURED_STREAM: usize = 32;
+/// `CUmemAllocationProp`'s `location`.
+const PHYSICAL_LOCATION: usize = 8;
+/// `CU_MEM_LOCATION_TYPE_DEVICE`.
+const LOCATION_DEVICE: u32 = 1;
+
+/// Each device's primary context, while it is active.
+static PRIMARY: [AtomicU64; driver::MOST_DEVICES] =
+    [const { AtomicU64::new(0) }; driver::MOST_DEVICES];
+
+/// The stream of a call whose table line names argument `index`.
+pub fn stream(does: Does, index: usize, call: &Call) -> u64 {
+    match does {
+        // SAFETY: the driver reads the configuration too, and checks it only for null.
+        Does::LaunchConfigured if call.arg(index) != 0 => unsafe {
+            word(call.arg(index) + CONFIGURED_STREAM)
+        },
+        _ => call.arg(index) as u64,
+    }
+}
+
+/// What a call asks for, as far as its arguments say with no pointer followed.
+pub fn attempt(does: Does, call: &Call, blank: Operation) -> Operation {
+    let arg = |index| call.arg(index) as u64;
+    let (op, detail, address, other, bytes) = match does {
+        Does::Alloc(memory) => (op::ALLOC, memory, 0, 0, arg(1)),
+        Does::AllocPitched => (op::ALLOC, memory::DEVICE, 0, 0, arg(2).saturating_mul(arg(3))),
+        Does::AllocPhysical => (op::ALLOC, memory::PHYSICAL, 0, 0, arg(1)),
+        Does::Register => (op::ALLOC, memory::REGISTERED, arg(0), 0, arg(1)),
+        Does::Free(memory) => (op::FREE, memory, arg(0), 0, 0),
+        Does::Map => (op::MAP, 0, arg(0), arg(3), arg(1)),
+        Does::Unmap => (op::UNMAP, 0, arg(0), 0, arg(1)),
+        Does::Fill(size) => (op::FILL, 0, arg(0), 0, arg(2).saturating_mul(size)),
+        Does::FillPlane(size) => {
+            (op::FILL, 0, arg(0), 0, arg(3).saturating_mul(arg(4)).saturating_mul(size))
+        }
+        Does::Prefetch { located } => (op::PREFETCH, 0, arg(0), place(arg(2), located), arg(1)),
+        Does::Advise { located } => {
+            (op::ADVISE, arg(2) as u8, arg(0), place(arg(3), located), arg(1))
+        }
+        Does::Launch => (op::LAUNCH, 0, arg(0), 0, 0),
+        Does::LaunchConfigured => (op::LAUNCH, 0, arg(1), 0, 0),
+        Does::LaunchGraph => (op::LAUNCH_GRAPH, 0, arg(0), 0, 0),
+        Does::Control(op, object, Handle::Arg(index)) => (op, object, arg(index), 0, 0),
+        Does::Control(op, object, _) => (op, object, 0, 0, 0),
+        _ => return blank,
+    };
+    Operation { op, detail, address, other, bytes, ..blank }
+}
+
+/// Passes each operation of a call to `record`.
+///
+/// # Safety
+/// The call has succeeded, or it [gives back](Does::gives_back).
+pub unsafe fn success(
+    does: Does,
+    call: &Call,
+    blank: Operation,
+    record: &mut dyn FnMut(Operation),
+) {
+    // SAFETY: the driver has read or written this word.
+    let behind = |index, offset| unsafe { word(call.arg(index) + offset) };
+    let mut done = attempt(does, call, blank);
+    match does {
+        Does::Alloc(memory::POOL) => {
+            done.address = behind(0, 0);
+            done.device = driver::pointer(done.address).device.unwrap_or(done.device);
+        }
+        Does::Alloc(_) => (done.address, done.other) = (behind(0, 0), driver::current_context()),
+        Does::AllocPitched => {
+            (done.address, done.other) = (behind(0, 0), driver::current_context());
+            done.bytes = behind(1, 0).saturating_mul(call.arg(3) as u64);
+        }
+        Does::AllocPhysical => {
+            done.address = behind(0, 0);
+            match place(behind(2, PHYSICAL_LOCATION), true) {
+                HOST => return,
+                device => done.device = device as u16,
+            }
+        }
+        Does::Register => done.other = driver::current_context(),
+        Does::Free(_) if done.address == 0 => return,
+        // SAFETY: the call has succeeded.
+        Does::Copy(copies) => return unsafe { copies::each(copies, call, blank, record) },
+        Does::DefineGraph(handle) => {
+            let handle = if let Handle::Out = handle { behind(0, 0) } else { call.arg(0) as u64 };
+            return graph::define(handle, call.arg(1));
+        }
+        Does::BeginCapture => return graph::expect_captures(),
+        Does::Control(.., Handle::Out) => done.address = behind(0, 0),
+        Does::RetainPrimary | Does::ReleasePrimary => {
+            let retained = matches!(does, Does::RetainPrimary).then(|| behind(0, 0));
+            let device = call.int(retained.is_some().into()) as u16;
+            return change_primary(Operation { device, ..blank }, retained)
+                .into_iter()
+                .for_each(record);
+        }
+        _ => {}
+    }
+    if done.op != 0 && (done.op != op::ALLOC || done.address != 0) {
+        record(done);
+    }
+}
+
+/// The start or the end of a primary context, if a retain or a release was that.
+fn change_primary(blank: Operation, retained: Option<u64>) -> Option<Operation> {
+    let known = PRIMARY.get(usize::from(blank.device))?;
+    let (op, address) = match retained {
+        Some(context) => (op::CREATE, (known.swap(context, Relaxed) == 0).then_some(context)?),
+        None if driver::primary_is_active(blank.device) => return None,
+        // After a reset the handle stays valid, and works again with no retain.
+        None => (op::DESTROY, Some(known.load(Relaxed)).filter(|&context| context != 0)?),
+    };
+    Some(Operation { op, detail: object::CONTEXT, address, ..blank })
+}
+
+/// A device's number or [`HOST`], from a `CUmemLocation` or a `CUdevice`.
+fn place(word: u64, located: bool) -> u64 {
+    let (low, high) = (word as u32, word >> 32);
+    match located {
+        true if low == LOCATION_DEVICE => high,
+        false if low as i32 >= 0 => low.into(),
+        _ => HOST,
+    }
+}
+
+/// # Safety
+/// Eight bytes can be read there.
+pub unsafe fn word(address: usize) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const u64).read_unaligned() }
+}

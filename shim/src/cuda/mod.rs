@@ -1,0 +1,214 @@
+//! The CUDA driver, reached by linking, by `dlsym` or by `cuGetProcAddress`.
+//!
+//! [`table`] lists the functions and what each does; this file carries one call through.
+
+mod copies;
+mod cupti;
+mod describe;
+pub mod driver;
+mod graph;
+mod stack;
+mod table;
+
+use crate::arch::Call;
+use crate::dlsym::Wrapper;
+use crate::real::Real;
+use crate::session::{self, Session, Tail};
+use crate::{shield, thread};
+use accscope_wire::records::Record;
+use accscope_wire::records::cuda::{Failed, Operation, STACK, op, status};
+use describe::Does;
+use std::cell::Cell;
+use std::ffi::CStr;
+
+/// The handle that names the calling thread's own default stream.
+const PER_THREAD_STREAM: u64 = 2;
+
+/// One of the driver's entry points.
+struct Function {
+    name: &'static str,
+    does: Does,
+    /// Which argument is its stream.
+    stream: Option<usize>,
+    /// What the exported hook calls.
+    linked: Real,
+    /// What look-ups are given. It is apart from `linked`, which may be another preloaded
+    /// library's wrapper that looks the driver's function up in its turn.
+    looked_up: Wrapper,
+}
+
+thread_local! {
+    /// Whether the thread is inside a call that is being recorded.
+    static BUSY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The wrapper for a driver function's exact name.
+pub fn wrapper(name: &[u8]) -> Option<&'static Wrapper> {
+    let function = table::FUNCTIONS.iter().find(|function| function.name.as_bytes() == name)?;
+    Some(&function.looked_up)
+}
+
+impl Function {
+    /// The name as a program spells it.
+    fn stem(&self) -> &'static str {
+        self.name.split('_').next().unwrap_or(self.name)
+    }
+
+    /// A call through the exported symbol. Only a weak reference makes one without a driver.
+    #[inline(never)]
+    fn call_linked(&self, call: &mut Call) -> usize {
+        match self.linked.find(call.pc()) {
+            Some(real) => self.call(call, real),
+            None => status::NOT_INITIALIZED as usize,
+        }
+    }
+
+    #[inline(never)]
+    fn call(&self, call: &mut Call, real: usize) -> usize {
+        // SAFETY: `real` is the function that was called, and the table holds none with a
+        // floating-point argument.
+        let forward = || unsafe { call.forward(real) };
+        if let Does::LookUp = self.does {
+            let result = forward();
+            if result as u32 == status::SUCCESS && session::config().is_some() {
+                shield(|| wrap_result(call));
+            }
+            return result;
+        }
+        let Some(session) = session::current().filter(|_| !BUSY.replace(true)) else {
+            return forward();
+        };
+        let mut recording = Recording { function: self, session, call, origin: None };
+        shield(|| recording.before(real));
+        let result = forward();
+        shield(|| recording.after(result as u32));
+        BUSY.set(false);
+        result
+    }
+}
+
+/// Wraps what `cuGetProcAddress` found. A version and flags choose among a name's variants, so the
+/// function is told by its address.
+fn wrap_result(call: &Call) {
+    // SAFETY: the call succeeded, so its second argument is null or points to the result.
+    let Some(found) = (unsafe { (call.arg(1) as *mut usize).as_mut() }) else { return };
+    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: dladdr accepts any address, and zeros are a valid `Dl_info`.
+    let info = unsafe {
+        libc::dladdr(*found as _, info.as_mut_ptr());
+        info.assume_init()
+    };
+    if info.dli_sname.is_null() || info.dli_saddr as usize != *found {
+        // SAFETY: the call succeeded, so its first argument is a C string.
+        let asked = unsafe { CStr::from_ptr(call.arg(0) as _) }.to_string_lossy();
+        if *found != 0 && table::FUNCTIONS.iter().any(|function| function.stem() == asked) {
+            session::caveat(
+                "this driver hands out functions that it does not export, so some of the program's calls to it are missing",
+            );
+        }
+        return;
+    }
+    // SAFETY: dladdr gave a C string.
+    let name = unsafe { CStr::from_ptr(info.dli_sname) };
+    if let Some(wrapper) = wrapper(name.to_bytes()).filter(|_| !crate::real::is_ours(*found as u64))
+    {
+        *found = wrapper.wrap(*found);
+    }
+}
+
+/// One call on its way through.
+struct Recording<'a> {
+    function: &'a Function,
+    session: Session,
+    call: &'a Call,
+    /// The directive's instruction, or else the number of the stack.
+    origin: Option<u64>,
+}
+
+impl Recording<'_> {
+    fn before(&mut self, real: usize) {
+        driver::meet(real);
+        let does = self.function.does;
+        cupti::before(does, || self.origin());
+        // Once a free has returned, another thread may be given its address and say so first.
+        if does.gives_back() && !self.captured() {
+            self.record_success();
+        }
+    }
+
+    fn after(&mut self, result: u32) {
+        let does = self.function.does;
+        match result {
+            status::SUCCESS if does.gives_back() || self.captured() => {}
+            status::SUCCESS => self.record_success(),
+            // The first answers a poll, and the second comes to destructors at exit.
+            status::NOT_READY | status::DEINITIALIZED => {}
+            _ => self.record_failure(result),
+        }
+        cupti::after(does, self.function.stream.is_some());
+    }
+
+    fn stream(&self) -> Option<u64> {
+        let handle = describe::stream(self.function.does, self.function.stream?, self.call);
+        let per_thread = handle == 0 && self.function.name.ends_with("_ptsz");
+        Some(if per_thread { PER_THREAD_STREAM } else { handle })
+    }
+
+    /// Whether the call only added a node to a graph.
+    fn captured(&self) -> bool {
+        self.stream().is_some_and(graph::is_capturing)
+    }
+
+    fn origin(&mut self) -> u64 {
+        let directive = || thread::with(thread::Thread::directive);
+        *self
+            .origin
+            .get_or_insert_with(|| directive().unwrap_or_else(|| stack::identify(self.call)))
+    }
+
+    fn blank(&mut self) -> Operation {
+        let stream = self.stream();
+        Operation {
+            device: driver::current_device(),
+            queued: stream.is_some().into(),
+            stream: stream.unwrap_or(0),
+            ..Operation::default()
+        }
+    }
+
+    fn record_success(&mut self) {
+        let (blank, call) = (self.blank(), self.call);
+        // SAFETY: the driver accepted the arguments, or the call reads none through a pointer.
+        unsafe {
+            describe::success(self.function.does, call, blank, &mut |operation| {
+                let origin = self.origin();
+                if operation.op == op::LAUNCH && origin & STACK != 0 {
+                    driver::name_kernel(self.session, operation.address);
+                }
+                if matches!(operation.op, op::ALLOC | op::LAUNCH | op::LAUNCH_GRAPH) {
+                    driver::introduce(self.session, operation.device);
+                }
+                self.write(origin, &operation, "");
+            });
+        }
+    }
+
+    #[cold]
+    fn record_failure(&mut self, status: u32) {
+        let origin = self.origin();
+        let blank = self.blank();
+        let attempt = describe::attempt(self.function.does, self.call, blank);
+        if status == status::OUT_OF_MEMORY {
+            driver::introduce(self.session, attempt.device);
+        }
+        let text = format!("{}\n{}", self.function.stem(), driver::explain(status));
+        self.write(origin, &Failed { attempt, status: status.into() }, text.as_str());
+    }
+
+    fn write(&self, origin: u64, record: &impl Record, tail: impl Tail) {
+        match origin & STACK {
+            0 => self.session.emit(origin, record, tail),
+            _ => self.session.announce_as(origin, self.call, record, tail),
+        }
+    }
+}
