@@ -5,9 +5,12 @@
 use super::signals::Relay;
 use super::{Launched, Options, Recorder, Tape};
 use crate::event::{EventKind, Exit};
-use crate::findings::Analyser as Written;
+use crate::trace::Written;
 use anyhow::Result;
 use rustix::process::{Pid, WaitOptions};
+use std::time::Duration;
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A finished recording.
 pub struct Outcome {
@@ -17,7 +20,7 @@ pub struct Outcome {
 }
 
 /// Runs the program to its end. `warn` hears of trouble with the trace as soon as there is some.
-pub fn run(options: &Options, tape: Tape) -> Result<Outcome> {
+pub fn run(options: &Options, tape: Tape, mut warn: impl FnMut(&str)) -> Result<Outcome> {
     let mut relay = Relay::new()?;
     // Orphans come to us, so that we know whether any are left.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
@@ -25,23 +28,33 @@ pub fn run(options: &Options, tape: Tape) -> Result<Outcome> {
     relay.serve(&launched);
     let program = launched.pid();
     let mut recorder = Recorder::new(launched, tape);
+    let mut warned = false;
     while recorder.exit().is_none() {
         recorder.poll();
-        relay.pass_on();
+        recorder.observer.flush_every(FLUSH_INTERVAL);
+        if relay.pass_on() {
+            recorder.observer.flush();
+        }
+        if !warned && let Some(error) = recorder.observer.trace.error() {
+            warn(&error);
+            warned = true;
+        }
         reap_orphans(program);
     }
     relay.program_ended();
     while has_children() && !recorder.has_gone_quiet() && !relay.pass_on() {
         recorder.poll();
+        recorder.observer.flush_every(FLUSH_INTERVAL);
     }
     if has_children() && !recorder.is_following() {
         let text = "the program left processes running; what they do from here on is not traced";
         recorder.note(EventKind::Caveat(text.to_owned()));
     }
     let exit = recorder.exit();
-    let tape = recorder.finish();
+    let mut tape = recorder.finish();
+    tape.flush();
     drop(relay);
-    Ok(Outcome { exit, written: tape.0 })
+    Ok(Outcome { exit, written: tape.finish() })
 }
 
 /// Collects the children that have ended, but leaves the program's status for the recorder.

@@ -7,7 +7,8 @@ mod summary;
 use super::say;
 use crate::doctor::Program;
 use crate::record::{self, Tape};
-use anyhow::Result;
+use crate::{report, trace};
+use anyhow::{Context, Result};
 use clap::ValueHint;
 use output::Output;
 use std::ffi::OsString;
@@ -34,6 +35,8 @@ pub struct Args {
     /// Exit with N on any error or warning, in place of the program's status
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
+    #[command(flatten)]
+    filter: report::Filter,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
@@ -44,6 +47,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.device.config()?;
+    let suppressions = args.filter.load()?;
     let program = match Program::find(&args.command[0]) {
         Ok(program) => program,
         Err(unrunnable) => {
@@ -53,9 +57,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let options =
         record::Options { command: args.command.clone(), config, if_untraced: obstacle(&program) };
-    let (_, tape) = open_tape(&args, &program.path)?;
-    let outcome = record::batch::run(&options, tape)?;
-    let alarmed = summary::print(&outcome);
+    let (path, tape) = open_tape(&args, &program.path)?;
+    let warn = |error: &str| {
+        say(&format!("cannot write {}: {error}; the program runs on", path.display()));
+    };
+    let outcome = record::batch::run(&options, tape, warn)?;
+    let alarmed = summary::print(&outcome, &path, &suppressions);
     Ok(args.error_exitcode.filter(|_| alarmed).unwrap_or(summary::status(outcome.exit)).into())
 }
 
@@ -73,6 +80,8 @@ fn open_tape(args: &Args, program: &Path) -> Result<(PathBuf, Tape)> {
         Some(pattern) => Some(Box::new(Output::named(pattern, &[program])?.file) as _),
     };
     let Output { path, file } = Output::trace(args.output.as_deref(), program)?;
-    drop(file);
-    Ok((path, Tape(Default::default(), log)))
+    let keep = args.keep.map(|bytes| trace::Keep { bytes, path: path.clone() });
+    let writer = trace::Writer::new(file, trace::Options { keep })
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok((path, Tape::new(writer, log)))
 }

@@ -1,13 +1,41 @@
 //! What `run` says at the end, and its exit status.
 
+use super::output::job_rank;
+use crate::cli::say;
 use crate::event::Exit;
 use crate::record::batch::Outcome;
+use crate::report::{Look, Report, Suppressions};
+use std::io::Write;
+use std::path::Path;
 
-/// Prints the findings, and returns whether there is an error or a warning.
-pub fn print(outcome: &Outcome) -> bool {
-    let found = outcome.written.analysis.findings(&outcome.written.catalog);
-    found.list.iter().for_each(|finding| eprintln!("{finding:#?}"));
-    found.list.iter().any(|finding| finding.is_alarm())
+/// Prints the report, and returns whether it has an error or a warning.
+pub fn print(outcome: &Outcome, path: &Path, suppressions: &Suppressions) -> bool {
+    let written = &outcome.written;
+    let report = Report::of(&written.analysis, &written.catalog).finish(suppressions);
+    let trace = path.display();
+    let whereabouts = match &written.error {
+        Some(error) => format!("the trace in {trace} is cut short: {error}"),
+        None => format!("step through the run with `accscope replay {trace}`"),
+    };
+    let mut ranks = written.analysis.model.processes.values().map(|process| process.info.rank);
+    match job_rank().filter(|&rank| ranks.all(|other| other == Some(rank))) {
+        None => {
+            let _ = std::io::stderr().write_all(report.text(Look::stderr()).as_bytes());
+            say(&whereabouts);
+        }
+        // A job's log is shared by hundreds of ranks.
+        Some(rank) => match report.verdict() {
+            Some(verdict) => say(&format!("{}\n{whereabouts}", verdict.trim_end())),
+            None if written.error.is_some() => say(&whereabouts),
+            None if rank == 0 => {
+                let folder = path.parent().filter(|folder| *folder != Path::new(""));
+                let folder = folder.unwrap_or(Path::new(".")).display();
+                say(&format!("see all ranks together with `accscope report {folder}`"));
+            }
+            None => {}
+        },
+    }
+    report.has_alarms()
 }
 
 /// The status that a shell gives for the program.
