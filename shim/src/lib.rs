@@ -12,8 +12,12 @@
 
 pub mod arch;
 pub mod cuda;
+pub mod device;
 pub mod dlsym;
+pub mod frames;
+pub mod gomp;
 pub mod memory;
+pub mod modules;
 pub mod real;
 pub mod session;
 pub mod stop;

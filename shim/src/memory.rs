@@ -53,3 +53,10 @@ fn read_within_page(address: usize, buffer: &mut [u8]) -> bool {
         copied
     }
 }
+
+/// Whether every page of a range is mapped, whatever its protection.
+pub fn is_mapped(address: usize, bytes: usize) -> bool {
+    let start = address - address % PAGE;
+    // SAFETY: with MS_ASYNC it only looks the range up.
+    unsafe { libc::msync(start as _, (address - start).saturating_add(bytes), libc::MS_ASYNC) == 0 }
+}

@@ -135,12 +135,12 @@ impl<'a, 'b> Work<'a, 'b> {
     fn require(&mut self, item: &Item) -> Result<bool, Refused> {
         match self.device.table.find(item.host, item.bytes) {
             Some(row) if row.covers(item.host, item.bytes) => Ok(true),
-            Some(_) => self.refuse(item, Outcome::Overlaps),
-            None if item.has(Modifiers::IF_PRESENT | Modifiers::MANAGED) => {
+            Some(_) if !item.has(Modifiers::MAY_OVERLAP) => self.refuse(item, Outcome::Overlaps),
+            _ if item.has(Modifiers::IF_PRESENT | Modifiers::MANAGED) => {
                 self.note(item, Outcome::Ignored);
                 Ok(false)
             }
-            None => self.refuse(item, Outcome::Absent),
+            _ => self.refuse(item, Outcome::Absent),
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod context;
 mod cuda;
+mod gomp;
 mod process;
 
 pub use context::*;
@@ -86,5 +87,6 @@ macro_rules! families {
 
 families! {
     0x00..=0x0f => process: process::Process,
+    0x10..=0x1f => gomp: gomp::Gomp,
     0x40..=0x4f => cuda: cuda::Cuda,
 }

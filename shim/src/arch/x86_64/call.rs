@@ -96,6 +96,43 @@ impl Call {
     }
 }
 
+impl Call {
+    /// Calls `real` with `count` arguments, or with those in registers if that is more.
+    ///
+    /// # Safety
+    /// `real` is the function that was called, with that many integers or pointers.
+    #[inline]
+    pub unsafe fn forward_counted(&self, real: usize, count: usize) -> usize {
+        if count <= self.in_registers.len() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.forward_short(real) };
+        }
+        if count <= FORWARDED {
+            // SAFETY: the caller's promise.
+            return unsafe { self.forward(real) };
+        }
+        let [a, b, c, d, e, f] = self.in_registers;
+        let result;
+        // SAFETY: the caller's promise. The stack arguments are pushed in an even number, last
+        // first, which keeps the stack aligned, and the stack pointer is restored from r12.
+        unsafe {
+            std::arch::asm!(
+                "mov r12, rsp",
+                "2: push qword ptr [r13 + 8*rax - 8]",
+                "dec rax",
+                "jnz 2b",
+                "call r11",
+                "mov rsp, r12",
+                inout("rax") (count - 6).next_multiple_of(2) => result,
+                in("r11") real, in("r13") self.slot(6), out("r12") _,
+                in("rdi") a, in("rsi") b, in("rdx") c, in("rcx") d, in("r8") e, in("r9") f,
+                clobber_abi("C"),
+            );
+        }
+        result
+    }
+}
+
 type Variadic = unsafe extern "C-unwind" fn(usize, ...) -> usize;
 
 /// Lays a [`Call`] out, calls `$handler` with it, and then runs `$leave`.

@@ -3,6 +3,9 @@
 mod call;
 pub use call::*;
 
+/// What a `va_list` argument points to. Copying it is `va_copy`.
+pub type VaList = [usize; 3];
+
 pub const PAGE: usize = 4096;
 
 /// The symbol version that every glibc gives its oldest functions.

@@ -4,6 +4,7 @@
 //! CUDA 0x40, libomptarget 0x70, NVIDIA 0x80.
 
 pub mod cuda;
+pub mod gomp;
 pub mod process;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};

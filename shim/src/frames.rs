@@ -1,0 +1,90 @@
+//! The stack's frames, found with the unwinder that is linked into the shim.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::Range;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(
+        visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> i32,
+        state: *mut c_void,
+    ) -> i32;
+    fn _Unwind_GetIP(context: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+}
+
+/// Calls `visit` with each return address and the stack pointer that it returns to, innermost
+/// first, until it returns false.
+pub fn walk(mut visit: impl FnMut(usize, usize) -> bool) {
+    type Visit<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
+    unsafe extern "C" fn step(context: *mut c_void, visit: *mut c_void) -> i32 {
+        const END_OF_STACK: i32 = 5;
+        // SAFETY: the unwinder passes its context, and the pointer given to it below.
+        let more =
+            unsafe { (*visit.cast::<Visit>())(_Unwind_GetIP(context), _Unwind_GetCFA(context)) };
+        if more { 0 } else { END_OF_STACK }
+    }
+    let mut visit: Visit = &mut visit;
+    // SAFETY: the callback matches, and `visit` outlives the call.
+    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+}
+
+/// The addresses that this thread's stack may take.
+pub fn stack() -> Range<usize> {
+    thread_local!(static STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) });
+    if STACK.get() == (0, 0) {
+        // Asking libc would allocate from the program's heap.
+        let here = stack_pointer();
+        let mut top = here;
+        walk(|_, pointer| {
+            top = top.max(pointer);
+            true
+        });
+        STACK.set((here.saturating_sub(1 << 16), top));
+    }
+    let (low, top) = STACK.get();
+    STACK.set((low.min(stack_pointer()), top));
+    STACK.get().0..top
+}
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let marker = 0u8;
+    std::hint::black_box(&raw const marker) as usize
+}
+
+/// One activation of a function, known by the return address at its top.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Frame {
+    slot: usize,
+    pub return_address: usize,
+    /// The top of the stack that it is on.
+    stack: usize,
+}
+
+impl Frame {
+    /// The frame of this thread that an address lies in.
+    pub fn holding(address: usize) -> Option<Self> {
+        let stack = stack().end;
+        let mut found = None;
+        if (stack_pointer()..stack).contains(&address) {
+            walk(|return_address, pointer| {
+                let slot = pointer - size_of::<usize>();
+                found = (slot > address).then_some(Self { slot, return_address, stack });
+                found.is_none()
+            });
+        }
+        // A signal's frame, for one, keeps its return address elsewhere.
+        found.filter(Self::lives)
+    }
+
+    /// Whether the function is still running. Another call from the same place looks the same.
+    pub fn lives(&self) -> bool {
+        if self.stack != stack().end {
+            return crate::memory::value(self.slot) == Some(self.return_address);
+        }
+        // SAFETY: the slot lies in the part of this thread's stack that is in use.
+        self.slot > stack_pointer()
+            && unsafe { (self.slot as *const usize).read_volatile() } == self.return_address
+    }
+}

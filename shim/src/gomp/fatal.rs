@@ -1,0 +1,66 @@
+//! libgomp gives up by printing to stderr and calling `exit`. This catches the words and the moment.
+
+use crate::arch::{self, Call};
+use crate::{modules, real, session, shield, tap, thread};
+use accscope_wire::layout::Registers;
+use accscope_wire::records::process::Fatal;
+use std::cell::Cell;
+
+thread_local! {
+    /// What libgomp has said on this thread, a line each, padded with zeros.
+    static SAID: Cell<[u8; 512]> = const { Cell::new([0; 512]) };
+}
+
+unsafe extern "C" {
+    static stderr: usize;
+    fn vsnprintf(buffer: *mut u8, size: usize, format: usize, arguments: *mut arch::VaList) -> i32;
+}
+
+fn from_libgomp(call: &Call) -> bool {
+    session::config().is_some() && modules::is_within(call.pc(), "libgomp")
+}
+
+/// Keeps the text of a `vfprintf` whose format is argument `format`.
+fn overhear(call: &Call, format: usize) {
+    // SAFETY: libc defines it, and it is only compared.
+    if call.arg(0) != unsafe { stderr } || !from_libgomp(call) {
+        return;
+    }
+    let mut said = SAID.get();
+    // A plug-in's error comes before libgomp's own, so the latest lines are kept together.
+    let mut used = said.iter().position(|&byte| byte == 0).filter(|&used| used < 256).unwrap_or(0);
+    if used > 0 {
+        (said[used], used) = (b'\n', used + 1);
+    }
+    said[used..].fill(0);
+    // SAFETY: the format and a copy of its arguments are what libgomp passed, and the size is the buffer's.
+    unsafe {
+        let mut arguments = *(call.arg(format + 1) as *const arch::VaList);
+        vsnprintf(said[used..].as_mut_ptr(), said.len() - used, call.arg(format), &mut arguments);
+    }
+    // Its debugging output ends its own lines; its errors do not.
+    if said.iter().rfind(|&&byte| byte != 0) != Some(&b'\n') {
+        SAID.set(said);
+    }
+}
+
+tap!(#[unsafe(no_mangle)] vfprintf => |call| {
+    shield(|| overhear(call, 1));
+    real!(vfprintf).require(call.pc())
+});
+
+tap!(#[unsafe(no_mangle)] __vfprintf_chk => |call| {
+    shield(|| overhear(call, 2));
+    real!(__vfprintf_chk).require(call.pc())
+});
+
+tap!(#[unsafe(no_mangle)] exit => |call| {
+    shield(|| {
+        let said = SAID.replace([0; 512]);
+        if said[0] != 0 && from_libgomp(call) && let Some(session) = session::current() {
+            let pc = thread::with(thread::Thread::directive).unwrap_or(0);
+            session.stop(&Registers { pc, ..Registers::default() }, &Fatal {}, &said);
+        }
+    });
+    real!(exit).require(call.pc())
+});

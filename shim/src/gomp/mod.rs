@@ -1,0 +1,13 @@
+//! GCC's runtime, libgomp: OpenACC and OpenMP target.
+
+mod constructs;
+mod fatal;
+mod globals;
+mod placement;
+mod plugin;
+mod request;
+mod routines;
+mod selection;
+mod target;
+
+pub(crate) use request::Request;

@@ -1,0 +1,153 @@
+//! One call to libgomp: recorded, then carried out.
+
+use super::placement;
+use crate::arch::Call;
+use crate::session::{self, Each, Session};
+use crate::{memory, shield, thread};
+use accscope_wire::records::gomp::{self as wire, Construct, Map, flag, kind};
+use accscope_wire::records::process::End;
+
+/// A directive's three parallel arrays.
+#[derive(Clone, Copy, Default)]
+pub struct Arrays<'a> {
+    pub hosts: &'a [usize],
+    pub sizes: &'a [usize],
+    /// Each a map kind, with the logarithm of its alignment in the high byte.
+    pub kinds: &'a [u16],
+}
+
+impl Arrays<'_> {
+    /// The arrays whose length is argument `first`, and whose addresses follow it.
+    ///
+    /// # Safety
+    /// The call has such arguments.
+    #[inline]
+    pub unsafe fn of(call: &Call, first: usize) -> Self {
+        let count = call.arg(first);
+        if count == 0 {
+            return Self::default();
+        }
+        // SAFETY: the caller's promise; the compiler passes arrays of `count`.
+        unsafe {
+            Self {
+                hosts: std::slice::from_raw_parts(call.arg(first + 1) as _, count),
+                sizes: std::slice::from_raw_parts(call.arg(first + 2) as _, count),
+                kinds: std::slice::from_raw_parts(call.arg(first + 3) as _, count),
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub construct: Construct,
+    pub flags: u8,
+    pub device: u16,
+    pub queue: i32,
+    /// Which argument of the call is the length of `arrays`, where it has them.
+    pub arrays_at: Option<usize>,
+    pub arrays: Arrays<'a>,
+    /// A routine's item, and the queues to wait for.
+    pub extra: &'a [Map],
+}
+
+/// The session, unless calls pass through or libgomp is calling one of its own routines.
+#[inline]
+pub fn session_outside_runtime() -> Option<Session> {
+    thread::with(|thread| thread.directive().is_none()).then(session::current)?
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub fn new(construct: Construct, flags: u8, device: u16) -> Self {
+        let queue = wire::SYNCHRONOUS;
+        Self {
+            construct,
+            flags,
+            device,
+            queue,
+            arrays_at: None,
+            arrays: Arrays::default(),
+            extra: &[],
+        }
+    }
+
+    /// # Safety
+    /// As for [`Arrays::of`].
+    #[inline]
+    pub unsafe fn with_arrays(self, call: &Call, first: usize) -> Self {
+        // SAFETY: the caller's promise.
+        Self { arrays_at: Some(first), arrays: unsafe { Arrays::of(call, first) }, ..self }
+    }
+
+    pub fn is_openmp(&self) -> bool {
+        self.flags & flag::OPENMP != 0
+    }
+
+    pub fn is_async(&self) -> bool {
+        self.queue != wire::SYNCHRONOUS
+    }
+
+    #[inline]
+    pub fn maps(&self) -> impl ExactSizeIterator<Item = Map> + Clone {
+        let Self { arrays: Arrays { hosts, sizes, kinds }, extra, .. } = *self;
+        (0..hosts.len() + extra.len()).map(move |index| match index.checked_sub(hosts.len()) {
+            Some(index) => extra[index],
+            None => described(kinds[index] as u8, hosts[index], sizes[index]),
+        })
+    }
+
+    /// Records the request; for one that libgomp has no part in, or has answered already.
+    #[inline]
+    pub fn announce(&self, session: Session, call: &Call) {
+        shield(|| session.announce(call, &self.record(), Each(self.maps())));
+    }
+
+    /// Records a request that no line of the program made.
+    pub fn announce_unplaced(&self, session: Session) {
+        session.stop(&Default::default(), &self.record(), Each(self.maps()));
+    }
+
+    #[inline]
+    fn record(&self) -> wire::Request {
+        let Self { construct, flags, device, queue, .. } = *self;
+        wire::Request { construct: construct as u8, flags, device, queue }
+    }
+
+    /// Records the request, lets `forward` carry it out, and records where its items went.
+    #[inline]
+    pub fn carry_out(
+        &self,
+        session: Session,
+        call: &mut Call,
+        forward: impl FnOnce(&Call) -> usize,
+    ) -> usize {
+        self.announce(session, call);
+        let pc = call.pc();
+        let result = thread::with(|thread| {
+            thread.within(pc, || placement::around(self, session, call, forward))
+        });
+        if self.construct == Construct::Kernel {
+            session.emit(pc, &End {}, "");
+        }
+        result
+    }
+}
+
+/// A map, with the address that it points to where it is an attachment.
+#[inline]
+pub fn described(kind: u8, host: usize, size: usize) -> Map {
+    let target = || memory::value::<usize>(host).filter(|&pointer| pointer != 0);
+    let target = kind::is_attachment(kind).then(target).flatten();
+    Map::new(kind, host, size, target.map_or(0, |pointer| pointer.wrapping_add(size)))
+}
+
+/// A queue to wait for; libgomp's "no value" means all of them.
+pub fn wait_for(queue: i32) -> Map {
+    let queue = if queue == wire::NO_VALUE { i32::MIN } else { queue };
+    one_queue(queue)
+}
+
+pub fn one_queue(queue: i32) -> Map {
+    Map::new(kind::WAIT, queue as usize, 0, 0)
+}

@@ -1,0 +1,148 @@
+//! The files that are loaded into the program.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+/// The compilers' and the system's own libraries, by how their file names begin.
+const SYSTEM: [&str; 16] = [
+    "ld-",
+    "libc.",
+    "libc-",
+    "libm.",
+    "libm-",
+    "libpthread",
+    "libdl",
+    "libgomp",
+    "libgfortran",
+    "libstdc++",
+    "libgcc",
+    "libomp",
+    "libLLVM",
+    "libmpi",
+    "libopen-",
+    "libcuda",
+];
+
+pub struct Module {
+    pub path: PathBuf,
+    /// What is added to the file's addresses.
+    pub bias: usize,
+    pub segments: Vec<Segment>,
+}
+
+pub struct Segment {
+    pub addresses: Range<usize>,
+    pub writable: bool,
+    /// Where its initial contents lie in the file. Zeros follow them.
+    in_file: Range<u64>,
+}
+
+pub fn all() -> Vec<Module> {
+    unsafe extern "C" fn collect(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        list: *mut libc::c_void,
+    ) -> i32 {
+        // SAFETY: the loader passes a valid description, and `list` is the vector below.
+        unsafe { (*list.cast::<Vec<Module>>()).push(Module::new(&*info)) };
+        0
+    }
+    let mut list = Vec::new();
+    // SAFETY: the callback matches, and the vector outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut list).cast()) };
+    list
+}
+
+/// Whether the file name of the module around an address begins with `prefix`.
+pub fn is_within(address: u64, prefix: &str) -> bool {
+    crate::real::module_at(address)
+        .is_some_and(|(path, _)| file_name(path.to_bytes()).starts_with(prefix.as_bytes()))
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+impl Module {
+    /// # Safety
+    /// `info` comes from the loader.
+    unsafe fn new(info: &libc::dl_phdr_info) -> Self {
+        // SAFETY: the caller's promise.
+        let (name, headers) = unsafe {
+            let name = info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name));
+            (name.to_bytes(), std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
+        };
+        let bias = info.dlpi_addr as usize;
+        let segment = |header: &libc::Elf64_Phdr| {
+            let start = bias.wrapping_add(header.p_vaddr as usize);
+            Segment {
+                addresses: start..start + header.p_memsz as usize,
+                writable: header.p_flags & libc::PF_W != 0,
+                in_file: header.p_offset..header.p_offset + header.p_filesz,
+            }
+        };
+        let loaded =
+            headers.iter().filter(|h| matches!(h.p_type, libc::PT_LOAD | libc::PT_GNU_RELRO));
+        let path =
+            if name.is_empty() { "/proc/self/exe".into() } else { OsStr::from_bytes(name).into() };
+        Self { path, bias, segments: loaded.map(segment).collect() }
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        let start = self.segments.iter().map(|s| s.addresses.start).min().unwrap_or(0);
+        start..self.segments.iter().map(|s| s.addresses.end).max().unwrap_or(0)
+    }
+
+    pub fn is_named(&self, prefix: &str) -> bool {
+        file_name(self.path.as_os_str().as_bytes()).starts_with(prefix.as_bytes())
+    }
+
+    /// Whether it belongs to the system, a runtime or accscope, rather than to the program.
+    pub fn is_system(&self) -> bool {
+        let ours = self.span().contains(&(all as fn() -> Vec<Module> as usize));
+        ours || SYSTEM.iter().any(|prefix| self.is_named(prefix))
+    }
+
+    pub fn is_read_only(&self, address: usize) -> bool {
+        self.segments.iter().any(|s| !s.writable && s.addresses.contains(&address))
+    }
+
+    /// Fills zeroed `contents` with what lay at `address` before the program ran.
+    pub fn read_initial(&self, address: usize, contents: &mut [u8]) -> Option<()> {
+        let segment = self.segments.iter().find(|s| s.addresses.contains(&address))?;
+        let start = segment.in_file.start + (address - segment.addresses.start) as u64;
+        let stored = (segment.in_file.end.saturating_sub(start) as usize).min(contents.len());
+        File::open(&self.path).ok()?.read_exact_at(&mut contents[..stored], start).ok()
+    }
+
+    /// Where a section lies in memory. Section headers are not loaded, so this reads the file.
+    pub fn section(&self, name: &CStr) -> Option<Range<usize>> {
+        let file = File::open(&self.path).ok()?;
+        let read = |offset: u64, length: u64| {
+            let mut bytes =
+                vec![0; usize::try_from(length).ok().filter(|&length| length < 1 << 24)?];
+            file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        };
+        let field = |bytes: &[u8], at: Range<usize>| {
+            bytes[at].iter().rfold(0, |n, &byte| n << 8 | u64::from(byte))
+        };
+        let header = read(0, 64)?;
+        let table = read(field(&header, 40..48), field(&header, 60..62) * 64)?;
+        let strings = table.chunks_exact(64).nth(field(&header, 62..64) as usize)?;
+        let strings = read(field(strings, 24..32), field(strings, 32..40))?;
+        let is_named = |section: &&[u8]| {
+            let text = strings.get(field(section, 0..4) as usize..).unwrap_or_default();
+            text.starts_with(name.to_bytes_with_nul())
+        };
+        let section = table.chunks_exact(64).find(is_named)?;
+        let start = self.bias.wrapping_add(field(section, 16..24) as usize);
+        let addresses = start..start.checked_add(field(section, 32..40) as usize)?;
+        let loaded =
+            |s: &Segment| s.addresses.start <= addresses.start && addresses.end <= s.addresses.end;
+        self.segments.iter().any(loaded).then_some(addresses)
+    }
+}

@@ -1,0 +1,153 @@
+//! libgomp's requests, in the model's terms.
+
+use super::{Context, Decoder, Raw};
+use crate::catalog::VarId;
+use crate::event::{Clause, Construct, Dialect, Directive, Item, Modifiers, Queue};
+use accscope_wire::records::gomp::{self as wire, Map, flag, kind};
+use smallvec::SmallVec;
+use zerocopy::TryFromBytes;
+
+#[derive(Default)]
+pub struct Gomp;
+
+impl Decoder for Gomp {
+    #[inline]
+    fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
+        let (request, tail) = record.parts::<wire::Request>()?;
+        let mut directive = Directive {
+            dialect: if request.flags & flag::OPENMP == 0 {
+                Dialect::OpenAcc
+            } else {
+                Dialect::OpenMp
+            },
+            construct: construct(wire::Construct::try_read_from_bytes(&[request.construct]).ok()?),
+            routine: request.flags & flag::ROUTINE != 0,
+            device: Some(request.device).filter(|&device| device != wire::ON_HOST),
+            queue: (request.queue != wire::SYNCHRONOUS).then_some(Queue(request.queue)),
+            waits: SmallVec::new(),
+            items: SmallVec::new(),
+        };
+        let declared =
+            if request.flags & flag::DECLARE == 0 { Modifiers::empty() } else { Modifiers::MIRROR };
+        for map in tail.array::<Map>()? {
+            if map.kind() == kind::WAIT {
+                directive.waits.push(Queue(map.host as i32));
+            } else if let Some(item) = item(map, &directive) {
+                directive.items.push(Item { modifiers: item.modifiers | declared, ..item });
+            }
+        }
+        let only_addresses = directive.items.iter().all(|item| item.clause == Clause::UseDevice);
+        if directive.construct == Construct::Data && only_addresses && !directive.items.is_empty() {
+            directive.construct = Construct::HostData;
+        }
+        context.emit_directive(directive);
+        Some(())
+    }
+}
+
+fn construct(construct: wire::Construct) -> Construct {
+    match construct {
+        wire::Construct::Data => Construct::Data,
+        wire::Construct::Kernel => Construct::Kernel,
+        wire::Construct::EnterData => Construct::EnterData,
+        wire::Construct::ExitData => Construct::ExitData,
+        wire::Construct::Update => Construct::Update,
+        wire::Construct::Wait => Construct::Wait,
+        wire::Construct::Malloc => Construct::Malloc,
+        wire::Construct::Free => Construct::Free,
+        wire::Construct::Memcpy => Construct::Memcpy,
+        wire::Construct::SetDevice => Construct::SetDevice,
+        wire::Construct::Shutdown => Construct::Shutdown,
+    }
+}
+
+/// The item that a map stands for, given the directive so far; `None` where it touches no table.
+#[inline]
+fn item(map: &Map, directive: &Directive) -> Option<Item> {
+    if map.host == 0 && directive.construct != Construct::Malloc {
+        return None;
+    }
+    let (clause, mut modifiers) = meaning(map, directive)?;
+    let (host, bytes) = (map.host, map.bytes());
+    let bytes = if matches!(clause, Clause::UseDevice | Clause::DevicePtr) { 0 } else { bytes };
+    if map.detail & wire::MANAGED != 0 {
+        modifiers |= Modifiers::MANAGED;
+    }
+    if directive.dialect == Dialect::OpenMp {
+        // libgomp keeps one count for OpenMP, and changes it once per directive.
+        modifiers |= Modifiers::DYNAMIC;
+        let counts = |item: &&Item| {
+            !matches!(item.clause, Clause::Attach | Clause::Detach | Clause::FirstPrivate)
+        };
+        let holds =
+            |item: &Item| item.host <= host && host.saturating_add(bytes.max(1)) <= item.end();
+        modifiers.set(Modifiers::MEMBER, directive.items.iter().filter(counts).any(holds));
+        if map.is_implicit() {
+            modifiers |= Modifiers::IMPLICIT | Modifiers::MAY_OVERLAP;
+        }
+    }
+    Some(Item { host, bytes, other: map.other(), var: VarId::UNKNOWN, clause, modifiers })
+}
+
+#[inline]
+fn meaning(map: &Map, directive: &Directive) -> Option<(Clause, Modifiers)> {
+    let none = Modifiers::empty();
+    let openmp = directive.dialect == Dialect::OpenMp;
+    let lenient = if openmp { Modifiers::IF_PRESENT } else { none };
+    Some(match map.kind() {
+        kind::PRESENT => (Clause::Present, none),
+        kind::POINTER | kind::POINTER_TO_ZERO_LENGTH | kind::DESCRIPTOR => {
+            (descriptor(map, directive)?, Modifiers::DESCRIPTOR)
+        }
+        kind::RELEASE => (Clause::Delete, none),
+        kind::DELETE | kind::DELETE_ZERO_LENGTH => (Clause::Delete, Modifiers::FINALIZE),
+        kind::ZERO_LENGTH if directive.construct == Construct::ExitData => (Clause::Delete, none),
+        kind::IF_PRESENT | kind::ZERO_LENGTH => (Clause::NoCreate, none),
+        kind::DEVICE_POINTER => (Clause::DevicePtr, none),
+        kind::FIRSTPRIVATE => (Clause::FirstPrivate, none),
+        kind::USE_DEVICE => (Clause::UseDevice, none),
+        kind::USE_DEVICE_IF_PRESENT => (Clause::UseDevice, Modifiers::IF_PRESENT),
+        kind::ATTACH | kind::ATTACH_ZERO_LENGTH => (Clause::Attach, lenient),
+        kind::DETACH => (Clause::Detach, none),
+        kind::FORCE_DETACH => (Clause::Detach, Modifiers::FINALIZE),
+        kind::ASSOCIATE => (Clause::Associate, none),
+        kind::DISASSOCIATE => (Clause::Disassociate, none),
+        copy => return copy_meaning(copy, directive),
+    })
+}
+
+fn copy_meaning(copy: u8, directive: &Directive) -> Option<(Clause, Modifiers)> {
+    let clause =
+        [Clause::Create, Clause::CopyIn, Clause::CopyOut, Clause::Copy][usize::from(copy & 3)];
+    let modifiers = match (copy & !3, directive.construct, directive.dialect) {
+        (0, Construct::Update, Dialect::OpenAcc) => Modifiers::IF_PRESENT | Modifiers::MAY_OVERLAP,
+        (0, Construct::Update, Dialect::OpenMp) => Modifiers::IF_PRESENT,
+        (kind::FORCE, Construct::ExitData, _) => Modifiers::FINALIZE,
+        (0 | kind::FORCE, ..) => Modifiers::empty(),
+        (kind::ALWAYS, ..) => Modifiers::ALWAYS,
+        (kind::ALWAYS_PRESENT, ..) => Modifiers::ALWAYS | Modifiers::MUST_BE_PRESENT,
+        // Struct headers, values passed in registers and the like.
+        _ => return None,
+    };
+    Some((clause, modifiers))
+}
+
+/// What is asked for a Fortran descriptor or a pointer that follows its data.
+fn descriptor(map: &Map, directive: &Directive) -> Option<Clause> {
+    let previous = directive.items.last();
+    let within = previous.is_some_and(|item| {
+        item.has(Modifiers::DESCRIPTOR) && (item.host..item.end()).contains(&map.host)
+    });
+    match directive.construct {
+        Construct::Update => None,
+        Construct::ExitData => Some(Clause::Delete),
+        // The pointer in a descriptor takes a count of its own, which a region gives back.
+        Construct::Data | Construct::Kernel if within => None,
+        _ if map.kind() == kind::POINTER
+            && previous.is_some_and(|item| item.clause == Clause::NoCreate) =>
+        {
+            Some(Clause::NoCreate)
+        }
+        _ => Some(Clause::CopyIn),
+    }
+}
