@@ -14,4 +14,5 @@ pub mod record;
 pub mod report;
 pub mod symbols;
 pub mod text;
+pub mod timeline;
 pub mod trace;

@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod inputs;
 mod manual;
+mod report;
 mod run;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +25,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Report(report::Args),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -30,6 +33,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),
     };

@@ -23,7 +23,7 @@ pub use suppress::{Filter, Suppressions};
 use crate::catalog::Catalog;
 use crate::event::{Exit, Run};
 use crate::findings::{Analysis, Severity};
-use crate::model::Tally;
+use crate::model::{Process, Tally};
 use crate::trace::Condition;
 use notices::Limits;
 use table::Table;
@@ -62,7 +62,16 @@ impl Report {
     /// The report of one trace. Any others are [merged](Self::merge) in before [`Self::finish`].
     pub fn of(analysis: &Analysis, catalog: &Catalog) -> Self {
         let mut report = Self::outline(analysis, catalog);
-        report.tables = table::tables(&analysis.model, catalog, &report.ranks);
+        report.tables =
+            table::tables(&analysis.model, catalog, &report.ranks, Process::devices_at_failure);
+        report
+    }
+
+    /// The report of an analysis that was stopped on purpose, with the tables as they are there.
+    pub fn at(analysis: &Analysis, catalog: &Catalog) -> Self {
+        let mut report = Self::outline(analysis, catalog).still_growing();
+        report.tables = table::tables(&analysis.model, catalog, &report.ranks, |now| &now.devices);
+        report.at = Some(analysis.model.events);
         report
     }
 
@@ -98,10 +107,20 @@ impl Report {
         self
     }
 
-    /// Says that the analysis was stopped at this event on purpose.
-    pub fn at(mut self, event: u64) -> Self {
-        self.at = Some(event);
+    /// Says that its trace is not expected to have reached the end of the run.
+    pub fn still_growing(mut self) -> Self {
+        self.limits.expect_more();
         self
+    }
+
+    /// Says why one of the job's traces is missing.
+    pub fn leave_out(&mut self, reason: String) {
+        self.limits.unreadable.push(reason);
+    }
+
+    /// The furthest event that a report made by [`Self::at`] reached.
+    pub fn stopped_at(&self) -> Option<u64> {
+        self.at
     }
 
     /// Adds the report of the job's next trace.
@@ -120,6 +139,7 @@ impl Report {
             }
         }
         self.traces += other.traces;
+        self.at = self.at.max(other.at);
         self.totals.add(other.totals);
         self.limits.merge(other.limits);
         self.exit = self.exit.filter(|&exit| exit != Exit::Code(0)).or(other.exit).or(self.exit);

@@ -19,6 +19,10 @@ pub(super) struct Limits {
     unfinished: u64,
     /// The files that are cut off.
     cut: Vec<String>,
+    /// Whether some trace has yet to reach its end, as is expected of it.
+    growing: bool,
+    /// Why some traces could not be read.
+    pub unreadable: Vec<String>,
     unchecked: bool,
     directives: u64,
     on_host: u64,
@@ -34,7 +38,7 @@ impl Limits {
         Self {
             lost: model.lost,
             unfinished: u64::from(!model.finished),
-            unchecked: !model.run.checks,
+            unchecked: !model.run.checks && model.events > 0,
             directives: processes.clone().map(|process| process.directives).sum(),
             on_host: processes.clone().map(|process| process.on_host).sum(),
             omitted,
@@ -53,6 +57,10 @@ impl Limits {
         self.cut.extend(condition.cut.then(|| name.to_owned()));
     }
 
+    pub fn expect_more(&mut self) {
+        self.growing = std::mem::take(&mut self.unfinished) > 0;
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.lost = self.lost.saturating_add(other.lost);
         self.damaged = self.damaged.saturating_add(other.damaged);
@@ -60,6 +68,7 @@ impl Limits {
         self.names_damaged |= other.names_damaged;
         self.unfinished += other.unfinished;
         self.cut.extend(other.cut);
+        self.growing |= other.growing;
         self.unchecked |= other.unchecked;
         self.directives += other.directives;
         self.on_host += other.on_host;
@@ -77,11 +86,14 @@ impl Report {
     /// Whether the inputs hold the run to its end, with nothing missing on the way.
     pub(super) fn is_complete(&self) -> bool {
         let limits = &self.limits;
-        limits.lost == 0 && limits.cut.is_empty() && !limits.names_damaged && !self.stops_early()
+        limits.lost == 0
+            && !limits.names_damaged
+            && limits.unreadable.is_empty()
+            && !self.stops_early()
     }
 
     fn stops_early(&self) -> bool {
-        self.limits.unfinished > 0 && self.at.is_none()
+        self.limits.unfinished > 0 || !self.limits.cut.is_empty()
     }
 
     /// Why an absence of findings proves little, in a few words each.
@@ -92,7 +104,8 @@ impl Report {
             (self.run.imported, "a log shows only what the runtime printed"),
             (self.checks_were_off(), "checks were off"),
             (self.limits.lost > 0, "events were lost"),
-            (self.stops_early() || !self.limits.cut.is_empty(), "the trace is cut off"),
+            (self.stops_early(), "the trace is cut off"),
+            (!self.limits.unreadable.is_empty(), "not every trace could be read"),
             (!self.limits.caveats.is_empty(), "see the notes above"),
         ];
         doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
@@ -100,7 +113,11 @@ impl Report {
 
     fn saw_nothing(&self) -> bool {
         let calls = self.ranks.iter().any(|rank| rank.driver.calls > 0 || rank.failed.is_some());
-        !self.run.imported && self.limits.directives == 0 && !calls && self.at.is_none()
+        !self.run.imported
+            && self.limits.directives == 0
+            && !calls
+            && !self.limits.growing
+            && self.totals.events > 0
     }
 
     /// A few directives on the host are the program's own choice, by `if(false)`.
@@ -145,7 +162,7 @@ pub(super) fn word(report: &Report) -> Vec<String> {
         }
     };
     say(
-        report.stops_early() || !limits.cut.is_empty(),
+        report.stops_early(),
         &format!("{cut} cut off, or still being written, and read up to the last whole chunk"),
     );
     let (damaged, lost) = (limits.damaged, limits.lost - limits.damaged);
@@ -167,6 +184,10 @@ pub(super) fn word(report: &Report) -> Vec<String> {
         &format!("this covers {} of the job's {} ranks", seen.len(), limits.job),
     );
     say(limits.omitted > 0, &format!("{} left out", counted(limits.omitted, "further finding")));
+    notices.extend(limits.unreadable.first().map(|reason| match limits.unreadable.len() - 1 {
+        0 => reason.clone(),
+        others => format!("{reason} (nor {})", counted(others as u64, "other trace")),
+    }));
     notices.extend(limits.caveats.iter().cloned());
     notices
 }

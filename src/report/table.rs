@@ -3,9 +3,9 @@
 use super::ranks::{Owner, Rank};
 use crate::catalog::{Catalog, Site, SiteId, VarId};
 use crate::event::{Construct, DeviceId, Dialect};
-use crate::model::{self, Counter, Mapping, MappingKind, Model, Moment, Unknown};
+use crate::model::{self, Counter, Mapping, MappingKind, Model, Moment, Process, Unknown};
 use rustc_hash::FxHashMap;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::rc::Rc;
 
 /// How many of the latest changes to a table are told.
@@ -50,13 +50,17 @@ struct Names<'a> {
     variables: FxHashMap<VarId, Option<Rc<str>>>,
 }
 
-/// Each process's tables at its own failure, or else as they are now.
-pub(super) fn tables(model: &Model, catalog: &Catalog, ranks: &[Rank]) -> Vec<Table> {
+pub(super) fn tables(
+    model: &Model,
+    catalog: &Catalog,
+    ranks: &[Rank],
+    devices: fn(&Process) -> &BTreeMap<DeviceId, model::Device>,
+) -> Vec<Table> {
     let mut names = Names { catalog, sites: Default::default(), variables: Default::default() };
     let mut tables = Vec::new();
     for rank in ranks {
         let process = &model.processes[&rank.process];
-        for (&device, model::Device { table, .. }) in process.devices_at_failure() {
+        for (&device, model::Device { table, .. }) in devices(process) {
             tables.push(Table {
                 owner: rank.owner(),
                 device,

@@ -138,6 +138,11 @@ impl Entry {
         HEADER_BYTES + u64::from(self.header.stored.get())
     }
 
+    /// The size of its contents before compression.
+    pub fn raw_bytes(&self) -> u64 {
+        self.header.raw.get().into()
+    }
+
     pub fn end(&self) -> u64 {
         self.offset().saturating_add(self.bytes())
     }

@@ -9,6 +9,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
+/// Restoring this many bytes of a state takes about as long as replaying one event.
+const BYTES_PER_EVENT: u64 = 8;
+const MOST_BRIEFLY_VERIFIED: u64 = 64 << 20;
+
 /// What is missing from a trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Condition {
@@ -191,16 +195,20 @@ impl Reader {
         self.closed
     }
 
-    /// The latest stored state at or before event `to`, if it saves replaying from event `from`.
-    pub fn shortcut(&self, from: u64, to: u64, worth: u64) -> Option<State> {
-        let helps = |at: u64| at <= to && at > from && (from == 0 || at - from > worth);
-        let remembered = self.remembered.iter().rfind(|chunk| helps(chunk.entry(0).first()));
+    /// The latest stored state up to event `to`, if restoring it beats replaying from event `from`.
+    pub fn shortcut(&self, from: u64, to: u64, most_bytes: u64) -> Option<State> {
+        let helps = |state: &Entry| {
+            let (at, bytes) = (state.first(), state.raw_bytes());
+            let pays = from < self.first() || at.saturating_sub(from) > bytes / BYTES_PER_EVENT;
+            at > from && at <= to && pays && bytes <= most_bytes
+        };
+        let remembered = self.remembered.iter().rfind(|chunk| helps(&chunk.entry(0)));
         let floor = remembered.map_or(0, |chunk| chunk.entry(0).first());
         // Another build's base has lost the detectors' memory, so it serves only as the start.
-        let exact = |state: &&Entry| state.count() == LAYOUT || state.first() == self.first();
-        let stored = self.states.iter().rev().filter(exact);
+        let exact = |state: &Entry| state.count() == LAYOUT || state.first() == self.first();
+        let stored = self.states.iter().rev().take_while(|state| state.first() > floor);
         stored
-            .filter(|state| helps(state.first()) && state.first() > floor)
+            .filter(|state| helps(state) && exact(state))
             .find_map(|state| State::restore(&state.read(&self.file).ok()?).ok())
             .or_else(|| State::restore(remembered?).ok())
     }
@@ -219,6 +227,12 @@ impl Reader {
     pub fn verify(&self) -> Condition {
         let intact = self.events.iter().filter(|chunk| chunk.read(&self.file).is_ok());
         self.condition_with(intact.map(|chunk| u64::from(chunk.count())).sum())
+    }
+
+    /// The same, unless the trace is so large that this would keep a view waiting.
+    pub fn verify_briefly(&self) -> Condition {
+        let bytes: u64 = self.events.iter().map(Entry::bytes).sum();
+        if bytes <= MOST_BRIEFLY_VERIFIED { self.verify() } else { self.condition() }
     }
 
     /// What the headers alone tell.
