@@ -25,14 +25,26 @@ pub enum Unrunnable {
     Folder(PathBuf),
     #[error("cannot run `{0}`: it is not executable; compile it if it is source, or `chmod +x` it")]
     NotExecutable(PathBuf),
+    #[error("cannot run `{0}`: the interpreter or loader that it names is missing")]
+    NoInterpreter(PathBuf),
+    #[error("cannot run `{0}`: {1}")]
+    Refused(PathBuf, std::io::Error),
 }
 
 impl Unrunnable {
+    /// Why a program that was found did not start.
+    pub fn on_starting(program: PathBuf, error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::NotFound => Self::NoInterpreter(program),
+            _ => Self::Refused(program, error),
+        }
+    }
+
     /// The status that a shell would give.
     pub fn status(&self) -> u8 {
         match self {
-            Self::Missing(_) | Self::NotOnPath(_) | Self::OnlyHere(_) => 127,
-            Self::Folder(_) | Self::NotExecutable(_) => 126,
+            Self::Folder(_) | Self::NotExecutable(_) | Self::Refused(..) => 126,
+            _ => 127,
         }
     }
 }

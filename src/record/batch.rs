@@ -3,21 +3,13 @@
 #![forbid(unsafe_code)]
 
 use super::signals::Relay;
-use super::{Launched, Options, Recorder, Tape};
-use crate::event::{EventKind, Exit};
-use crate::trace::Written;
+use super::{Launched, Options, Outcome, Recorder, Tape};
+use crate::event::EventKind;
 use anyhow::Result;
 use rustix::process::{Pid, WaitOptions};
 use std::time::Duration;
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
-
-/// A finished recording.
-pub struct Outcome {
-    /// `None` where the program was left running.
-    pub exit: Option<Exit>,
-    pub written: Written,
-}
 
 /// Runs the program to its end. `warn` hears of trouble with the trace as soon as there is some.
 pub fn run(options: &Options, tape: Tape, mut warn: impl FnMut(&str)) -> Result<Outcome> {
@@ -54,7 +46,7 @@ pub fn run(options: &Options, tape: Tape, mut warn: impl FnMut(&str)) -> Result<
     let mut tape = recorder.finish();
     tape.flush();
     drop(relay);
-    Ok(Outcome { exit, written: tape.finish() })
+    Ok(tape.finish(exit))
 }
 
 /// Collects the children that have ended, but leaves the program's status for the recorder.

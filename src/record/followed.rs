@@ -129,6 +129,9 @@ impl Followed {
         self.time = self.time.max(reader.clock.time(head.ticks));
         let stopped = (head.stopped != 0 && lives)
             .then_some(Stopped { mailbox: &self.slot.mailbox, process: self.identity });
+        if stopped.is_some() {
+            sink.settling(self.time);
+        }
         let (origin, names) = (&mut self.origin, &mut reader.names);
         let mut context = Context { head, time: self.time, origin, stopped, names, sink };
         if self.decoders.decode(record, &mut context).is_none() {
@@ -179,6 +182,7 @@ impl Followed {
     pub fn end(mut self, exit: Option<Exit>, reader: &mut Reader, observer: &mut impl Observer) {
         self.drain(reader, observer);
         self.time = self.time.max(reader.clock.now());
+        observer.settling(self.time);
         self.emit(EventKind::Ended(exit), observer);
     }
 

@@ -38,8 +38,9 @@ impl Launched {
             began: std::time::UNIX_EPOCH.elapsed().ok().map(|since| since.as_nanos() as u64),
         };
         let clock = super::clock::Clock::start();
-        let child =
-            command.spawn().with_context(|| format!("cannot run `{}`", program.display()))?;
+        let child = command
+            .spawn()
+            .map_err(|error| crate::doctor::Unrunnable::on_starting(program.into(), error))?;
         let if_untraced = options.if_untraced.clone();
         Ok(Self { child, shared: shared.into(), clock, run, libraries, if_untraced })
     }

@@ -17,6 +17,7 @@ pub enum Life {
 
 struct Status {
     state: char,
+    session: u32,
     threads: u64,
     started: u64,
 }
@@ -54,6 +55,16 @@ impl Identity {
     }
 }
 
+/// The processes of a session. A launcher gives each rank a process group, but no session.
+pub fn session(leader: u32) -> impl Iterator<Item = Identity> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(move |entry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let status = status(pid).filter(|status| status.session == leader)?;
+        Some(Identity { pid, started: Some(status.started) })
+    })
+}
+
 /// A child that has ended, which is left to be collected.
 pub fn ended_child() -> Option<u32> {
     let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
@@ -73,6 +84,7 @@ fn status(pid: u32) -> Option<Status> {
     let fields: Vec<_> = fields.split_whitespace().collect();
     Some(Status {
         state: fields.first()?.chars().next()?,
+        session: fields.get(3)?.parse().ok()?,
         threads: fields.get(17)?.parse().ok()?,
         started: fields.get(19)?.parse().ok()?,
     })

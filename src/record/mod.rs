@@ -6,6 +6,7 @@ mod decode;
 mod followed;
 mod launch;
 mod life;
+pub mod live;
 mod places;
 mod preload;
 mod recorder;
@@ -20,7 +21,8 @@ pub use recorder::Recorder;
 pub use stopped::Side;
 pub use tape::Tape;
 
-use crate::event::{ProcessId, Sink};
+use crate::event::{Exit, ProcessId, Sink};
+use crate::trace::Written;
 use std::ffi::OsString;
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,13 @@ pub struct Options {
     pub config: Config,
     /// The reason for the trace to give, should no process of the run ever call the shim.
     pub if_untraced: Option<String>,
+}
+
+/// A finished recording.
+pub struct Outcome {
+    pub exit: Option<Exit>,
+    pub written: Written,
+    pub log_error: Option<std::io::Error>,
 }
 
 /// What becomes of a thread that has stopped.
@@ -42,6 +51,9 @@ pub enum Verdict {
 
 /// Takes a run's events, and may hold the threads that stop.
 pub trait Observer: Sink {
+    /// Called before the events of a record whose thread waits, and before a process's end.
+    fn settling(&mut self, _time: u64) {}
+
     /// Called after the events of a record whose thread waits.
     fn stopped(&mut self, _process: ProcessId) -> Verdict {
         Verdict::Resume

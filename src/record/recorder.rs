@@ -5,13 +5,15 @@
 use super::Observer;
 use super::followed::{Followed, Reader};
 use super::launch::{self, Launched};
-use super::life::Life;
+use super::life::{self, Life};
 use super::preload::Libraries;
 use super::shared::Shared;
+use super::stopped::Stopped;
 use crate::catalog::SiteId;
 use crate::event::{Event, EventKind, Exit, ProcessId};
 use crate::text;
 use accscope_wire::layout::SLOTS;
+use rustix::process::Signal;
 use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,7 +30,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 pub struct Recorder<O> {
     pub observer: O,
-    pub(super) followed: Vec<Followed>,
+    followed: Vec<Followed>,
     child: Child,
     exit: Option<Exit>,
     shared: Arc<Shared>,
@@ -117,13 +119,35 @@ impl<O: Observer> Recorder<O> {
 
     /// Makes every process stop at each of its calls, or only where names need it.
     pub fn stop_always(&mut self, on: bool) {
-        self.stop_always = on;
-        self.followed.iter().for_each(|process| process.stop_always(on));
+        if std::mem::replace(&mut self.stop_always, on) != on {
+            self.followed.iter().for_each(|process| process.stop_always(on));
+        }
+    }
+
+    /// The thread of a process that the observer holds.
+    pub fn held(&self, process: ProcessId) -> Option<Stopped<'_>> {
+        self.followed.iter().find(|followed| followed.id() == process)?.held()
+    }
+
+    /// Lets every held thread go.
+    pub fn release(&mut self) {
+        self.followed.iter_mut().for_each(Followed::release);
+    }
+
+    /// Kills every traced process, and the session that the program leads.
+    pub fn kill(&mut self) {
+        self.followed.iter().for_each(|process| process.identity.signal(Signal::KILL));
+        life::session(self.child.id()).for_each(|process| process.signal(Signal::KILL));
+    }
+
+    /// Nanoseconds since the run began.
+    pub fn now(&self) -> u64 {
+        self.reader.clock.now()
     }
 
     /// Records something that belongs to no process.
     pub fn note(&mut self, kind: EventKind) {
-        self.observer.event(&of_the_run(self.reader.clock.now(), kind));
+        self.observer.event(&of_the_run(self.now(), kind));
     }
 
     /// Ends the recording. Processes that still live run on untraced.
@@ -221,6 +245,6 @@ impl<O: Observer> Recorder<O> {
     }
 }
 
-fn of_the_run(time: u64, kind: EventKind) -> Event {
+pub(super) fn of_the_run(time: u64, kind: EventKind) -> Event {
     Event { time, process: ProcessId(0), thread: 0, site: SiteId::UNKNOWN, kind }
 }

@@ -2,43 +2,55 @@
 
 #![forbid(unsafe_code)]
 
-use super::Observer;
+use super::{Observer, Outcome, Verdict};
 use crate::catalog::Definition;
-use crate::event::{Event, Sink};
+use crate::event::{Event, Exit, ProcessId, Sink};
 use crate::report::log::Logger;
-use crate::trace::{Writer, Written};
-use std::io::Write;
+use crate::trace::Writer;
+use std::io::{self, ErrorKind, Write};
 use std::time::{Duration, Instant};
 
 pub struct Tape {
     pub trace: Writer,
     log: Option<Logger<Box<dyn Write + Send>>>,
-    flushed: Instant,
+    log_error: Option<io::Error>,
+    /// When it was last flushed, and with how many events.
+    flushed: (Instant, u64),
 }
 
 impl Tape {
     pub fn new(trace: Writer, log: Option<Box<dyn Write + Send>>) -> Self {
-        Self { trace, log: log.map(Logger::new), flushed: Instant::now() }
+        Self { trace, log: log.map(Logger::new), log_error: None, flushed: (Instant::now(), 0) }
     }
 
     pub fn flush(&mut self) {
-        self.flushed = Instant::now();
+        self.flush_log();
+        self.flushed = (Instant::now(), self.trace.events());
         self.trace.flush();
-        if let Some(log) = &mut self.log {
-            log.flush();
+    }
+
+    /// A log that fails is given up. A reader that has seen enough, such as `head`, is no failure.
+    fn flush_log(&mut self) {
+        if let Some(Err(error)) = self.log.as_mut().map(Logger::flush) {
+            self.log = None;
+            self.log_error = Some(error).filter(|error| error.kind() != ErrorKind::BrokenPipe);
         }
     }
 
     /// Bounds what a follower lags by, and what a killed recorder loses.
     pub fn flush_every(&mut self, interval: Duration) {
-        if self.flushed.elapsed() >= interval {
+        if self.flushed.0.elapsed() >= interval {
             self.flush();
         }
     }
 
-    pub fn finish(mut self) -> Written {
+    pub fn flushed_events(&self) -> u64 {
+        self.flushed.1
+    }
+
+    pub fn finish(mut self, exit: Option<Exit>) -> Outcome {
         self.flush();
-        self.trace.finish()
+        Outcome { exit, written: self.trace.finish(), log_error: self.log_error }
     }
 }
 
@@ -59,4 +71,10 @@ impl Sink for Tape {
     }
 }
 
-impl Observer for Tape {}
+impl Observer for Tape {
+    /// Keeps the log in step with the program's own output, where that is free.
+    fn stopped(&mut self, _: ProcessId) -> Verdict {
+        self.flush_log();
+        Verdict::Resume
+    }
+}

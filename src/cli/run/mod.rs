@@ -5,16 +5,20 @@ mod output;
 mod summary;
 
 use super::say;
-use crate::doctor::Program;
+use crate::doctor::{Program, Unrunnable};
+use crate::record::live::{Breakpoint, Live, Stops};
 use crate::record::{self, Tape};
 use crate::{report, trace};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 use output::Output;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+/// Launchers that start their processes from a daemon, usually on other nodes.
+const REMOTE_LAUNCHERS: [&str; 5] = ["srun", "aprun", "jsrun", "ibrun", "lrun"];
 
 /// Run a program and record it: in the TUI on a terminal, otherwise as with --batch
 #[derive(clap::Args)]
@@ -26,9 +30,15 @@ pub struct Args {
     /// The trace; %r, %h and %p expand to rank, host and pid [default: PROGRAM.acct]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Also write one line for each event to FILE, or with - to stderr
+    /// Also write one line for each event to FILE, or with - to stdout
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Stop at a variable, at FILE:LINE, at a kind of finding, or with `finding` at any
+    #[arg(long = "break", value_name = "SPEC")]
+    breakpoints: Vec<Breakpoint>,
+    /// Stop at the first directive
+    #[arg(long)]
+    step: bool,
     /// Keep the whole table and its ledger, but only about SIZE of the latest events
     #[arg(long, value_name = "SIZE", value_parser = device::size)]
     keep: Option<u64>,
@@ -46,42 +56,75 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    record_and_report(&args).or_else(|error| {
+        let unrunnable = error.downcast::<Unrunnable>()?;
+        say(&unrunnable.to_string());
+        Ok(unrunnable.status().into())
+    })
+}
+
+fn record_and_report(args: &Args) -> Result<ExitCode> {
     let config = args.device.config()?;
     let suppressions = args.filter.load()?;
-    let program = match Program::find(&args.command[0]) {
-        Ok(program) => program,
-        Err(unrunnable) => {
-            say(&unrunnable.to_string());
-            return Ok(unrunnable.status().into());
+    let stops = args.stops()?;
+    let program = Program::find(&args.command[0])?;
+    let name = program.path.display();
+    let if_untraced = program.obstacle().map(|(what, fix)| format!("`{name}` {what}; {fix}"));
+    let options = record::Options { command: args.command.clone(), config, if_untraced };
+    let (path, tape) = args.open_tape(&program.path)?;
+    if let Some(warning) = options.if_untraced.clone().or_else(|| remote_launch(&program.path)) {
+        say(&format!("warning: {warning}"));
+    }
+    let outcome = match stops {
+        Some(stops) => {
+            let live = Live::start(&options, stops, tape, path.clone())?;
+            live.detach();
+            live.finish()
         }
+        None => record::batch::run(&options, tape, |error| {
+            say(&format!("cannot write {}: {error}; the program runs on", path.display()));
+        })?,
     };
-    let options =
-        record::Options { command: args.command.clone(), config, if_untraced: obstacle(&program) };
-    let (path, tape) = open_tape(&args, &program.path)?;
-    let warn = |error: &str| {
-        say(&format!("cannot write {}: {error}; the program runs on", path.display()));
-    };
-    let outcome = record::batch::run(&options, tape, warn)?;
     let alarmed = summary::print(&outcome, &path, &suppressions);
     Ok(args.error_exitcode.filter(|_| alarmed).unwrap_or(summary::status(outcome.exit)).into())
 }
 
-fn obstacle(program: &Program) -> Option<String> {
-    let (problem, fix) = program.obstacle()?;
-    Some(format!("`{}` {problem}; {fix}", program.path.display()))
+impl Args {
+    /// Where to hold the program in the TUI, or `None` for a batch run.
+    fn stops(&self) -> Result<Option<Stops>> {
+        let why_batch = if self.batch {
+            "--batch turns it off"
+        } else if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+            "this is not a terminal"
+        } else if std::env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
+            "this terminal cannot show it (TERM=dumb)"
+        } else if self.log.as_deref() == Some(Path::new("-")) {
+            "`--log -` takes its screen"
+        } else {
+            return Ok(Some(Stops { step: self.step, breakpoints: self.breakpoints.clone() }));
+        };
+        ensure!(
+            !self.step && self.breakpoints.is_empty(),
+            "--break and --step need the TUI, and {why_batch}\n\
+             record without them, and step through the trace with `accscope replay`"
+        );
+        Ok(None)
+    }
+
+    fn open_tape(&self, program: &Path) -> Result<(PathBuf, Tape)> {
+        let log = self.log.as_deref().map(|pattern| output::log(pattern, program)).transpose()?;
+        let Output { path, file } = Output::trace(self.output.as_deref(), program)?;
+        let keep = self.keep.map(|bytes| trace::Keep { bytes, path: path.clone() });
+        let writer = trace::Writer::new(file, trace::Options { keep })
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok((path, Tape::new(writer, log)))
+    }
 }
 
-fn open_tape(args: &Args, program: &Path) -> Result<(PathBuf, Tape)> {
-    let log = match args.log.as_deref() {
-        None => None,
-        Some(path) if path == Path::new("-") => {
-            Some(Box::new(std::io::stderr()) as Box<dyn Write + Send>)
-        }
-        Some(pattern) => Some(Box::new(Output::named(pattern, &[program])?.file) as _),
-    };
-    let Output { path, file } = Output::trace(args.output.as_deref(), program)?;
-    let keep = args.keep.map(|bytes| trace::Keep { bytes, path: path.clone() });
-    let writer = trace::Writer::new(file, trace::Options { keep })
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok((path, Tape::new(writer, log)))
+fn remote_launch(program: &Path) -> Option<String> {
+    let launcher = program.file_name()?.to_str().filter(|name| REMOTE_LAUNCHERS.contains(name))?;
+    Some(format!(
+        "only processes on this node are traced\n\
+         to trace every node, use: {launcher} accscope run -o 'job/%r.acct' -- PROGRAM"
+    ))
 }

@@ -16,12 +16,12 @@ pub struct Output {
 }
 
 impl Output {
-    /// The file that the user named, which is replaced unless it is one of `spared`.
-    pub fn named(pattern: &Path, spared: &[&Path]) -> Result<Self> {
+    /// The file that the user named, which is replaced unless it is the program.
+    fn named(pattern: &Path, program: &Path) -> Result<Self> {
         let path = expand(pattern)?;
         let open = || {
-            if let Some(other) = spared.iter().find(|other| same_file(&path, other)) {
-                bail!("that would overwrite {}", other.display());
+            if same_file(&path, program) {
+                bail!("that would overwrite the program");
             }
             make_folder(path.parent())?;
             let file = open_unchanged(&path)?;
@@ -46,7 +46,7 @@ impl Output {
         };
         let path = expand(pattern)?;
         if !path.is_dir() && !path.as_os_str().as_bytes().ends_with(b"/") {
-            return Self::named(pattern, &[program]);
+            return Self::named(pattern, program);
         }
         make_folder(Some(&path))
             .and_then(|()| Self::fresh(&path, program))
@@ -72,6 +72,15 @@ impl Output {
         }
         Err(ErrorKind::AlreadyExists.into())
     }
+}
+
+/// Where `--log` goes. The standard streams are shared with the program, so they are not reopened.
+pub fn log(pattern: &Path, program: &Path) -> Result<Box<dyn io::Write + Send>> {
+    Ok(match pattern.to_str() {
+        Some("-" | "/dev/stdout") => Box::new(io::stdout()),
+        Some("/dev/stderr") => Box::new(io::stderr()),
+        _ => Box::new(Output::named(pattern, program)?.file),
+    })
 }
 
 /// Our rank, where a launcher has started an accscope for each of several.

@@ -3,8 +3,9 @@
 use super::output::job_rank;
 use crate::cli::say;
 use crate::event::Exit;
-use crate::record::batch::Outcome;
+use crate::record::Outcome;
 use crate::report::{Look, Report, Suppressions};
+use crate::text::printable;
 use std::io::Write;
 use std::path::Path;
 
@@ -20,12 +21,12 @@ pub fn print(outcome: &Outcome, path: &Path, suppressions: &Suppressions) -> boo
     let mut ranks = written.analysis.model.processes.values().map(|process| process.info.rank);
     match job_rank().filter(|&rank| ranks.all(|other| other == Some(rank))) {
         None => {
-            let _ = std::io::stderr().write_all(report.text(Look::stderr()).as_bytes());
+            write(&report.text(Look::stderr()));
             say(&whereabouts);
         }
         // A job's log is shared by hundreds of ranks.
         Some(rank) => match report.verdict() {
-            Some(verdict) => say(&format!("{}\n{whereabouts}", verdict.trim_end())),
+            Some(verdict) => write(&format!("{verdict}  note: {}\n", printable(&whereabouts))),
             None if written.error.is_some() => say(&whereabouts),
             None if rank == 0 => {
                 let folder = path.parent().filter(|folder| *folder != Path::new(""));
@@ -35,7 +36,14 @@ pub fn print(outcome: &Outcome, path: &Path, suppressions: &Suppressions) -> boo
             None => {}
         },
     }
+    if let Some(error) = &outcome.log_error {
+        say(&format!("the log is cut short: {error}"));
+    }
     report.has_alarms()
+}
+
+fn write(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// The status that a shell gives for the program.

@@ -1,0 +1,139 @@
+//! Watches a live run's events on their way to the tape, and decides whom to hold.
+
+#![forbid(unsafe_code)]
+
+use super::pty::Pty;
+use super::{Breakpoint, Held, Reason, Stops};
+use crate::catalog::{Catalog, Definition};
+use crate::event::{Caller, Event, EventKind, ProcessId, Sink};
+use crate::findings::Analysis;
+use crate::record::recorder::of_the_run;
+use crate::record::{Observer, Tape, Verdict};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// A program that writes without end gets this many reads a turn.
+const MOST_READS: usize = 64;
+
+pub struct Debugger {
+    pub tape: Tape,
+    pub pty: Arc<Pty>,
+    /// Typed, and not yet taken by the terminal.
+    pub input: Vec<u8>,
+    pub paused: bool,
+    pub detached: bool,
+    pub held: Vec<Held>,
+    /// Why each process is to be held when it next stops.
+    due: FxHashMap<ProcessId, Held>,
+    breakpoints: Vec<Breakpoint>,
+    catalog: Catalog,
+    /// Kept up only for breakpoints on findings.
+    analysis: Option<Analysis>,
+}
+
+impl Debugger {
+    pub fn new(tape: Tape, pty: Arc<Pty>, stops: Stops) -> Self {
+        let on_findings = stops.breakpoints.iter().any(|b| matches!(b, Breakpoint::Finding(_)));
+        Self {
+            tape,
+            pty,
+            input: Vec::new(),
+            paused: stops.step,
+            detached: false,
+            held: Vec::new(),
+            due: FxHashMap::default(),
+            breakpoints: stops.breakpoints,
+            catalog: Catalog::default(),
+            analysis: on_findings.then(Analysis::default),
+        }
+    }
+
+    pub fn wants_every_stop(&self) -> bool {
+        !self.detached && (self.paused || !self.breakpoints.is_empty())
+    }
+
+    pub fn holds_a_failure(&self) -> bool {
+        self.held.iter().any(|held| held.reason == Reason::Fatal)
+    }
+
+    /// Gives the terminal what was typed, and records what the program has written to it.
+    pub fn exchange(&mut self, time: u64) {
+        self.pty.write(&mut self.input);
+        let output: Vec<u8> =
+            std::iter::from_fn(|| self.pty.read()).take(MOST_READS).flatten().collect();
+        if !output.is_empty() {
+            self.event(&of_the_run(time, EventKind::Output(output)));
+        }
+    }
+
+    /// The first breakpoint that an event meets.
+    fn meets(&mut self, event: &Event, is_call: bool) -> Option<String> {
+        let raised = self.analysis.as_mut().map_or(&[][..], |analysis| {
+            let before = analysis.raised().list.len();
+            analysis.apply(event, &self.catalog);
+            analysis.raised().list.get(before..).unwrap_or_default()
+        });
+        self.breakpoints.iter().find_map(|breakpoint| {
+            let found = raised.iter().find(|finding| breakpoint.is_on_finding(finding));
+            found.map(|finding| finding.kind.name().to_owned()).or_else(|| {
+                (is_call && breakpoint.is_on_call(event, &self.catalog))
+                    .then(|| breakpoint.to_string())
+            })
+        })
+    }
+}
+
+impl Sink for Debugger {
+    fn define(&mut self, definition: Definition) {
+        if !self.breakpoints.is_empty() {
+            self.catalog.define(definition.clone());
+        }
+        self.tape.define(definition);
+    }
+
+    #[inline]
+    fn event(&mut self, event: &Event) {
+        self.tape.event(event);
+        let is_call = match &event.kind {
+            EventKind::Directive(_) => true,
+            EventKind::Driver(driver) => driver.caller != Caller::Runtime,
+            EventKind::Ended(_) => {
+                self.held.retain(|held| held.process != event.process);
+                self.due.remove(&event.process);
+                false
+            }
+            _ => false,
+        };
+        let met = if self.breakpoints.is_empty() { None } else { self.meets(event, is_call) };
+        let reason = match met {
+            _ if matches!(event.kind, EventKind::Fatal(_)) => Reason::Fatal,
+            Some(what) => Reason::Breakpoint(what),
+            None if is_call && self.paused => Reason::Step,
+            None => return,
+        };
+        let (process, thread) = (event.process, event.thread);
+        let held = Held { process, thread, event: self.tape.trace.events(), reason };
+        let outranks = |due: &Held| due.reason == Reason::Step || held.reason == Reason::Fatal;
+        if self.due.get(&process).is_none_or(outranks) {
+            self.due.insert(process, held);
+        }
+    }
+}
+
+impl Observer for Debugger {
+    fn settling(&mut self, time: u64) {
+        self.exchange(time);
+        // A call that did not stop has been carried out, so it is too late to step to it.
+        self.due.retain(|_, due| due.reason != Reason::Step);
+    }
+
+    fn stopped(&mut self, process: ProcessId) -> Verdict {
+        let Some(held) = self.due.remove(&process).filter(|_| !self.detached) else {
+            return Verdict::Resume;
+        };
+        self.paused |= held.reason != Reason::Fatal;
+        self.held.push(held);
+        self.tape.flush();
+        Verdict::Hold
+    }
+}
