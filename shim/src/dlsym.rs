@@ -11,7 +11,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// The families of functions that are wrapped: how their names begin, and who knows them.
-const FAMILIES: &[(&[u8], Registry)] = &[(b"cu", crate::cuda::wrapper)];
+const FAMILIES: &[(&[u8], Registry)] =
+    &[(b"cu", crate::cuda::wrapper), (b"GOMP_OFFLOAD_", crate::gomp::gpu::wrapper)];
 
 type Registry = fn(name: &[u8]) -> Option<&'static Wrapper>;
 

@@ -3,6 +3,7 @@
 mod constructs;
 mod fatal;
 mod globals;
+pub mod gpu;
 mod placement;
 mod plugin;
 mod request;

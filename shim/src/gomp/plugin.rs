@@ -19,6 +19,10 @@ static GCC: AtomicU32 = AtomicU32::new(0);
 /// An address within libgomp, from which its functions are found.
 static LIBGOMP: AtomicU64 = AtomicU64::new(0);
 
+pub fn is_wanted() -> bool {
+    session::config().is_some_and(|config| config.virtual_device != 0)
+}
+
 /// Whether libgomp has taken the virtual device.
 pub fn is_loaded() -> bool {
     LOADED.load(Relaxed)
