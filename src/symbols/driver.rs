@@ -109,8 +109,11 @@ fn caller(places: &[(&str, Place)]) -> Caller {
 fn out_argument(line: &str) -> Option<&str> {
     let mut calls = ALLOCATORS.iter().flat_map(|name| line.match_indices(name));
     let (start, _) = calls.next().filter(|_| calls.next().is_none())?;
-    let (_, arguments) = line[start..].split_once('(')?;
-    let (_, name) = arguments.split_once(',')?.0.split_once('&')?;
+    let call = line[start..].trim_start_matches(|c: char| c.is_alphanumeric() || "_ ".contains(c));
+    let (cast, name) = call.strip_prefix('(')?.split_once(',')?.0.split_once('&')?;
+    if !cast.trim().is_empty() && !cast.contains('*') {
+        return None;
+    }
     let name = name.trim_matches([' ', '(', ')']);
     let is_plain = |c: char| c.is_alphanumeric() || "_.->[]".contains(c);
     (!name.is_empty() && name.chars().all(is_plain)).then_some(name)
@@ -134,6 +137,8 @@ mod tests {
         assert_eq!(out_argument("cudaMalloc(reinterpret_cast<void**>(&a), n)"), Some("a"));
         assert_eq!(out_argument("cudaMalloc(out, n & mask)"), None);
         assert_eq!(out_argument("cudaMalloc(&a, n); cudaMalloc(&b, n);"), None);
+        assert_eq!(out_argument("CALL(cuMemAlloc, &a, size(&b, 1));"), None);
+        assert_eq!(out_argument("cudaMalloc(slot(&pool, 1), n);"), None);
         assert_eq!(bound_name("  let mut u: T = DeviceBuffer::zeroed(n)?;"), Some("u"));
         assert_eq!(bound_name("let (a, b) = (DeviceBuffer::zeroed(n)?, 1);"), None);
     }

@@ -1,0 +1,14 @@
+/* What libgomp's plug-in insists on finding, and no test makes it call. */
+#define UNUSED(name) int name(void) { return 801; /* CUDA_ERROR_NOT_SUPPORTED */ }
+
+UNUSED(cuEventElapsedTime)
+UNUSED(cuFuncGetAttribute)
+UNUSED(cuLinkAddData)
+UNUSED(cuLinkComplete)
+UNUSED(cuLinkCreate)
+UNUSED(cuLinkDestroy)
+UNUSED(cuMemGetInfo_v2)
+UNUSED(cuMemHostGetDevicePointer_v2)
+UNUSED(cuModuleGetGlobal_v2)
+UNUSED(cuModuleLoad)
+UNUSED(cuStreamAddCallback)
