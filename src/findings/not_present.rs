@@ -41,8 +41,13 @@ pub fn explain(failure: &Failure) -> Finding {
         let default = failure.wording().pick("default(present)", "defaultmap(present)");
         finding.notes.push(format!("no clause names it: `{default}` asks for it"));
     }
-    if failure.complaint.name.is_none() {
+    if finding.variable.is_none() {
         finding.notes.extend(failure.quotation());
+    }
+    if failure.complaint.headline.contains("not found on device") {
+        finding
+            .notes
+            .push("NVIDIA's message counts devices from 1, and accscope from 0".to_owned());
     }
     finding
 }

@@ -3,6 +3,7 @@
 use super::failure::Failure;
 use super::holdings::{Holder, Holding, Pile, holdings, piles, total};
 use super::{Finding, Kind};
+use crate::model::MappingKind;
 use crate::text;
 
 const HOLDERS_SHOWN: usize = 5;
@@ -104,7 +105,12 @@ fn fix(failure: &Failure, piles: &[Pile], asked: Option<u64>) -> String {
         return "that is more than the whole device: check the bounds, or work on a part at a time"
             .to_owned();
     }
-    let Some(largest) = piles.first() else {
+    let releasable =
+        |pile: &&Pile| pile.first().mapping().is_none_or(|row| row.kind != MappingKind::Mirror);
+    let held = total(piles.iter().map(|pile| pile.bytes));
+    let matters =
+        failure.complaint.memory.is_none_or(|(size, free)| held > size.saturating_sub(free) / 4);
+    let Some(largest) = piles.iter().find(releasable).filter(|_| matters) else {
         return "check that each rank has a device of its own, and that no other process fills it"
             .to_owned();
     };

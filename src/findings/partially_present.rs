@@ -61,8 +61,19 @@ pub fn explain(failure: &Failure) -> Finding {
                 .to_owned(),
         );
     }
+    cite_namesake(failure, &rows, &mut finding);
     finding.fix = Some(fix(failure, row, request.zip(existing)));
     finding
+}
+
+/// The variable may have been mapped before, with other bounds or at another address.
+fn cite_namesake(failure: &Failure, in_the_way: &[&Mapping], finding: &mut Finding) -> Option<()> {
+    let name = failure.complaint.name.as_deref()?;
+    let same = |row: &&Mapping| !row.descriptor && failure.catalog.name(row.var) == Some(name);
+    let row = failure.table()?.rows().find(same).filter(|_| !in_the_way.iter().any(same))?;
+    let size = range(failure.catalog.variable(row.var), row.bytes);
+    finding.relate(row.made, format!("another range of `{name}` was mapped here: {size}"));
+    Some(())
 }
 
 fn rows_in_the_way<'a>(failure: &'a Failure) -> Vec<&'a Mapping> {
@@ -107,10 +118,13 @@ impl Overlap {
         let shared = self.request.1.saturating_sub(before).saturating_sub(beyond);
         let overlaps = format!("{what} overlaps {other} by {}", bytes(shared));
         match (before, beyond) {
-            (0, 0) => format!("{what} is to be mapped anew, but {other} already covers it"),
+            _ if self.request.1 >= ABSURD_BYTES => {
+                format!("{what} has an impossible size, and so overlaps {other}")
+            }
+            (0, 0) => format!("{what} cannot be mapped again, since {other} already covers it"),
             (0, _) => format!("{overlaps}, and runs {} past its end", bytes(beyond)),
             (_, 0) => format!("{overlaps}, and starts {} before it", bytes(before)),
-            _ => format!("{what} surrounds {other}, which holds only {} of it", bytes(shared)),
+            _ => format!("{overlaps}, and surrounds it"),
         }
     }
 

@@ -56,9 +56,9 @@ const PHRASES: &[(Cause, &[&str])] = &[
             "not found in present table",
             "find_in_present_table failed",
             "does not exist for host address",
-            "not present on the device",
             "!acc_is_present",
             "not mapped",
+            " not present",
             "pointer wasn't mapped",
             "section wasn't mapped",
             "is not a mapped block",
@@ -121,9 +121,10 @@ impl Complaint {
         let telling = lines().map(|line| (cause_of(line), line)).find(|l| l.0 != Cause::Other);
         // NVIDIA's runtime prints the request first, and its verdict after the table.
         let verdict = lines().find(|line| line.starts_with("FATAL ERROR"));
-        let plain = lines().find(|line| !line.starts_with("hostptr="));
+        let plain =
+            lines().find(|line| !line.starts_with("hostptr=") && !line.starts_with("Failing in"));
         let headline = verdict.or(telling.map(|(_, line)| line)).or(plain).or(lines().next());
-        complaint.headline = without_speaker(headline.unwrap_or_default()).to_owned();
+        complaint.headline = gist(headline.unwrap_or_default()).to_owned();
         match telling {
             Some((cause, _)) => complaint.cause = cause,
             None if plain.is_none() && complaint.host.is_some() => complaint.cause = Cause::Absent,
@@ -246,8 +247,10 @@ fn cause_of(line: &str) -> Cause {
     }
 }
 
-/// Drops the runtime's own name and source line from the front of a message.
-fn without_speaker(line: &str) -> &str {
+/// Drops the runtime's own name from the front of a message, and Cray's place from its end.
+fn gist(line: &str) -> &str {
+    let placed = line.rsplit_once(" from ").filter(|(_, place)| file_and_line(place).is_some());
+    let line = placed.filter(|_| line.starts_with("ACC:")).map_or(line, |(words, _)| words);
     const SPEAKERS: [&str; 8] = [
         "libgomp: ",
         "CRAY_ACC_ERROR - ",
@@ -255,7 +258,7 @@ fn without_speaker(line: &str) -> &str {
         "FATAL ERROR: ",
         "omptarget message: ",
         "omptarget error: ",
-        "\"PluginInterface\" error: ",
+        "PluginInterface\" error: ",
         "ACC: ",
     ];
     let numbered = || after(after(line, " fatal error ")?, ": ");
@@ -271,7 +274,7 @@ fn without_speaker(line: &str) -> &str {
 mod tests {
     use super::*;
 
-    fn gist(message: &str) -> (Cause, Option<u64>, Option<u64>, Option<(u64, u64)>) {
+    fn facts(message: &str) -> (Cause, Option<u64>, Option<u64>, Option<(u64, u64)>) {
         let complaint = Complaint::read(message);
         (complaint.cause, complaint.host, complaint.bytes, complaint.existing)
     }
@@ -279,21 +282,21 @@ mod tests {
     #[test]
     fn libgomp_ranges_are_read_in_every_spelling() {
         let absent = (Cause::Absent, Some(0x100), Some(32), None);
-        assert_eq!(gist("present clause: !acc_is_present (0x100, 32 (0x20))"), absent);
+        assert_eq!(facts("present clause: !acc_is_present (0x100, 32 (0x20))"), absent);
         assert_eq!(
-            gist(
+            facts(
                 "present clause: not present on the device (addr: 0x100, size: 32 (0x20), dev: 1)"
             ),
             absent
         );
-        assert_eq!(gist("[0x100,32] is not mapped"), absent);
-        assert_eq!(gist("[0x100,+32] not mapped"), absent);
+        assert_eq!(facts("[0x100,32] is not mapped"), absent);
+        assert_eq!(facts("[0x100,+32] not mapped"), absent);
         let overlap = (Cause::Overlaps, Some(0x100), Some(32), Some((0x100, 16)));
         assert_eq!(
-            gist("Trying to update [0x100..0x120) object when only [0x100..0x110) is mapped"),
+            facts("Trying to update [0x100..0x120) object when only [0x100..0x110) is mapped"),
             overlap
         );
-        assert_eq!(gist("[0x100,+32] outside mapped block [0x100,+16]"), overlap);
+        assert_eq!(facts("[0x100,+32] outside mapped block [0x100,+16]"), overlap);
     }
 
     #[test]

@@ -1,6 +1,147 @@
+//! Reads the logs that runtimes write, and makes of them the events of a live run.
+//!
+//! [`lines`] cuts the input into whole, clean lines, and [`formats`] finds those that carry a
+//! format's mark. [`prefix`] tells which rank wrote one. Each format has a file that reads its
+//! lines and tells the rank's [`log::Log`] what happened. Memory grows with the tables alone.
+
+#![forbid(unsafe_code)]
+
 mod complaint;
-#[allow(dead_code)]
+mod cray;
+mod failing;
+mod formats;
+mod libgomp;
+mod lines;
+mod llvm;
+mod log;
+mod names;
+mod nvidia;
+mod prefix;
 mod scan;
+mod sources;
 
 pub use complaint::{Cause, Complaint};
 pub use scan::described_array;
+
+use crate::event::{EventKind, Sink};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::PathBuf;
+
+const CHUNK: usize = 256 << 10;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
+/// Other ways to pack a log, each with the command that unpacks it.
+const PACKERS: [(&[u8], &str); 4] = [
+    (b"\xfd7zXZ\0", "xzcat"),
+    (b"BZh91AY", "bzcat"),
+    (b"\x28\xb5\x2f\xfd", "zstdcat"),
+    (b"PK\x03\x04", "unzip -p"),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Where to look for the source files that the log cites.
+    pub source_dirs: Vec<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {name}: {cause}")]
+    Unreadable { name: String, cause: io::Error },
+    #[error(
+        "{name} is compressed in a way that accscope does not read; try `{command} {name} | accscope report -`"
+    )]
+    Packed { name: String, command: &'static str },
+    #[error(
+        "{name} is neither a trace nor a runtime's log: none of its lines is
+  a present-table dump, FATAL error, NOTIFY or DEBUG line of NVIDIA HPC SDK or PGI,
+  an `ACC:` line of Cray's runtime, an `omptarget` line of LLVM's, or a `libgomp:` error.
+To get a log, keep the program's standard error (`./program 2> job.log`) and run it with
+  NVCOMPILER_ACC_NOTIFY=31 (NVIDIA), CRAY_ACC_DEBUG=2 (Cray) or LIBOMPTARGET_INFO=-1 (LLVM).
+Or trace it: `accscope run -- ./program`"
+    )]
+    NothingRecognised { name: String },
+}
+
+/// Reads a whole log, gzipped or not. `name` is what the user calls it.
+pub fn read(
+    input: impl Read,
+    name: &str,
+    options: &Options,
+    sink: &mut dyn Sink,
+) -> Result<(), Error> {
+    let unreadable = |cause| Error::Unreadable { name: name.to_owned(), cause };
+    let mut input = BufReader::new(input);
+    let mut head = Vec::new();
+    input.by_ref().take(8).read_to_end(&mut head).map_err(unreadable)?;
+    if let Some(&(_, command)) = PACKERS.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return Err(Error::Packed { name: name.to_owned(), command });
+    }
+    let whole = head.as_slice().chain(input);
+    let unpacked: Box<dyn Read> = match head.starts_with(GZIP_MAGIC) {
+        true => Box::new(flate2::bufread::MultiGzDecoder::new(whole)),
+        false => Box::new(whole),
+    };
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(unpacked);
+    let mut text = BufReader::with_capacity(CHUNK, text);
+    let mut importer = Importer::new(name, options);
+    loop {
+        match text.fill_buf() {
+            Ok([]) => return importer.finish(sink),
+            Ok(chunk) => {
+                let length = chunk.len();
+                importer.feed(chunk, sink);
+                text.consume(length);
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return importer.break_off(cause, sink),
+        }
+    }
+}
+
+/// Reads a log piece by piece. Nothing reaches the sink before the first recognised line.
+pub struct Importer {
+    lines: lines::Lines,
+    readers: formats::Readers,
+}
+
+impl Importer {
+    pub fn new(name: &str, options: &Options) -> Self {
+        Self { lines: lines::Lines::default(), readers: formats::Readers::new(name, options) }
+    }
+
+    /// Takes the next bytes of plain text, cut anywhere.
+    pub fn feed(&mut self, bytes: &[u8], sink: &mut dyn Sink) {
+        self.lines.push(bytes, |lines| self.readers.read(lines, sink));
+    }
+
+    /// Passes on what waits for further lines. A follower calls it when the log has gone quiet.
+    pub fn settle(&mut self, sink: &mut dyn Sink) {
+        self.readers.settle(false, sink);
+    }
+
+    pub fn finish(mut self, sink: &mut dyn Sink) -> Result<(), Error> {
+        self.drain(sink);
+        if !self.readers.shared.begun {
+            return Err(Error::NothingRecognised { name: self.readers.shared.name });
+        }
+        self.readers.shared.announce(EventKind::Finished(None), sink);
+        Ok(())
+    }
+
+    /// Keeps what was read before the input failed, as when a gzip file is cut off.
+    fn break_off(mut self, cause: io::Error, sink: &mut dyn Sink) -> Result<(), Error> {
+        self.drain(sink);
+        if !self.readers.shared.begun {
+            return Err(Error::Unreadable { name: self.readers.shared.name, cause });
+        }
+        let caveat = format!("the log could not be read to its end: {cause}");
+        self.readers.shared.announce(EventKind::Caveat(caveat), sink);
+        Ok(())
+    }
+
+    fn drain(&mut self, sink: &mut dyn Sink) {
+        self.feed(b"\n", sink);
+        self.readers.settle(true, sink);
+    }
+}

@@ -7,14 +7,18 @@ pub fn after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
 
 /// What lies between the first `open` and the next `close`.
 pub fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
-    let rest = after(text, open)?;
-    Some(&rest[..find(rest, close)?])
+    Some(around(after(text, open)?, close)?.0)
+}
+
+/// What precedes and what follows the first `marker`.
+pub fn around<'a>(text: &'a str, marker: &str) -> Option<(&'a str, &'a str)> {
+    find(text, marker).map(|at| (&text[..at], &text[at + marker.len()..]))
 }
 
 /// Lines and markers are short, so a search that needs no set-up beats `str::find`.
 pub fn find(text: &str, marker: &str) -> Option<usize> {
     let (text, marker) = (text.as_bytes(), marker.as_bytes());
-    // The rarest letter is seldom the first, and the last is usually punctuation.
+    // Markers mostly end in punctuation, which is rarer than any letter.
     let (&last, _) = marker.split_last()?;
     memchr::memchr_iter(last, text)
         .find(|&end| text[..=end].ends_with(marker))
@@ -52,11 +56,6 @@ pub fn decimal_after<T: TryFrom<u64>>(text: &str, marker: &str) -> Option<T> {
 
 pub fn hex_after(text: &str, marker: &str) -> Option<u64> {
     hex(after(text, marker)?)
-}
-
-/// The word that follows the first `marker`.
-pub fn word_after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
-    after(text, marker)?.split([' ', '\t', '\n']).next()
 }
 
 /// Splits `path:12` into its parts.

@@ -20,6 +20,7 @@ pub mod value;
 pub use demangle::demangle;
 pub use driver::DriverCaller;
 pub use naming::Naming;
+pub(crate) use source::Sources;
 pub use space::AddressSpace;
 pub use stopped::{Memory, Stopped};
 

@@ -12,7 +12,7 @@ const BLOCK: usize = 100;
 const MOST_FILE_BYTES: u64 = 64 << 20;
 const MOST_LINE_CHARACTERS: usize = 2000;
 
-pub(super) struct Source {
+pub(crate) struct Source {
     pub lines: Vec<String>,
 }
 
@@ -27,7 +27,7 @@ impl Source {
 }
 
 #[derive(Default)]
-pub(super) struct Sources {
+pub(crate) struct Sources {
     files: FxHashMap<String, Option<Rc<Source>>>,
     stored: FxHashSet<(String, usize)>,
 }

@@ -5,6 +5,7 @@ use crate::catalog::Catalog;
 use crate::catalog::Definition;
 use crate::event::{Event, Sink};
 use crate::findings::{Analyser, Analysis};
+use crate::import;
 use crate::report::Report;
 use crate::trace::{self, Reader, Writer};
 use anyhow::{Context, Result, bail};
@@ -197,7 +198,10 @@ impl Log {
         let mut buffer = vec![0; 1 << 18];
         while wanted.strong_count() > 0 {
             match self.stream.read(&mut buffer) {
-                Ok(0) if self.bytes.is_some() => std::thread::sleep(TAIL_INTERVAL),
+                Ok(0) if self.bytes.is_some() => {
+                    importer.settle(&mut writer);
+                    std::thread::sleep(TAIL_INTERVAL);
+                }
                 Ok(0) | Err(_) => break,
                 Ok(read) => importer.feed(&buffer[..read], &mut writer),
             }
@@ -257,26 +261,4 @@ fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
     traces.sort_by(|a, b| (a.as_os_str().len(), a).cmp(&(b.as_os_str().len(), b)));
     Ok(traces)
-}
-
-/// Stands in until `crate::import` reads logs.
-#[allow(dead_code)]
-mod import {
-    use super::*;
-    pub struct Options {
-        pub source_dirs: Vec<PathBuf>,
-    }
-    pub struct Importer;
-    impl Importer {
-        pub fn new(_: &str, _: &Options) -> Self {
-            Self
-        }
-        pub fn feed(&mut self, _: &[u8], _: &mut dyn Sink) {}
-        pub fn finish(self, _: &mut dyn Sink) -> Result<(), trace::Error> {
-            Err(trace::Error::Foreign)
-        }
-    }
-    pub fn read(_: impl Read, _: &str, _: &Options, _: &mut dyn Sink) -> Result<(), trace::Error> {
-        Err(trace::Error::Foreign)
-    }
 }

@@ -222,8 +222,14 @@ impl Watch {
         let own = |operation: &&Operation| operation.thread == context.event.thread;
         let latest = self.recent.iter().find(own).or(self.recent.iter().next());
         let only = process.devices.keys().next().filter(|_| process.devices.len() == 1);
+        // A log may dump several devices, and not say which of them refused.
+        let overlapping = process.devices.iter().find_map(|(id, device)| {
+            let overlaps = context.model.run.imported && complaint.cause == Cause::Overlaps;
+            device.table.find(complaint.host?, complaint.bytes?).filter(|_| overlaps).map(|_| *id)
+        });
         complaint.device = (complaint.device)
             .or(self.refused.map(|(device, _)| device))
+            .or(overlapping)
             .or(latest.map(|operation| operation.device))
             .or(only.copied());
         let (mut at, mut construct) = (context.now(), None);
@@ -265,7 +271,7 @@ impl Watch {
         if let Some(name) = context.catalog.name(failure.var) {
             failure.complaint.name.get_or_insert_with(|| name.to_owned());
         }
-        let finding = match failure.complaint.cause {
+        let mut finding = match failure.complaint.cause {
             Cause::Absent => not_present::explain(&failure),
             Cause::Overlaps if partially_present::blame_freed(&failure, found) => return,
             Cause::Overlaps => partially_present::explain(&failure),
@@ -274,6 +280,12 @@ impl Watch {
             Cause::Fault => device_fault::explain(&failure),
             Cause::Other => runtime_error::explain(&failure),
         };
+        // Such labels only say "here", which means nothing where no place is known.
+        if finding.site == SiteId::UNKNOWN
+            && !matches!(finding.kind, Kind::NotPresent | Kind::PartiallyPresent)
+        {
+            finding.label.clear();
+        }
         found.add(finding, context.catalog);
     }
 

@@ -1,0 +1,167 @@
+//! Finds the lines that runtimes wrote, and hands each to its format's reader for its rank.
+
+use super::log::{Log, Shared, Stream};
+use super::prefix::{self, Label};
+use super::{Options, cray, libgomp, lines, llvm, nvidia};
+use crate::event::Sink;
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
+use memchr::{memchr2, memrchr2};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+
+/// Beyond this many labels, the numbers are not ranks.
+const MOST_WRITERS: usize = 1 << 17;
+
+/// A line that carries a format's mark.
+pub struct Line<'a> {
+    /// What precedes the mark, without the launcher's prefix.
+    pub before: &'a str,
+    /// From the mark to the end of the line.
+    pub text: &'a str,
+}
+
+impl Line<'_> {
+    /// The word that the mark is attached to, or else the one before it.
+    pub fn word_before(&self) -> &str {
+        self.before.split_ascii_whitespace().next_back().unwrap_or_default()
+    }
+}
+
+/// The reader of one format, for one rank.
+pub trait Format {
+    /// Text that every line of the format contains, and that few other lines do.
+    const MARKS: &[&str];
+
+    /// Reads a line, or leaves it if it is the program's after all.
+    fn read(&mut self, line: &Line, log: &mut Log);
+
+    /// Passes on what it has held back, since its run of lines has ended.
+    fn flush(&mut self, _log: &mut Log) {}
+}
+
+macro_rules! formats {
+    ($($name:ident: $reader:ty,)*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, PartialEq)]
+        enum Which { $($name,)* }
+
+        #[derive(Default)]
+        struct Formats { $($name: $reader,)* }
+
+        const MARKS: &[(Which, &[&str])] = &[$((Which::$name, <$reader>::MARKS),)*];
+
+        impl Formats {
+            fn read(&mut self, which: Which, line: &Line, log: &mut Log) {
+                match which { $(Which::$name => self.$name.read(line, log),)* }
+            }
+
+            fn flush(&mut self, which: Which, log: &mut Log) {
+                match which { $(Which::$name => self.$name.flush(log),)* }
+            }
+        }
+    };
+}
+
+formats! {
+    nvidia_dump: nvidia::Dump,
+    nvidia_fatal: nvidia::Fatal,
+    nvidia_notify: nvidia::Notify,
+    nvidia_debug: nvidia::Debug,
+    cray: cray::Cray,
+    llvm: llvm::Llvm,
+    libgomp: libgomp::Libgomp,
+}
+
+/// One rank's lines, or all the lines that have no label.
+#[derive(Default)]
+struct Writer {
+    stream: Stream,
+    formats: Formats,
+    latest: Option<Which>,
+}
+
+pub struct Readers {
+    pub shared: Shared,
+    marks: AhoCorasick,
+    owners: Vec<Which>,
+    writers: Vec<Writer>,
+    labels: FxHashMap<Label, usize>,
+}
+
+impl Readers {
+    pub fn new(name: &str, options: &Options) -> Self {
+        let all = MARKS.iter().flat_map(|(which, marks)| marks.iter().map(|mark| (*which, *mark)));
+        let (owners, marks): (Vec<_>, Vec<_>) = all.unzip();
+        let marks = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostFirst)
+            .kind(Some(AhoCorasickKind::DFA))
+            .build(marks)
+            .expect("a few short marks fit any automaton");
+        let shared = Shared::new(name, options);
+        Self { shared, marks, owners, writers: vec![Writer::default()], labels: <_>::default() }
+    }
+
+    /// Reads whole lines. Those with no mark, the program's own, cost only the search.
+    pub fn read(&mut self, text: &[u8], sink: &mut dyn Sink) {
+        let (base, mut from) = (self.shared.offset, 0);
+        while let Some(mark) = self.marks.find(Input::new(text).range(from..)) {
+            let at = mark.start();
+            let start = memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |end| end + 1);
+            let end = memchr2(b'\n', b'\r', &text[at..]).map_or(text.len(), |length| at + length);
+            self.shared.offset = base + at as u64;
+            let before = utf8(&text[start..at.min(start + lines::LONGEST)]);
+            let rest = utf8(&text[at..end.min(at + lines::LONGEST)]);
+            let which = self.owners[mark.pattern()];
+            // A line that was the program's may still end with a runtime's.
+            let taken = self.line(which, &before, rest.trim_ascii_end(), sink);
+            from = if taken || end - start > lines::LONGEST { end } else { mark.end() };
+        }
+        self.shared.offset = base + text.len() as u64;
+    }
+
+    fn line(&mut self, which: Which, before: &str, text: &str, sink: &mut dyn Sink) -> bool {
+        let (index, before) = if before.is_empty() { (0, before) } else { self.writer(before) };
+        let Writer { stream, formats, latest } = &mut self.writers[index];
+        let mut log = Log::new(stream, &mut self.shared, sink);
+        if let Some(other) = latest.replace(which).filter(|other| *other != which) {
+            formats.flush(other, &mut log);
+        }
+        formats.read(which, &Line { before, text }, &mut log);
+        log.taken()
+    }
+
+    /// The writer of a line that starts so, and what is left once its prefix has gone.
+    fn writer<'a>(&mut self, before: &'a str) -> (usize, &'a str) {
+        let prefix::Prefix { label, rest } = prefix::read(before);
+        if label.numbers.is_empty() {
+            return (0, rest);
+        }
+        if let Some(&index) = self.labels.get(&label) {
+            return (index, rest);
+        }
+        if self.writers.len() == MOST_WRITERS {
+            return (0, rest);
+        }
+        self.labels.insert(label.clone(), self.writers.len());
+        self.writers.push(Writer { stream: Stream::labelled(label), ..Writer::default() });
+        (self.writers.len() - 1, rest)
+    }
+
+    /// Passes on what is held back, failures in the order in which they began.
+    pub fn settle(&mut self, at_end: bool, sink: &mut dyn Sink) {
+        let mut writers: Vec<_> = self.writers.iter_mut().collect();
+        writers.sort_by_key(|writer| writer.stream.failing.began());
+        for Writer { stream, formats, latest } in writers {
+            let mut log = Log::new(stream, &mut self.shared, sink);
+            if let Some(which) = *latest {
+                formats.flush(which, &mut log);
+            }
+            if at_end { log.conclude() } else { log.go_on() }
+        }
+    }
+}
+
+fn utf8(bytes: &[u8]) -> Cow<'_, str> {
+    // The check alone is several times quicker than the lossy conversion.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}

@@ -1,0 +1,69 @@
+//! Gives ids to the places and variables that a log names, without allocating for repeats.
+
+use super::scan::{described_array, variable_name};
+use super::sources::{SourceFinder, language_of};
+use crate::catalog::{Interner, Role, Site, SiteId, VarId, Variable};
+use crate::symbols::{Sources, demangle};
+use rustc_hash::FxHashMap;
+
+/// No program has more places or variables, so further ones go unnamed to bound the memory.
+const MOST: usize = 1 << 18;
+
+pub struct Names {
+    pub interner: Interner,
+    finder: SourceFinder,
+    sources: Sources,
+    sites: FxHashMap<String, FxHashMap<u32, SiteId>>,
+    site_count: usize,
+    variables: FxHashMap<String, VarId>,
+}
+
+impl Names {
+    pub fn new(finder: SourceFinder) -> Self {
+        let (interner, sources, sites, variables) = Default::default();
+        Self { interner, finder, sources, sites, site_count: 0, variables }
+    }
+
+    /// An empty `file` or `function`, and line 0, are unknown.
+    pub fn site(&mut self, file: &str, line: u32, function: &str) -> SiteId {
+        if let Some(&known) = self.sites.get(file).and_then(|lines| lines.get(&line)) {
+            return known;
+        }
+        if self.site_count == MOST {
+            return SiteId::UNKNOWN;
+        }
+        let given = |text: &str| !matches!(text, "" | "unknown" | "(null)" | "(OpenACC API)");
+        let found = given(file).then(|| self.finder.find(file)).flatten();
+        if let Some(path) = &found {
+            self.sources.store(path, line, &mut self.interner);
+        }
+        let id = self.interner.site(Site {
+            file: found.or_else(|| given(file).then(|| file.to_owned())),
+            line: (line > 0).then_some(line),
+            function: given(function).then(|| demangle(function)),
+            language: language_of(file),
+            ..Site::default()
+        });
+        self.sites.entry(file.to_owned()).or_default().insert(line, id);
+        self.site_count += 1;
+        id
+    }
+
+    /// `text` is the runtime's name for it, section and all.
+    pub fn variable(&mut self, text: &str) -> VarId {
+        let Some(name) = variable_name(text) else { return VarId::UNKNOWN };
+        if let Some(&known) = self.variables.get(name) {
+            return known;
+        }
+        if self.variables.len() == MOST {
+            return VarId::UNKNOWN;
+        }
+        let describes = described_array(name).is_some() || name == "descriptor";
+        let role = if describes { Role::Descriptor } else { Role::Data };
+        // Only a C++ symbol is mangled; Fortran's `_module_16` blocks are best left as they are.
+        let shown = if name.starts_with("_Z") { demangle(name) } else { name.to_owned() };
+        let id = self.interner.variable(Variable { name: shown, role, ..Variable::default() });
+        self.variables.insert(name.to_owned(), id);
+        id
+    }
+}
