@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod inputs;
 mod manual;
 mod report;
@@ -26,6 +27,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Report(report::Args),
+    Doctor(doctor::Args),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -34,6 +36,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),
     };

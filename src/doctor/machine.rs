@@ -1,6 +1,99 @@
 //! What this machine has.
 
+use super::packages::{self, Packages};
+use super::program::on_path;
+use super::{Check, libraries, probe};
 use std::path::Path;
+use std::process::Command;
+
+/// What it is for, the commands that would do, and how to get one.
+const TOOLS: [(&str, &[&str], Packages); 4] = [
+    ("C compiler", &["gcc", "nvc"], Packages("gcc", "gcc")),
+    ("Fortran compiler", &["gfortran", "nvfortran"], Packages("gfortran", "gcc-gfortran")),
+    (
+        "LLVM offloading",
+        &["clang-19", "clang"],
+        Packages("clang-19 clang-tools-19 libomp-19-dev", "clang libomp-devel"),
+    ),
+    ("MPI launcher", &["mpirun", "srun"], Packages("openmpi-bin libopenmpi-dev", "openmpi-devel")),
+];
+
+pub fn examine() -> Vec<Check> {
+    let mut checks = vec![match libraries::find("libgomp.so.1") {
+        Some(libgomp) => virtual_device(&libgomp),
+        None => Check::limited("virtual device", "GCC's libgomp is not installed")
+            .fix(packages::LIBGOMP.install()),
+    }];
+    checks.push(watchpoints());
+    checks.extend(gpu());
+    checks.extend(TOOLS.map(tool));
+    checks
+}
+
+pub(super) fn virtual_device(libgomp: &Path) -> Check {
+    let path = libgomp.display();
+    match probe::virtual_device(libgomp) {
+        Ok(runtime) => Check::fine("virtual device", format!("works with {runtime} ({path})")),
+        Err(error) => Check::limited("virtual device", format!("fails with {path}: {error:#}"))
+            .fix("put the libgomp.so.1 of a GCC 12 to 14 with nvptx offloading on LD_LIBRARY_PATH"),
+    }
+}
+
+fn watchpoints() -> Check {
+    let Err(error) = probe::watchpoint() else {
+        return Check::fine("watchpoints", "allowed");
+    };
+    let state =
+        |why: &str| format!("{why}, so --check misses host reads of small and stack variables");
+    let setting =
+        std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
+    let (why, fix) = match (error.kind(), setting.trim().parse::<i32>()) {
+        (std::io::ErrorKind::PermissionDenied, Ok(level @ 3..)) => (
+            format!("kernel.perf_event_paranoid is {level}"),
+            "sudo sysctl kernel.perf_event_paranoid=2",
+        ),
+        (std::io::ErrorKind::PermissionDenied, _) => {
+            ("perf_event_open is forbidden".to_owned(), "in Docker, run with --cap-add PERFMON")
+        }
+        _ => (format!("this kernel has none ({error})"), "use Linux 5.13 or later"),
+    };
+    Check::limited("watchpoints", state(&why)).fix(fix)
+}
+
+fn gpu() -> Vec<Check> {
+    if !has_gpu() {
+        return vec![Check::limited("GPU", "none is visible, so `run` uses the virtual device")];
+    }
+    let library = |subject, stem, loss: &str, fix: String| match libraries::find(stem) {
+        Some(path) => Check::fine(subject, path.display().to_string()),
+        None => Check::limited(subject, format!("{stem} is not found, so {loss}")).fix(fix),
+    };
+    vec![
+        library("GPU", "libcuda.so.1", "nothing can use the GPU", "install NVIDIA's driver".into()),
+        library(
+            "GCC on the GPU",
+            "libgomp-plugin-nvptx.so.1",
+            "GCC's programs fall back to the host",
+            packages::NVPTX.install(),
+        ),
+        library(
+            "page migrations",
+            "libcupti.so",
+            "--pages sees only prefetches and advice",
+            "export LD_LIBRARY_PATH=$CUDA_HOME/extras/CUPTI/lib64:$LD_LIBRARY_PATH".into(),
+        ),
+    ]
+}
+
+fn tool((subject, commands, packages): (&'static str, &[&str], Packages)) -> Check {
+    let Some(path) = commands.iter().find_map(on_path) else {
+        let state = format!("no {} on the PATH", commands.join(" or "));
+        return Check::limited(subject, state).fix(packages.install());
+    };
+    let version = libraries::output_of(Command::new(&path).arg("--version")).unwrap_or_default();
+    let headline = version.lines().find(|line| !line.trim().is_empty());
+    Check::fine(subject, headline.map_or_else(|| path.display().to_string(), str::to_owned))
+}
 
 /// Whether a GPU is there for this process. Asking the driver would take most of a second.
 pub fn has_gpu() -> bool {

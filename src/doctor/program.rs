@@ -76,7 +76,11 @@ impl Program {
         } else {
             given
         };
-        Ok(Self { contents: File::open(&path).ok().map(ReadCache::new), path })
+        Ok(Self::at(path))
+    }
+
+    pub(super) fn at(path: PathBuf) -> Self {
+        Self { contents: File::open(&path).ok().map(ReadCache::new), path }
     }
 
     /// Why the shim cannot get into the program, and what would let it.

@@ -1,0 +1,90 @@
+//! Tries things for real, since versions and settings do not tell everything.
+
+use crate::event::DeviceKind;
+use crate::findings::Analyser;
+use crate::record::{Config, Launched, Observer, Options, Recorder};
+use anyhow::{Result, bail, ensure};
+use std::ffi::{CString, OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+/// The hidden option of `doctor` that runs [`use_libgomp`].
+pub const OPTION: &str = "try-libgomp";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Observer for Analyser {}
+
+/// Records accscope itself as it makes one directive through a libgomp, and returns what the
+/// virtual device calls that runtime.
+pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
+    let command = [std::env::current_exe()?.into(), "doctor".into(), format!("--{OPTION}").into()];
+    let options = Options {
+        command: command.into_iter().chain([libgomp.into()]).collect(),
+        config: Config {
+            virtual_device: 1,
+            devices: 1,
+            device_memory: 1 << 20,
+            ..Config::default()
+        },
+        if_untraced: None,
+    };
+    let launched = Launched::start(&options, |command| {
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    })?;
+    let (mut recorder, start) = (Recorder::new(launched, Analyser::default()), Instant::now());
+    while recorder.exit().is_none() && start.elapsed() < PATIENCE {
+        recorder.poll();
+    }
+    recorder.kill();
+    let model = recorder.finish().analysis.model;
+    let Some(process) = model.processes.values().next() else {
+        bail!("accscope's library did not load; it needs /proc, and vm.memfd_noexec below 2");
+    };
+    let mut devices = process.devices.values().filter_map(|device| device.info.as_ref());
+    match (devices.find(|info| info.kind == DeviceKind::Virtual), model.caveats.first()) {
+        (Some(info), _) => Ok(info.runtime.clone().unwrap_or("libgomp".to_owned())),
+        (None, Some(caveat)) => bail!("{caveat}"),
+        (None, None) => bail!("it loads no device plug-in, so programs fall back to the host"),
+    }
+}
+
+/// Maps one variable through the given libgomp, as a compiled program would.
+pub fn use_libgomp(path: &OsStr) -> Result<()> {
+    let path = CString::new(path.as_bytes())?;
+    let mut variable: c_int = 0;
+    // SAFETY: the strings are C strings, and OpenACC fixes the routine's signature.
+    unsafe {
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL);
+        let copy_in = libc::dlsym(libc::RTLD_DEFAULT, c"acc_copyin".as_ptr());
+        ensure!(!library.is_null() && !copy_in.is_null(), "it is not an OpenACC runtime");
+        let copy_in: extern "C" fn(*mut c_int, usize) -> usize = std::mem::transmute(copy_in);
+        copy_in(&raw mut variable, size_of::<c_int>());
+    }
+    Ok(())
+}
+
+/// Sets a hardware watchpoint that would signal, as the checks do, and removes it again.
+pub(super) fn watchpoint() -> std::io::Result<()> {
+    const TYPE_BREAKPOINT: u64 = 5;
+    const ON_WRITE: u64 = 2;
+    const DISABLED: u64 = 1;
+    const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 3 << 5;
+    const REMOVE_ON_EXEC_AND_SIGTRAP: u64 = 3 << 36;
+    let watched = 0_u64;
+    // A `perf_event_attr`, by words.
+    let mut attributes = [0_u64; 16];
+    attributes[0] = TYPE_BREAKPOINT | (size_of_val(&attributes) as u64) << 32;
+    attributes[2] = 1;
+    attributes[5] = DISABLED | EXCLUDE_KERNEL_AND_HYPERVISOR | REMOVE_ON_EXEC_AND_SIGTRAP;
+    attributes[6..9].copy_from_slice(&[ON_WRITE << 32, (&raw const watched) as u64, 8]);
+    // SAFETY: the attributes are as long as they say, and the descriptor is ours to close.
+    unsafe {
+        match libc::syscall(libc::SYS_perf_event_open, attributes.as_ptr(), 0, -1, -1, 0_u64) {
+            ..0 => return Err(std::io::Error::last_os_error()),
+            descriptor => libc::close(descriptor as c_int),
+        };
+    }
+    Ok(())
+}
