@@ -16,3 +16,4 @@ pub mod symbols;
 pub mod text;
 pub mod timeline;
 pub mod trace;
+pub mod tui;

@@ -5,6 +5,7 @@
 mod doctor;
 mod inputs;
 mod manual;
+mod replay;
 mod report;
 mod run;
 
@@ -26,6 +27,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Replay(replay::Args),
     Report(report::Args),
     Doctor(doctor::Args),
     Completions(manual::Completions),
@@ -35,6 +37,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Report(args) => report::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),

@@ -8,7 +8,7 @@ use super::say;
 use crate::doctor::{Program, Unrunnable};
 use crate::record::live::{Breakpoint, Live, Stops};
 use crate::record::{self, Tape};
-use crate::{report, trace};
+use crate::{report, trace, tui};
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 use output::Output;
@@ -53,6 +53,8 @@ pub struct Args {
     command: Vec<OsString>,
     #[command(flatten)]
     device: device::Args,
+    #[command(flatten)]
+    screen: tui::Options,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -78,7 +80,7 @@ fn record_and_report(args: &Args) -> Result<ExitCode> {
     let outcome = match stops {
         Some(stops) => {
             let live = Live::start(&options, stops, tape, path.clone())?;
-            live.detach();
+            tui::show(tui::Session::live(&live, suppressions.clone())?, &args.screen, None)?;
             live.finish()
         }
         None => record::batch::run(&options, tape, |error| {

@@ -114,7 +114,7 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     assert!(holds_in_time(holds), "waited in vain for: {what}");
 }
 
-fn holds_in_time(mut holds: impl FnMut() -> bool) -> bool {
+pub(super) fn holds_in_time(mut holds: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !holds() {
         if start.elapsed() > DEADLINE {

@@ -7,10 +7,12 @@
 
 mod command;
 mod program;
+mod pty;
 mod run;
 mod scratch;
 
 pub use command::*;
 pub use program::*;
+pub use pty::*;
 pub use run::*;
 pub use scratch::*;

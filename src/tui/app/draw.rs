@@ -1,0 +1,179 @@
+//! Lays out a frame.
+
+use super::{App, Mode};
+use crate::tui::panels::SourceNeed;
+use crate::tui::widgets::{self, wrap};
+use crate::tui::{Guide, GuidePane, View, header, help};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
+
+const SMALLEST: (u16, u16) = (30, 8);
+/// From this height, panes have whole frames and the time bar has two rows.
+const TALL: u16 = 30;
+
+impl App<'_> {
+    /// Tells the program how large its terminal is, on a screen of this size.
+    pub fn resize(&mut self, screen: Rect) {
+        let tall = screen.height >= TALL;
+        let (columns, rows) = if tall { (2, 7) } else { (1, 5) };
+        self.scenery.theme.boxed = tall;
+        let size = (screen.width.saturating_sub(columns), screen.height.saturating_sub(rows));
+        self.scenery.session.resize_terminal((size.0.max(20), size.1.max(2)));
+    }
+
+    pub fn draw(&mut self, buffer: &mut Buffer, guide: Option<&dyn Guide>) {
+        let area = buffer.area;
+        if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+            let text = format!("accscope needs {}×{} or more. q quits.", SMALLEST.0, SMALLEST.1);
+            widgets::put_all(buffer, area, &wrap(&Line::from(text), area.width, 0));
+        } else {
+            let guide = guide.map(|guide| guide.pane(&self.scene()));
+            self.draw_screen(buffer, guide);
+        }
+        self.scenery.theme.adapt(buffer);
+    }
+
+    fn draw_screen(&mut self, buffer: &mut Buffer, guide: Option<GuidePane>) {
+        let (area, theme) = (buffer.area, &self.scenery.theme);
+        let frame = 1 + u16::from(theme.boxed);
+        let overlay = matches!(self.mode, Mode::Help(_) | Mode::Ranks(_));
+        let guide = guide.filter(|_| !overlay);
+        let said = guide
+            .iter()
+            .flat_map(|guide| &guide.lines)
+            .flat_map(|line| wrap(line, area.width - 4, 0));
+        let said: Vec<_> = said.collect();
+        let guide_rows =
+            guide.as_ref().map_or(0, |_| (said.len() as u16 + frame).min(area.height / 2));
+        let time_rows = if overlay { 0 } else { frame };
+        let rows = [
+            1,
+            1,
+            area.height.saturating_sub(3 + guide_rows + time_rows),
+            guide_rows,
+            time_rows,
+            1,
+        ];
+        let [top, tabs, body, guide_area, time, foot] =
+            Layout::vertical(rows.map(Constraint::Length)).areas(area);
+
+        header::draw(buffer, top, &self.scenery.session, theme);
+        self.draw_foot(buffer, foot, guide.as_ref());
+        if let Some(guide) = guide {
+            let inside = widgets::pane(buffer, guide_area, theme, &guide.title, &guide.remark);
+            widgets::put_all(
+                buffer,
+                Rect { x: inside.x + 1, width: inside.width.saturating_sub(1), ..inside },
+                &said,
+            );
+        }
+        let (cursor, source_rows) = (self.cursor(), self.source_rows(body.height));
+        let scene = self.scenery.scene();
+        self.tabs = header::tabs(buffer, tabs, self.view, &scene);
+        self.timebar.draw(buffer, time, &scene, cursor, self.playback.playing());
+        self.source.area = Rect::ZERO;
+        match &mut self.mode {
+            Mode::Help(scroll) => help::draw(buffer, body, theme, scroll),
+            Mode::Ranks(ranks) => ranks.draw(buffer, body, self.scenery.session.ranks(), theme),
+            _ => {
+                let split =
+                    Layout::vertical([Constraint::Fill(1), Constraint::Length(source_rows)]);
+                let ([view, source], panel) =
+                    (split.areas(body), &mut self.panels[self.view as usize]);
+                panel.draw(buffer, view, &scene);
+                if self.view == View::Transfers {
+                    self.source.chosen = panel.site(&scene);
+                }
+                self.source.draw(buffer, source, &scene);
+            }
+        }
+    }
+
+    fn source_rows(&self, body: u16) -> u16 {
+        let usual = match self.panels[self.view as usize].source() {
+            SourceNeed::Never => return 0,
+            SourceNeed::OnTallScreens if body < 40 => 0,
+            _ if body < 10 => 0,
+            _ => (body * 3 / 8).min(20),
+        };
+        [usual, body * 3 / 4, 0][self.source_size % 3]
+    }
+
+    /// The last row: a prompt, a message, or the keys that matter now.
+    fn draw_foot(&self, buffer: &mut Buffer, mut area: Rect, guide: Option<&GuidePane>) {
+        let (theme, query) = (&self.scenery.theme, &self.scenery.query);
+        let prompt = |label: &'static str, text: &str, hint: &'static str| {
+            Line::from(vec![
+                Span::styled(label, theme.accent.bold()),
+                Span::raw(text.to_owned()),
+                Span::styled(" ", ratatui::style::Style::new().reversed()),
+                Span::styled(if text.is_empty() { hint } else { "" }, theme.faint),
+            ])
+        };
+        let line = match (&self.mode, &self.message) {
+            (Mode::Search, _) => {
+                prompt(" /", query.text(), " a name, an address, file:line, mirror, upload, …")
+            }
+            (Mode::GoTo(text), _) => prompt(" go to event ", text, ""),
+            (Mode::ConfirmQuit, _) => Line::styled(
+                " The program is still running. q ends it, D lets it finish, Esc stays.",
+                theme.warning,
+            ),
+            (_, Some(message)) => Line::styled(format!(" {message}"), theme.accent),
+            (mode, None) => {
+                if !self.scenery.typing {
+                    area = widgets::put_right(
+                        buffer,
+                        area,
+                        &widgets::hints(theme, &[("?", "help"), ("q", "quit")], 20),
+                    );
+                }
+                let search = format!("/{:.24}", query.text());
+                let mut hints = match (mode, guide) {
+                    (Mode::Help(_), _) => vec![("esc", "close")],
+                    (Mode::Ranks(_), _) => {
+                        vec![("enter", "show this rank"), ("s", "sort"), ("esc", "close")]
+                    }
+                    _ if self.scenery.typing => vec![("esc", "stop typing into the program")],
+                    (_, Some(guide)) => guide.hints.clone(),
+                    _ => self.hints(),
+                };
+                if !query.is_empty() {
+                    hints.insert(0, (&search, "(esc clears)"));
+                }
+                widgets::hints(theme, &hints, area.width.into())
+            }
+        };
+        widgets::put(buffer, area, &line);
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        let session = &self.scenery.session;
+        let running = session.program().is_some();
+        let paused = session.state().is_some_and(|state| state.paused);
+        let time = match self.is_at_program() {
+            _ if self.playback.playing().is_some() => [("space", "pause"), ("+ -", "speed")],
+            _ if self.is_failing() => [("c", "let it go"), ("←→", "step")],
+            true if paused => [("space", "continue"), ("←→", "step")],
+            true => [("space", "pause"), ("←→", "step")],
+            false if running => [(">", "back to now"), ("←→", "step")],
+            false => [("space", "play"), ("←→", "step")],
+        };
+        let explained = self.scenery.finding.as_ref();
+        let others = [
+            (("i", "type"), running && self.view == View::Output),
+            (("5", "explain"), explained.is_some() && self.view != View::Findings),
+            (("w", "why"), explained.is_some_and(|finding| !finding.related.is_empty())),
+            (("b", "back"), !self.bookmarks.is_empty()),
+            (("n", "finding"), session.findings().len() > usize::from(explained.is_some())),
+            (("r", "ranks"), session.ranks().len() > 1),
+            (("/", "find"), self.view != View::Output),
+        ];
+        let others = others.into_iter().filter_map(|(hint, applies)| applies.then_some(hint));
+        time.into_iter()
+            .chain(others)
+            .chain(self.panels[self.view as usize].hints().iter().copied())
+            .collect()
+    }
+}

@@ -1,0 +1,225 @@
+//! What keys, pastes and the mouse do.
+
+use super::{App, Errand, Mode};
+use crate::tui::ranks::Ranks;
+use crate::tui::{Action, Query, Request, View, keys};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
+use ratatui::layout::Position;
+use std::time::Duration;
+
+/// A leap covers this fraction of the run.
+const LEAPS: u64 = 20;
+const WHEEL_ROWS: isize = 2;
+const LONGEST_PROMPT: usize = 200;
+/// A program that has run this long is not ended by one stray key.
+const PRECIOUS: Duration = Duration::from_secs(60);
+
+impl App<'_> {
+    /// Whether keys are text just now, for a prompt or for the program, or belong to an overlay.
+    pub(in crate::tui) fn is_modal(&self) -> bool {
+        self.scenery.typing || !matches!(self.mode, Mode::Views)
+    }
+
+    pub fn input(&mut self, event: &Event) {
+        match event {
+            Event::Key(key) => self.key(*key),
+            Event::Mouse(mouse) => self.mouse(*mouse),
+            Event::Paste(text) if self.scenery.typing => self.send(text.as_bytes()),
+            Event::Paste(text) => {
+                if !matches!(self.mode, Mode::Search | Mode::GoTo(_)) {
+                    self.act(Action::Search);
+                }
+                let text = Query::pasted(text).chars().take(LONGEST_PROMPT);
+                text.for_each(|c| self.edit(KeyCode::Char(c).into()));
+            }
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.message = None;
+        if key.modifiers.contains(KeyModifiers::ALT) && !self.scenery.typing {
+            // Esc and a key that follows at once arrive as that key with Alt.
+            self.key(KeyCode::Esc.into());
+            return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
+        }
+        match self.mode {
+            Mode::Search | Mode::GoTo(_) => self.edit(key),
+            _ if self.scenery.typing && key.code == KeyCode::Esc => self.scenery.typing = false,
+            _ if self.scenery.typing => self.send(&keys::bytes(key)),
+            _ => keys::action(key).into_iter().for_each(|action| self.act(action)),
+        }
+    }
+
+    fn send(&self, bytes: &[u8]) {
+        self.scenery.session.program().into_iter().for_each(|program| program.input(bytes));
+    }
+
+    /// A key at a prompt. A search takes effect as it is typed.
+    fn edit(&mut self, key: KeyEvent) {
+        let mut text = match &self.mode {
+            Mode::GoTo(text) => text.clone(),
+            _ => self.scenery.query.text().to_owned(),
+        };
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let mut done = false;
+        match (key.code, control) {
+            (KeyCode::Esc, _) | (KeyCode::Char('c'), true) => (text, done) = (String::new(), true),
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => done = true,
+            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => done = text.pop().is_none(),
+            (KeyCode::Char('u' | 'w'), true) => text.clear(),
+            (KeyCode::Char(c), false) if text.len() < LONGEST_PROMPT => text.push(c),
+            (KeyCode::Up, _) => self.pass_on(Action::Up),
+            (KeyCode::Down, _) => self.pass_on(Action::Down),
+            _ => {}
+        }
+        match (&mut self.mode, text.trim().replace([',', '_'], "").parse()) {
+            (Mode::GoTo(typed), _) if !done => *typed = text,
+            (Mode::GoTo(_), Ok(event)) => self.jump(event, self.view),
+            (Mode::GoTo(_), _) if text.is_empty() => {}
+            (Mode::GoTo(_), _) => self.say(format!("`{text}` is not an event's number.")),
+            _ => self.search(&text),
+        }
+        if done {
+            self.mode = Mode::Views;
+            // The row stays selected when the search is cleared.
+            self.pass_on(Action::Wheel(Position::ORIGIN, 0));
+        }
+    }
+
+    fn mouse(&mut self, mouse: MouseEvent) {
+        let at = Position::new(mouse.column, mouse.row);
+        let tab = self.tabs.iter().position(|tab| tab.contains(at));
+        let rows = match (mouse.kind, self.timebar.event_at(at)) {
+            (MouseEventKind::Down(_) | MouseEventKind::Drag(_), Some(event)) => {
+                return self.steer(event);
+            }
+            (MouseEventKind::ScrollUp, Some(_)) => return self.act(Action::Earlier),
+            (MouseEventKind::ScrollDown, Some(_)) => return self.act(Action::Later),
+            (MouseEventKind::Down(MouseButton::Left), _) => {
+                return self.act(tab.map_or(Action::Click(at), |index| Action::View(index + 1)));
+            }
+            (MouseEventKind::ScrollUp, _) => -WHEEL_ROWS,
+            (MouseEventKind::ScrollDown, _) => WHEEL_ROWS,
+            _ => return,
+        };
+        if self.source.area.contains(at) {
+            self.source.scrolled += rows;
+        } else {
+            self.act(Action::Wheel(at, rows));
+        }
+    }
+
+    /// Does what a key would.
+    pub fn act(&mut self, action: Action) {
+        if self.act_on_overlay(action) {
+            return;
+        }
+        let session = &self.scenery.session;
+        let (cursor, len, views) = (self.cursor(), session.len(), View::ALL.len());
+        match action {
+            Action::View(number) => self.choose(number - 1),
+            Action::NextView => self.choose((self.view as usize + 1) % views),
+            Action::PreviousView => self.choose((self.view as usize + views - 1) % views),
+            Action::Ranks => self.mode = Mode::Ranks(Ranks::new(session)),
+            Action::NextRank => self.next_rank(1),
+            Action::PreviousRank => self.next_rank(-1),
+            Action::ResizeSource => self.source_size += 1,
+            Action::Search => {
+                self.search("");
+                self.mode = Mode::Search;
+            }
+            Action::Cancel => self.search(""),
+            Action::GoTo => self.mode = Mode::GoTo(String::new()),
+            Action::Help => self.mode = Mode::Help(Default::default()),
+            Action::Earlier => self.step(false),
+            Action::Later => self.step(true),
+            Action::MuchEarlier => self.steer(cursor.saturating_sub(len.div_ceil(LEAPS))),
+            Action::MuchLater => self.steer(cursor + len.div_ceil(LEAPS)),
+            Action::Start => self.steer(0),
+            Action::End => self.steer(len),
+            Action::PlayPause => self.play_or_pause(),
+            Action::Faster | Action::Slower => {
+                let speed = self.playback.change(if action == Action::Faster { 1 } else { -1 });
+                self.say(format!("Playback at {} a second.", crate::text::counted(speed, "event")));
+            }
+            Action::Continue | Action::Type | Action::Detach => self.command(action),
+            Action::NextFinding => self.next_finding(1),
+            Action::PreviousFinding => self.next_finding(-1),
+            Action::Cause => self.next_cause(),
+            Action::Back => self.back(),
+            Action::Redraw => self.errand = Some(Errand::Redraw),
+            Action::Suspend => self.errand = Some(Errand::Suspend),
+            Action::Quit
+                if session.program().is_some()
+                    && !self.is_failing()
+                    && self.began.elapsed() > PRECIOUS =>
+            {
+                self.mode = Mode::ConfirmQuit;
+            }
+            Action::Quit => self.quit(),
+            _ => self.pass_on(action),
+        }
+    }
+
+    /// Returns whether an overlay has used up the action. Most that it has no use for close it.
+    fn act_on_overlay(&mut self, action: Action) -> bool {
+        use Action::*;
+        match (&mut self.mode, action) {
+            (Mode::Views | Mode::Search | Mode::GoTo(_), _) | (_, Redraw | Suspend) => {
+                return false;
+            }
+            (Mode::ConfirmQuit, Quit) => self.quit(),
+            (Mode::Help(scroll), Up | PageUp | DetailUp) => drop(scroll.act(DetailUp)),
+            (Mode::Help(scroll), Down | PageDown | DetailDown) => drop(scroll.act(DetailDown)),
+            (Mode::Help(scroll), Wheel(..)) => drop(scroll.act(action)),
+            (
+                Mode::Ranks(ranks),
+                Up | Down | PageUp | PageDown | Top | Bottom | Sort | Reverse | Open | Click(_)
+                | Wheel(..),
+            ) => {
+                if let Some(rank) = ranks.act(action, self.scenery.session.ranks()) {
+                    self.mode = Mode::Views;
+                    self.go_to_rank(rank);
+                }
+            }
+            (Mode::Help(_), Help | Open) | (Mode::Ranks(_), Ranks) | (_, Cancel) => {
+                self.mode = Mode::Views
+            }
+            _ => {
+                self.mode = Mode::Views;
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Gives an action to the view.
+    fn pass_on(&mut self, action: Action) {
+        let (scene, panel) = (self.scenery.scene(), &mut self.panels[self.view as usize]);
+        let before = panel.site(&scene);
+        let request = panel.act(action, &scene);
+        let moves = matches!(action, Action::Up | Action::Down | Action::Open | Action::Click(_));
+        let site = panel.site(&scene);
+        match request {
+            Some(Request::Seek(event)) => self.steer(event),
+            Some(Request::Jump(event, view)) if self.view == View::Findings => {
+                let index = scene.finding.or(scene.findings.iter().position(|f| f.event == event));
+                self.jump(event, view);
+                self.open_finding(index.unwrap_or(0));
+            }
+            Some(Request::Jump(event, view)) => self.jump(event, view),
+            Some(Request::Finding(index)) => self.open_finding(index),
+            Some(Request::Search(text, view)) => {
+                self.jump(self.cursor(), view);
+                self.search(&text);
+            }
+            None if moves || site != before => {
+                (self.source.chosen, self.source.scrolled) = (site, 0)
+            }
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The screen's state, and the moves that keys, the mouse and guides make on it.
+
+mod draw;
+mod input;
+mod moves;
+mod playback;
+
+use super::ranks::Ranks;
+use super::scene::Scenery;
+use super::source::Source;
+use super::timebar::Timebar;
+use super::widgets::Scroll;
+use super::{Panel, Query, Scene, Session, Stamp, Theme, View};
+use crate::findings::Finding;
+use crate::record::live::Reason;
+use playback::Playback;
+use ratatui::layout::Rect;
+use std::time::{Duration, Instant};
+
+/// A seek that took longer than this is, the next time, put off until after a frame.
+const SLOW_SEEK: Duration = Duration::from_millis(25);
+
+/// What has the keyboard.
+enum Mode {
+    Views,
+    Search,
+    GoTo(String),
+    Help(Scroll),
+    Ranks(Ranks),
+    ConfirmQuit,
+}
+
+/// What only the owner of the terminal can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Errand {
+    Quit,
+    Suspend,
+    Redraw,
+}
+
+/// Where `b` returns to.
+struct Bookmark {
+    event: u64,
+    view: View,
+    query: Query,
+}
+
+pub struct App<'a> {
+    scenery: Scenery<'a>,
+    panels: Vec<Box<dyn Panel>>,
+    view: View,
+    mode: Mode,
+    /// Where the time cursor is going.
+    target: Option<u64>,
+    seeks_are_slow: bool,
+    playback: Playback,
+    bookmarks: Vec<Bookmark>,
+    /// How many of the current finding's causes have been visited.
+    causes: usize,
+    /// Whether to go to the first finding when the run stops or ends.
+    pub opens_on_finding: bool,
+    /// The stop, or the end, that has been dealt with.
+    arrived: Option<u64>,
+    /// Whether the user has chosen a view or a moment.
+    steered: bool,
+    source: Source,
+    source_for: Option<Stamp>,
+    /// How many times the source pane has been resized.
+    source_size: usize,
+    timebar: Timebar,
+    tabs: Vec<Rect>,
+    /// Shown at the foot until the next key.
+    message: Option<String>,
+    began: Instant,
+    pub(super) errand: Option<Errand>,
+}
+
+impl<'a> App<'a> {
+    pub fn new(mut session: Session<'a>, theme: Theme) -> Self {
+        session.seek(session.len());
+        Self {
+            scenery: Scenery {
+                session,
+                theme,
+                query: Query::default(),
+                finding: None,
+                typing: false,
+            },
+            panels: View::ALL.iter().map(|view| view.panel()).collect(),
+            view: View::Table,
+            mode: Mode::Views,
+            target: None,
+            seeks_are_slow: false,
+            playback: Playback::default(),
+            bookmarks: Vec::new(),
+            causes: 0,
+            opens_on_finding: true,
+            arrived: None,
+            steered: false,
+            source: Source::default(),
+            source_for: None,
+            source_size: 0,
+            timebar: Timebar::default(),
+            tabs: Vec::new(),
+            message: None,
+            began: Instant::now(),
+            errand: None,
+        }
+    }
+
+    pub fn scene(&self) -> Scene<'_> {
+        self.scenery.scene()
+    }
+
+    pub fn session(&self) -> &Session<'a> {
+        &self.scenery.session
+    }
+
+    /// The event that the time cursor is at, or is about to be at.
+    pub fn cursor(&self) -> u64 {
+        self.target.unwrap_or(self.scenery.session.stamp().event)
+    }
+
+    /// Moves the time cursor before the next frame.
+    pub fn seek(&mut self, event: u64) {
+        let all = self.scenery.session.event_numbers();
+        self.target = Some(event.max(all.start).min(all.end - 1));
+        (self.source.chosen, self.source.scrolled) = (None, 0);
+    }
+
+    pub fn show(&mut self, view: View) {
+        self.view = view;
+        (self.source.chosen, self.source.scrolled) = (None, 0);
+        self.scenery.typing &= view == View::Output;
+    }
+
+    /// Selects the row that holds a host address, in every view that has one.
+    pub fn reveal(&mut self, host: u64) {
+        self.panels.iter_mut().for_each(|panel| panel.reveal(host));
+    }
+
+    /// Narrows the lists, as `/` does.
+    pub fn search(&mut self, text: &str) {
+        self.scenery.query = Query::new(text);
+    }
+
+    /// Goes to one of the scene's findings: its moment, its process, its row and its line.
+    pub fn open_finding(&mut self, index: usize) {
+        let Some(finding) = self.scenery.session.findings().get(index).cloned() else { return };
+        if !finding.processes.contains(&self.scenery.session.stamp().process)
+            && let Some(rank) = self.scenery.session.rank_of(finding.process)
+        {
+            self.pick(rank);
+        }
+        self.seek(finding.event);
+        finding.host.into_iter().for_each(|host| self.reveal(host));
+        self.source.chosen = Some(finding.site);
+        (self.scenery.finding, self.causes) = (Some(finding), 0);
+    }
+
+    pub fn say(&mut self, message: impl Into<String>) {
+        self.message = Some(message.into());
+    }
+
+    pub fn quit(&mut self) {
+        self.errand = Some(Errand::Quit);
+    }
+
+    fn pick(&mut self, rank: usize) {
+        let trace = self.scenery.session.stamp().trace;
+        if let Err(error) = self.scenery.session.pick(rank) {
+            self.say(format!("{error:#}"));
+        }
+        if self.scenery.session.stamp().trace != trace {
+            (self.target, self.scenery.finding) = (None, None);
+            self.bookmarks.clear();
+        }
+        self.source.chosen = None;
+    }
+
+    /// Whether the next [`work`](Self::work) would keep a key from being answered promptly.
+    pub(super) fn slow_seek_ahead(&self) -> bool {
+        self.seeks_are_slow && self.target.is_some()
+    }
+
+    /// Takes in new events and plays on. Returns whether the screen has changed.
+    pub fn poll(&mut self) -> anyhow::Result<bool> {
+        let changed = self.scenery.session.poll()?;
+        if let Some(error) =
+            self.scenery.session.state().and_then(|state| state.error.clone()).filter(|_| changed)
+        {
+            self.say(error);
+        }
+        self.scenery.typing &= self.scenery.session.program().is_some();
+        Ok(changed | self.arrive() | self.play())
+    }
+
+    /// Brings the state up to the cursor, and the view up to the state as far as time allows.
+    /// Returns whether there is more to do.
+    pub fn work(&mut self, deadline: Instant) -> bool {
+        let Scenery { session, query, .. } = &mut self.scenery;
+        let began = Instant::now();
+        if let Some(event) = self.target.take() {
+            session.seek(event);
+            self.seeks_are_slow = began.elapsed() > SLOW_SEEK;
+        }
+        if self.source_for.replace(session.stamp()) != Some(session.stamp()) {
+            self.source.now = session.site();
+        }
+        self.panels[self.view as usize].work(session, query, deadline + began.elapsed())
+    }
+
+    /// When the run has just stopped or ended, goes to what there is to see.
+    fn arrive(&mut self) -> bool {
+        let session = &self.scenery.session;
+        let (held, len) = (session.held().cloned(), session.len());
+        let ended = session.program().is_none() && !session.is_growing();
+        let stop = held.as_ref().map(|held| held.event).or(ended.then_some(u64::MAX));
+        if stop.is_none()
+            || std::mem::replace(&mut self.arrived, stop) == stop
+            || !self.opens_on_finding
+        {
+            return false;
+        }
+        let findings = session.findings();
+        let since = |event: u64| {
+            findings.iter().position(|finding| finding.is_alarm() && finding.event >= event)
+        };
+        match held {
+            Some(held) if held.reason == Reason::Fatal => {
+                let failure = since(session.stopped_at().unwrap_or(0)).or(since(0));
+                self.seek(len);
+                self.open_on(failure);
+            }
+            Some(held) => {
+                let found = since(held.event).filter(|_| held.reason != Reason::Step);
+                self.seek(len);
+                self.scenery.finding =
+                    found.map(|index| self.scenery.session.findings()[index].clone());
+            }
+            None if self.steered && self.cursor() < len => {}
+            None => self.open_at_rest(!self.steered),
+        }
+        true
+    }
+
+    /// Opens a run that is over on its first finding, or else may rewind to where there is most to see.
+    fn open_at_rest(&mut self, rewind: bool) {
+        let session = &self.scenery.session;
+        let process = session.stamp().process;
+        let alarm = |finding: &Finding| finding.is_alarm() && finding.processes.contains(&process);
+        let first = session.findings().iter().position(alarm);
+        let empty = session.latest_process().devices.values().all(|device| device.table.is_empty());
+        let notice = session.notices().first().cloned();
+        if first.is_some() {
+            self.open_on(first);
+        } else if let Some(fullest) = session.fullest().filter(|_| empty && rewind) {
+            self.seek(fullest);
+            self.say("This is when the most data was on the device. > goes to the end.");
+        }
+        self.message = notice.or(self.message.take());
+    }
+
+    fn open_on(&mut self, finding: Option<usize>) {
+        let Some(index) = finding else { return };
+        if !self.steered || self.scenery.session.held().is_some() {
+            self.show(View::Table);
+        }
+        self.open_finding(index);
+    }
+}

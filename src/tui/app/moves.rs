@@ -1,0 +1,177 @@
+//! Getting about: through time, findings, views and ranks, and driving a live program.
+
+use super::{App, Bookmark};
+use crate::record::live::Reason;
+use crate::tui::{Action, View};
+
+const MOST_BOOKMARKS: usize = 100;
+const HELD: &str = "The program has failed and is being held. c lets it go.";
+
+impl App<'_> {
+    /// The user moves the time cursor.
+    pub(super) fn steer(&mut self, event: u64) {
+        self.playback.stop();
+        self.steered = true;
+        self.seek(event);
+    }
+
+    /// As [`steer`](Self::steer), in a way that `b` undoes.
+    pub(super) fn jump(&mut self, event: u64, view: View) {
+        if self.bookmarks.len() == MOST_BOOKMARKS {
+            self.bookmarks.remove(0);
+        }
+        let query = self.scenery.query.clone();
+        self.bookmarks.push(Bookmark { event: self.cursor(), view: self.view, query });
+        self.show(view);
+        self.steer(event);
+    }
+
+    pub(super) fn back(&mut self) {
+        let Some(bookmark) = self.bookmarks.pop() else {
+            return self.say("There is no jump to go back from.");
+        };
+        self.show(bookmark.view);
+        self.steer(bookmark.event);
+        self.scenery.query = bookmark.query;
+        self.causes = self.causes.saturating_sub(1);
+        let finding =
+            self.scenery.finding.as_ref().filter(|finding| finding.event == bookmark.event);
+        self.source.chosen = finding.map(|finding| finding.site);
+    }
+
+    pub(super) fn choose(&mut self, view: usize) {
+        if let Some(&view) = View::ALL.get(view) {
+            self.steered = true;
+            self.show(view);
+        }
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        self.scenery.session.held().is_some_and(|held| held.reason == Reason::Fatal)
+    }
+
+    /// One event through the trace or, at its end, one directive of the live program.
+    pub(super) fn step(&mut self, forward: bool) {
+        let cursor = self.cursor();
+        let session = &self.scenery.session;
+        let len = session.len();
+        match (session.nearest(cursor, forward, |_| true), session.program()) {
+            (Some(entry), _) => self.steer(entry.number),
+            _ if !forward => self.say("This is the first event."),
+            _ if self.is_failing() => self.say(HELD),
+            (None, Some(program)) => {
+                program.step();
+                self.seek(len);
+            }
+            (None, None) if cursor < len => self.steer(len),
+            (None, None) => self.say("This is the last event."),
+        }
+    }
+
+    /// Whether the cursor is with the live program, rather than in its past.
+    pub(super) fn is_at_program(&self) -> bool {
+        let session = &self.scenery.session;
+        session.program().is_some()
+            && self.cursor() >= session.stopped_at().unwrap_or(session.len())
+    }
+
+    pub(super) fn play_or_pause(&mut self) {
+        let session = &self.scenery.session;
+        let paused = session.state().is_some_and(|state| state.paused);
+        match session.program().filter(|_| self.is_at_program()) {
+            _ if self.playback.playing().is_some() => self.playback.stop(),
+            Some(_) if self.is_failing() => self.say(HELD),
+            Some(_) if paused => self.command(Action::Continue),
+            Some(program) => program.pause(),
+            None => {
+                self.steer(if self.cursor() < session.len() { self.cursor() } else { 0 });
+                self.playback.start();
+            }
+        }
+    }
+
+    /// An action on the live program.
+    pub(super) fn command(&mut self, action: Action) {
+        let session = &self.scenery.session;
+        let Some(program) = session.program() else {
+            return self.say("No program is running. Space plays the trace.");
+        };
+        match action {
+            Action::Type => {
+                self.show(View::Output);
+                self.scenery.typing = true;
+            }
+            Action::Detach => {
+                program.detach();
+                self.quit();
+            }
+            _ if self.is_failing() => program.resume(),
+            _ => {
+                self.playback.stop();
+                self.seek(session.len());
+                program.resume();
+            }
+        }
+    }
+
+    pub(super) fn next_finding(&mut self, by: isize) {
+        let scene = self.scene();
+        let count = scene.findings.len() as isize;
+        let index = match scene.finding {
+            _ if count == 0 => return self.say("There are no findings."),
+            // From elsewhere in time, the current finding comes first.
+            Some(index)
+                if scene.findings[index].event != self.cursor() && self.view != View::Findings =>
+            {
+                index
+            }
+            Some(index) => (index as isize + by).rem_euclid(count) as usize,
+            None => by.min(0).rem_euclid(count) as usize,
+        };
+        self.jump(self.cursor(), self.view);
+        self.open_finding(index);
+        self.say(format!("Finding {} of {count}. w goes to its cause, and b back.", index + 1));
+    }
+
+    /// Visits the places that the current finding cites, one after another.
+    pub(super) fn next_cause(&mut self) {
+        let scene = self.scene();
+        let index = scene.finding.unwrap_or(0);
+        let Some(finding) = scene.findings.get(index).cloned() else {
+            return self.say("There are no findings.");
+        };
+        let view = if self.view == View::Findings { View::Table } else { self.view };
+        let (visited, count) = (self.causes, finding.related.len());
+        if count == 0 {
+            return self.say("This finding cites no other place.");
+        }
+        self.jump(self.cursor(), view);
+        self.open_finding(index);
+        let Some(cause) = finding.related.get(visited) else {
+            return self.say("Back at the finding.");
+        };
+        self.seek(cause.event.unwrap_or(finding.event));
+        (self.source.chosen, self.causes) = (Some(cause.site), visited + 1);
+        self.say(format!("Cause {} of {count}. b goes back.", visited + 1));
+    }
+
+    pub(super) fn next_rank(&mut self, by: isize) {
+        let session = &self.scenery.session;
+        match (session.rank_of(session.stamp().process), session.ranks().len()) {
+            (Some(rank), count @ 2..) => {
+                self.go_to_rank((rank as isize + by).rem_euclid(count as isize) as usize)
+            }
+            _ => self.say("There is only one process."),
+        }
+    }
+
+    /// Shows a rank as if it had just been opened.
+    pub(super) fn go_to_rank(&mut self, rank: usize) {
+        self.pick(rank);
+        self.scenery.finding = None;
+        self.steer(self.scenery.session.len());
+        if self.scenery.session.program().is_none() && !self.scenery.session.is_growing() {
+            self.open_at_rest(true);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The run's findings, and the whole explanation of the current one.
+
+use super::{Panel, Request, SourceNeed, View};
+use crate::catalog::SiteId;
+use crate::findings::Finding;
+use crate::text;
+use crate::tui::source::Listing;
+use crate::tui::widgets::{self, Column, List, Scroll, wrap};
+use crate::tui::{Action, Query, Scene, Session, Subject};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use std::time::Instant;
+
+const COLUMNS: &[Column] = &[
+    Column::new(""),
+    Column::new("").cut_to(14),
+    Column::new("").right().spare(1),
+    Column::new("").cut_to(16).spare(2),
+];
+
+pub struct FindingsPanel {
+    list: List,
+    scroll: Scroll,
+    /// What there is to say where nothing was found.
+    verdict: String,
+}
+
+impl Default for FindingsPanel {
+    fn default() -> Self {
+        Self { list: List::new(COLUMNS), scroll: Scroll::default(), verdict: String::new() }
+    }
+}
+
+impl FindingsPanel {
+    /// The findings that the query lets through. The app's current one is selected among them.
+    fn shown(&mut self, scene: &Scene) -> Vec<usize> {
+        let wanted = |&index: &usize| {
+            let finding = &scene.findings[index];
+            let subject = Subject {
+                name: finding.variable.as_deref(),
+                site: finding.site,
+                ranges: &finding.host.map(|host| (host, 1)).into_iter().collect::<Vec<_>>(),
+                labels: &[finding.kind.name(), finding.severity.name()],
+                ..Subject::default()
+            };
+            scene.query.matches(subject, scene.catalog)
+        };
+        let shown: Vec<usize> = (0..scene.findings.len()).filter(wanted).collect();
+        let selected = shown.iter().position(|&index| Some(index) == scene.finding).unwrap_or(0);
+        if selected != self.list.selected {
+            (self.list.selected, self.scroll.top) = (selected, 0);
+        }
+        shown
+    }
+}
+
+impl Panel for FindingsPanel {
+    fn work(&mut self, session: &Session, _query: &Query, _deadline: Instant) -> bool {
+        self.verdict = session.verdict();
+        false
+    }
+
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
+        let (shown, theme) = (self.shown(scene), scene.theme);
+        if shown.is_empty() {
+            let inside = widgets::pane(buffer, area, theme, "Findings", "");
+            let why = match scene.findings {
+                [] => &self.verdict,
+                _ => &scene.no_match("finding"),
+            };
+            return widgets::notice(buffer, inside, theme, why);
+        }
+        let height =
+            (shown.len() as u16).min((area.height / 4).max(1)) + 1 + u16::from(theme.boxed);
+        let [top, below] =
+            Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area);
+        let remark = format!("{} of {}", self.list.selected + 1, shown.len());
+        let inside = widgets::pane(buffer, top, theme, "Findings", &remark);
+        self.list.draw(buffer, inside, theme, shown.len(), |index| {
+            row(&scene.findings[shown[index]], scene)
+        });
+
+        let finding = &scene.findings[shown[self.list.selected]];
+        let inside = widgets::pane(buffer, below, theme, "Explanation", &occurrences(finding));
+        let lines = explain(finding, scene, inside.width);
+        self.scroll.draw(buffer, inside, theme, &lines);
+    }
+
+    fn act(&mut self, action: Action, scene: &Scene) -> Option<Request> {
+        let shown = self.shown(scene);
+        // With one finding there is nothing to select, so the arrows read on.
+        let action = match action {
+            Action::PageUp => Action::DetailUp,
+            Action::PageDown => Action::DetailDown,
+            Action::Up if shown.len() == 1 => Action::DetailUp,
+            Action::Down if shown.len() == 1 => Action::DetailDown,
+            other => other,
+        };
+        if self.scroll.act(action) {
+            return None;
+        }
+        let moved = self.list.act(action, shown.len());
+        let index = *shown.get(self.list.selected)?;
+        if moved {
+            self.scroll.top = 0;
+            return Some(Request::Finding(index));
+        }
+        (action == Action::Open).then(|| Request::Jump(scene.findings[index].event, View::Table))
+    }
+
+    fn hints(&self) -> &'static [(&'static str, &'static str)] {
+        &[("enter", "the table then"), ("J K", "scroll")]
+    }
+
+    fn source(&self) -> SourceNeed {
+        SourceNeed::OnTallScreens
+    }
+}
+
+fn row(finding: &Finding, scene: &Scene) -> Vec<Line<'static>> {
+    let (mark, style) = scene.theme.severity(finding.severity);
+    let times = (finding.count > 1).then(|| format!("×{}", widgets::short_count(finding.count)));
+    vec![
+        Line::styled(format!("{mark} {}", finding.kind.name()), style),
+        Line::from(finding.message.clone()),
+        Line::from(times.unwrap_or_default()),
+        scene.place(finding.site),
+    ]
+}
+
+fn occurrences(finding: &Finding) -> String {
+    let mut text = format!("event {}", finding.event);
+    if finding.count > 1 {
+        text = format!("{} times, first at {text}", finding.count);
+    }
+    if finding.processes.len() > 1 {
+        text += &format!(", in {}", text::counted(finding.processes.len() as u64, "process"));
+    }
+    text
+}
+
+/// The headline, each place with its source, the notes and the fix.
+fn explain(finding: &Finding, scene: &Scene, width: u16) -> Vec<Line<'static>> {
+    let (theme, (_, style)) = (scene.theme, scene.theme.severity(finding.severity));
+    let labelled = |label: String, style: Style, text: &str, text_style: Style| {
+        let hang = label.len().min(9);
+        let spans = vec![Span::styled(label, style), Span::styled(text.to_owned(), text_style)];
+        wrap(&Line::from(spans), width, hang)
+    };
+    let title = format!(" {}[{}]: ", finding.severity.name(), finding.kind.name());
+    let mut lines = labelled(title, style, &finding.message, theme.strong);
+    let mut cite = |site: SiteId, label: &str, style: Style, mark: &str| {
+        let place = scene.catalog.site(site);
+        if site == SiteId::UNKNOWN {
+            return lines.extend(
+                labelled("   ".into(), style, label, style)
+                    .into_iter()
+                    .filter(|_| !label.is_empty()),
+            );
+        }
+        let function = place.function.as_ref().filter(|_| place.line.is_some());
+        let function = function.map_or(String::new(), |name| format!(" in {name}"));
+        lines.push(Line::styled(format!(" → {}{function}", place.label()), theme.faint));
+        let listing = Listing::of(place, scene);
+        lines.extend(
+            listing
+                .iter()
+                .flat_map(|listing| listing.quote(place, finding.variable.as_deref(), width)),
+        );
+        if !label.is_empty() {
+            lines.extend(labelled(format!("      {mark} "), style, label, style));
+        }
+    };
+    cite(finding.site, &finding.label, style, "^");
+    for related in &finding.related {
+        cite(related.site, &related.label, theme.accent, "-");
+    }
+    for note in finding.notes.iter().flat_map(|note| note.lines()) {
+        lines.extend(labelled(" = note: ".into(), theme.faint, note, Style::new()));
+    }
+    if let Some(fix) = &finding.fix {
+        lines.extend(labelled(" = help: ".into(), theme.good.bold(), fix, Style::new()));
+    }
+    lines
+}

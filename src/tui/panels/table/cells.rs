@@ -1,0 +1,131 @@
+//! One mapping as a row of the table.
+
+use super::index::Row;
+use crate::catalog::{Catalog, Role};
+use crate::model::{Freshness, Mapping, MappingKind, Unknown};
+use crate::text;
+use crate::tui::Scene;
+use crate::tui::widgets::Column;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+pub const NAME: usize = 0;
+pub const KIND: usize = 2;
+pub const SIZE: usize = 3;
+pub const COUNTS: usize = 4;
+pub const NEWER: usize = 5;
+pub const PLACE: usize = 6;
+pub const EVENT: usize = 7;
+pub const HOST: usize = 9;
+
+pub const COLUMNS: &[Column] = &[
+    Column::new("name").cut_to(16).sorts(),
+    Column::new("dev").right(),
+    Column::new("kind").sorts(),
+    Column::new("size").right().spare(1).sorts(),
+    Column::new("struct+dyn").sorts(),
+    Column::new("newer on").spare(2).sorts(),
+    Column::new("mapped at").cut_to(14).spare(3).sorts(),
+    Column::new("event").right().spare(4).sorts(),
+    Column::new("type").spare(5),
+    Column::new("host").spare(6).sorts(),
+    Column::new("device").spare(7),
+];
+
+/// Deeper members, as of a linked list, are indented no further.
+const DEEPEST: u8 = 5;
+
+pub fn cells(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Vec<Line<'static>> {
+    let theme = scene.theme;
+    let (mark, style) = theme.kind(mapping.kind);
+    let (newer, state) = newer_on(mapping);
+    let address =
+        |at: Option<u64>| Line::styled(at.map_or("?".into(), |at| format!("{at:#x}")), theme.faint);
+    let extent = scene.catalog.variable(mapping.var).and_then(|v| v.extent(mapping.bytes));
+    let several = scene.process.devices.values().filter(|d| !d.table.is_empty()).count() > 1;
+    vec![
+        branch(row, mapping, folded, scene),
+        Line::from(if several { row.key.0.to_string() } else { String::new() }),
+        Line::styled(format!("{mark} {}", mapping.kind.label()), style),
+        Line::from(text::bytes(mapping.bytes)),
+        Line::from(counts(mapping)),
+        Line::styled(newer, theme.freshness(state)),
+        Line::from(site_label(scene, mapping)),
+        Line::styled(mapping.made.event.to_string(), theme.faint),
+        Line::styled(extent.filter(|_| !mapping.descriptor).unwrap_or_default(), theme.faint),
+        address((!mapping.unknown.contains(Unknown::HOST)).then_some(mapping.host)),
+        address(mapping.device_address),
+    ]
+}
+
+fn site_label(scene: &Scene, mapping: &Mapping) -> String {
+    scene.catalog.site(mapping.made.site).label()
+}
+
+/// The variable's name, or else its address.
+pub fn name(mapping: &Mapping, catalog: &Catalog) -> String {
+    match catalog.name(mapping.var) {
+        Some(name) => name.to_owned(),
+        None if mapping.unknown.contains(Unknown::HOST) => "?".to_owned(),
+        None => format!("{:#x}", mapping.host),
+    }
+}
+
+/// The name, in its place in the tree.
+fn branch(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Line<'static> {
+    let faint = scene.theme.faint;
+    let mut twig = "  ".repeat(row.depth.min(DEEPEST).saturating_sub(1).into());
+    if row.depth > 0 {
+        twig += if row.last { "└ " } else { "├ " };
+    }
+    let style = if mapping.descriptor { faint } else { Style::new().bold() };
+    let mut line = Line::from(Span::styled(twig, faint));
+    line.push_span(Span::styled(name(mapping, scene.catalog), style));
+    if mapping.descriptor {
+        line.push_span(Span::styled(" descriptor", faint));
+    } else if scene.catalog.variable(mapping.var).is_some_and(|v| v.role == Role::Temporary) {
+        line.push_span(Span::styled(" temporary", faint));
+    }
+    if row.has_members && folded {
+        line.push_span(Span::styled(" [+]", scene.theme.accent));
+    }
+    let about = |finding: &&crate::findings::Finding| {
+        let here = finding.host.is_some_and(|host| (mapping.host..mapping.end()).contains(&host));
+        here && finding.is_alarm()
+            && (mapping.made.event..=scene.model.events).contains(&finding.event)
+    };
+    if let Some(finding) = scene.findings.iter().find(about) {
+        let (mark, style) = scene.theme.severity(finding.severity);
+        line.push_span(Span::styled(format!(" {mark}"), style));
+    }
+    line
+}
+
+fn counts(mapping: &Mapping) -> String {
+    let count = |value: u32, field| match mapping.unknown.contains(field) {
+        true => "?".to_owned(),
+        false => value.to_string(),
+    };
+    match mapping.kind {
+        MappingKind::Mirror if mapping.permanent => " declare".to_owned(),
+        _ if mapping.permanent => " forever".to_owned(),
+        _ => {
+            let structured = count(mapping.structured, Unknown::STRUCTURED);
+            format!("{structured:>4}+{}", count(mapping.dynamic, Unknown::DYNAMIC))
+        }
+    }
+}
+
+/// The word for the "newer on" column, and the state whose colour it takes.
+pub fn newer_on(mapping: &Mapping) -> (&'static str, Freshness) {
+    let has = |state| mapping.coherence.has(state);
+    match (has(Freshness::HostNewer), has(Freshness::DeviceNewer)) {
+        _ if mapping.kind == MappingKind::Managed => ("shared", Freshness::Equal),
+        (true, true) => ("both", Freshness::HostNewer),
+        (true, false) => ("host", Freshness::HostNewer),
+        (false, true) => ("device", Freshness::DeviceNewer),
+        _ if has(Freshness::NeverWritten) => ("unwritten", Freshness::NeverWritten),
+        _ if has(Freshness::Equal) => ("=", Freshness::Equal),
+        _ => ("?", Freshness::NeverWritten),
+    }
+}

@@ -1,0 +1,228 @@
+//! The order of the table's rows: filtered, sorted, and with members under their parents.
+//!
+//! A table may have millions of rows. Its keys are copied out in slices between frames, and a large
+//! copy is arranged on another thread, while the previous order stays on screen.
+
+use super::cells::{self, newer_on};
+use crate::catalog::{Catalog, SiteId, VarId};
+use crate::event::DeviceId;
+use crate::model::{Mapping, Process};
+use crate::tui::{Query, Subject};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+/// This many rows are arranged at once, which keeps a step and its frame together.
+const FEW: usize = 4096;
+
+pub type Key = (DeviceId, u64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Row {
+    pub key: Key,
+    pub depth: u8,
+    /// Whether it is the last member of its parent.
+    pub last: bool,
+    pub has_members: bool,
+}
+
+/// What decides the order, besides the table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wish {
+    pub query: Query,
+    pub column: usize,
+    pub reversed: bool,
+    pub folded: FxHashSet<Key>,
+}
+
+struct Seen {
+    key: Key,
+    end: u64,
+    rank: u64,
+    /// Breaks ties without addresses, which differ from run to run.
+    made: (u64, VarId),
+}
+
+/// One making of the order.
+#[derive(Default)]
+pub struct Job {
+    wish: Wish,
+    /// The row at which the scan goes on.
+    next: Key,
+    seen: Vec<Seen>,
+    /// Rows of `seen`, each with an address that it points to, and whether it is only a descriptor.
+    links: Vec<(usize, u64, bool)>,
+    /// Where the column holds text, what each value of `rank` stands for.
+    texts: FxHashMap<u64, (String, u32)>,
+    arranging: Option<JoinHandle<Vec<Row>>>,
+}
+
+impl Job {
+    pub fn new(wish: Wish) -> Self {
+        Self { wish, ..Self::default() }
+    }
+
+    /// Works until `deadline`, and returns the rows once they are in order.
+    pub fn run(
+        &mut self,
+        process: &Process,
+        catalog: &Catalog,
+        deadline: Instant,
+    ) -> Option<Vec<Row>> {
+        if self.arranging.is_none() {
+            if !self.scan(process, catalog, deadline) {
+                return None;
+            }
+            let scanned = std::mem::take(self);
+            if scanned.seen.len() <= FEW {
+                return Some(scanned.arrange());
+            }
+            self.arranging = Some(std::thread::spawn(|| scanned.arrange()));
+        }
+        self.arranging.take_if(|thread| thread.is_finished())?.join().ok()
+    }
+
+    /// Returns whether it has reached the end.
+    fn scan(&mut self, process: &Process, catalog: &Catalog, deadline: Instant) -> bool {
+        let (first, from) = self.next;
+        for (&id, device) in process.devices.range(first..) {
+            let from = if id == first { from } else { 0 };
+            for (count, row) in device.table.rows_in(from..).enumerate() {
+                if count % FEW == FEW - 1 && Instant::now() > deadline {
+                    self.next = (id, row.host);
+                    return false;
+                }
+                if self.wish.query.is_empty() || self.wanted(row, catalog) {
+                    self.see(id, row, catalog);
+                }
+            }
+        }
+        true
+    }
+
+    fn wanted(&self, row: &Mapping, catalog: &Catalog) -> bool {
+        let ranges = [row.host, row.device_address.unwrap_or(row.host)].map(|at| (at, row.bytes));
+        let role = if row.descriptor { "descriptor" } else { "" };
+        let labels = [row.kind.label(), newer_on(row).0, role];
+        let (var, site) = (row.var, row.made.site);
+        let subject = Subject { var, name: None, site, ranges: &ranges, labels: &labels };
+        self.wish.query.matches(subject, catalog)
+    }
+
+    fn see(&mut self, device: DeviceId, row: &Mapping, catalog: &Catalog) {
+        let mut text = |id: u32, make: &dyn Fn() -> (String, u32)| {
+            self.texts.entry(id.into()).or_insert_with(make);
+            u64::from(id)
+        };
+        let place = |id: SiteId| {
+            let site = catalog.site(id);
+            (site.file.clone().unwrap_or_else(|| site.label()), site.line.unwrap_or(0))
+        };
+        let rank = match self.wish.column {
+            cells::NAME => {
+                text(row.var.0, &|| (catalog.name(row.var).unwrap_or("~").to_lowercase(), 0))
+            }
+            cells::KIND => !(row.kind as u64),
+            cells::SIZE => !row.bytes,
+            cells::COUNTS => !(u64::from(row.structured) + u64::from(row.dynamic)),
+            cells::NEWER => !(newer_on(row).1 as u64),
+            cells::PLACE => text(row.made.site.0, &|| place(row.made.site)),
+            cells::HOST => row.host,
+            _ => 0,
+        };
+        let index = self.seen.len();
+        self.links.extend(row.attachments.iter().map(|a| (index, a.target, row.descriptor)));
+        let made = (row.made.event, row.var);
+        self.seen.push(Seen { key: (device, row.host), end: row.end(), rank, made });
+    }
+
+    fn arrange(mut self) -> Vec<Row> {
+        let mut texts: Vec<_> = self.texts.values().collect();
+        texts.sort();
+        if !texts.is_empty() {
+            for row in &mut self.seen {
+                row.rank = texts.partition_point(|text| **text < self.texts[&row.rank]) as u64;
+            }
+        }
+        let mut order: Vec<usize> = (0..self.seen.len()).collect();
+        order.sort_by_key(|&index| (self.seen[index].rank, self.seen[index].made));
+        if self.wish.reversed {
+            order.reverse();
+        }
+        self.nest(&order)
+    }
+
+    /// Each member's parent. A descriptor counts as a member of the data that it describes.
+    fn parents(&self) -> FxHashMap<usize, usize> {
+        let mut parents = FxHashMap::default();
+        for &(holder, target, descriptor) in &self.links {
+            let device = self.seen[holder].key.0;
+            let before =
+                self.seen.partition_point(|row| row.key <= (device, target)).checked_sub(1);
+            let holds = |&at: &usize| self.seen[at].key.0 == device && target < self.seen[at].end;
+            if let Some(data) = before.filter(holds).filter(|&data| data != holder) {
+                let (member, parent) = if descriptor { (holder, data) } else { (data, holder) };
+                parents.entry(member).or_insert(parent);
+            }
+        }
+        parents
+    }
+
+    fn nest(&self, order: &[usize]) -> Vec<Row> {
+        let parents = self.parents();
+        let mut members = FxHashMap::<usize, Vec<usize>>::default();
+        for index in order {
+            if let Some(&parent) = parents.get(index) {
+                members.entry(parent).or_default().push(*index);
+            }
+        }
+        let (mut rows, mut placed) = (Vec::with_capacity(order.len()), vec![false; order.len()]);
+        // Rows that point at each other in a ring have no root, so a second pass takes any row.
+        let roots = order.iter().filter(|index| !parents.contains_key(index));
+        let mut stack = Vec::new();
+        for &root in roots.chain(order) {
+            stack.push((root, 0u8, true, false));
+            while let Some((index, depth, last, hidden)) = stack.pop() {
+                if std::mem::replace(&mut placed[index], true) {
+                    continue;
+                }
+                let (key, own) = (self.seen[index].key, members.remove(&index).unwrap_or_default());
+                if !hidden {
+                    rows.push(Row { key, depth, last, has_members: !own.is_empty() });
+                }
+                let hidden = hidden || !own.is_empty() && self.wish.folded.contains(&key);
+                let own = own.into_iter().rev().enumerate();
+                stack
+                    .extend(own.map(|(n, index)| (index, depth.saturating_add(1), n == 0, hidden)));
+            }
+        }
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Arranges rows of 10 bytes at 0, 10, 20 and 30, and gives each one's address and depth.
+    fn arranged(links: &[(usize, u64, bool)], folded: &[Key]) -> Vec<(u64, u8)> {
+        let seen =
+            |n: u64| Seen { key: (0, n * 10), end: n * 10 + 10, rank: 0, made: (n, VarId(0)) };
+        let wish = Wish { folded: folded.iter().copied().collect(), ..Wish::default() };
+        let job = Job { seen: (0..4).map(seen).collect(), links: links.into(), ..Job::new(wish) };
+        job.arrange().iter().map(|row| (row.key.1, row.depth)).collect()
+    }
+
+    #[test]
+    fn members_follow_their_parents_and_descriptors_their_data() {
+        let links = [(1, 35, false), (0, 30, true), (2, 99, false)];
+        assert_eq!(arranged(&links, &[]), [(10, 0), (30, 1), (0, 2), (20, 0)]);
+        assert_eq!(arranged(&links, &[(0, 10)]), [(10, 0), (20, 0)]);
+    }
+
+    #[test]
+    fn a_ring_of_pointers_loses_no_row() {
+        let links = [(0, 10, false), (1, 20, false), (2, 0, false)];
+        assert_eq!(arranged(&links, &[]), [(30, 0), (0, 0), (10, 1), (20, 2)]);
+    }
+}
