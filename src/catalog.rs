@@ -129,7 +129,8 @@ pub struct Variable {
     pub element: Option<Element>,
     /// The whole array's bounds, fastest-varying first. Empty for scalars, or where unknown.
     pub shape: Vec<Dimension>,
-    /// Bytes from the variable's first element to the start of the item, where known.
+    /// Bytes from the variable's first element to the start of the item. Without it, `shape` gives
+    /// no subscripts.
     pub offset: Option<i64>,
     pub language: Option<Language>,
     /// Whether a `declare` directive ties it to the device, which makes its mapping a mirror.
@@ -145,6 +146,11 @@ impl Variable {
             return self.name.clone();
         }
         let fortran = self.language == Some(Language::Fortran);
+        if self.offset.is_none() && !self.shape.is_empty() {
+            // Only its distance from the start of the item is known.
+            let (open, close) = if fortran { ('(', ')') } else { ('[', ']') };
+            return format!("{}{open}{:+}{close}", self.name, offset.div_euclid(size));
+        }
         let mut rest = offset.div_euclid(size);
         let mut indices = Vec::new();
         for dimension in &self.shape[..self.shape.len().saturating_sub(1)] {

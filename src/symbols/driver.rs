@@ -28,14 +28,14 @@ impl Symbols {
         let frames = unwind::frames(&self.modules, stopped);
         let mut places: Vec<(&str, Place)> = Vec::new();
         for frame in &frames {
-            let here = site::places(&frame.loaded, frame.registers.pc, false);
+            let here = site::places(frame.loaded, frame.registers.pc, false);
             places.extend(here.into_iter().map(|place| (frame.loaded.module.name(), place)));
         }
         disown_kernel_stubs(&mut places);
         let caller = caller(&places);
         let outermost = places.iter().rfind(|(module, _)| is_one_of(module, &RUNTIMES));
         let fallback = outermost.or(places.first()).map(|(_, place)| place.site.clone());
-        let mut sites = site::users(places.into_iter().map(|(_, place)| place).collect());
+        let mut sites = site::users(places.iter().map(|(_, place)| place));
         if sites.is_empty() {
             sites.extend(fallback);
         }

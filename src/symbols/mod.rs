@@ -4,16 +4,24 @@
 //! [`Stopped`]. What is found goes through an [`Interner`], with the source lines that it cites.
 
 mod demangle;
+mod describe;
+mod directive;
 mod driver;
 mod dwarf;
 mod elf;
+mod matching;
 mod module;
 mod naming;
+mod resolve;
+mod search;
 mod site;
 mod source;
 mod space;
+mod span;
+mod stack;
 mod stopped;
 mod system;
+mod text;
 mod unwind;
 pub mod value;
 
@@ -24,9 +32,12 @@ pub(crate) use source::Sources;
 pub use space::AddressSpace;
 pub use stopped::{Memory, Stopped};
 
-use crate::catalog::{Interner, Site, SiteId, VarId, Variable};
-use crate::event::Directive;
+use crate::catalog::{Interner, Site, SiteId, VarId};
+use matching::Found;
+use resolve::Scope;
+use search::Query;
 use site::Place;
+use stack::Stack;
 
 /// How many of a site's callers are kept.
 const MOST_CALLERS: usize = 8;
@@ -44,7 +55,7 @@ impl Symbols {
     /// The site of an instruction.
     pub fn site(&mut self, space: &AddressSpace, pc: u64, interner: &mut Interner) -> SiteId {
         let Some(loaded) = self.modules.at(space, pc) else { return SiteId::UNKNOWN };
-        let sites = site::places(&loaded, pc, true).into_iter().map(|place| place.site);
+        let sites = site::places(loaded, pc, true).into_iter().map(|place| place.site);
         self.intern_chain(sites.collect(), interner)
     }
 
@@ -65,23 +76,6 @@ impl Symbols {
         self.first_users(space, calls, interner)
     }
 
-    /// Names the items of the directive that the thread has stopped at.
-    pub fn name_directive(
-        &mut self,
-        stopped: &Stopped,
-        directive: &mut Directive,
-        interner: &mut Interner,
-    ) -> Naming {
-        let site = self.site(stopped.space, stopped.registers.pc, interner);
-        let mut items = Vec::new();
-        for item in &mut directive.items {
-            let given = *item;
-            item.var = self.name_address(stopped, item.host, interner);
-            items.push(naming::NamedItem { given, named: *item, elsewhere: VarId::UNKNOWN });
-        }
-        Naming { site, site_alone: site, items }
-    }
-
     /// The variable that holds an address. Its `offset` is that of the address.
     pub fn name_address(
         &mut self,
@@ -89,11 +83,17 @@ impl Symbols {
         address: u64,
         interner: &mut Interner,
     ) -> VarId {
-        let modules = self.modules.of_user(stopped.space);
-        let symbol = modules.iter().find_map(|l| l.module.symbol(l.linked(address)));
-        symbol.map_or(VarId::UNKNOWN, |symbol| {
-            interner.variable(Variable { name: demangle(symbol.name), ..Variable::default() })
-        })
+        let frames = unwind::frames(&self.modules, stopped);
+        let stack = Stack::new(&self.modules, stopped, &frames);
+        let foreign = stack.activations.iter().take_while(|own| !own.place.is_users).count();
+        let activations = &stack.activations[foreign..];
+        let scope = Scope { stack: &stack, activations, kernel: Vec::new() };
+        let described = stack.find(activations, Query::data(address, 1)).map(|span| {
+            let found = Found { whole: false, ..Found::unwritten(span, address) };
+            describe::describe(&scope, &self.sources, &found, (address, 1)).variable
+        });
+        let variable = described.or_else(|| stack.by_symbol(address));
+        variable.map_or(VarId::UNKNOWN, |variable| interner.variable(variable))
     }
 
     /// What has limited the names since the last call, in words for the user. None comes twice.
@@ -109,9 +109,9 @@ impl Symbols {
         interner: &mut Interner,
     ) -> SiteId {
         let loaded = pcs.filter_map(|pc| Some((self.modules.at(space, pc)?, pc)));
-        let places: Vec<Place> = loaded.flat_map(|(l, pc)| site::places(&l, pc, false)).collect();
+        let places: Vec<Place> = loaded.flat_map(|(l, pc)| site::places(l, pc, false)).collect();
         let innermost = places.first().map(|place| place.site.clone());
-        let users = site::users(places);
+        let users = site::users(places.iter());
         let sites = if users.is_empty() { innermost.into_iter().collect() } else { users };
         self.intern_chain(sites, interner)
     }

@@ -61,15 +61,23 @@ impl Module {
         self.debug.get_or_init(|| DebugInfo::load(self.debug_file(), folder)).as_ref()
     }
 
+    /// Whether a source file has changed since the module was built, or at least been touched.
+    pub fn is_older_than(&self, source: &str) -> bool {
+        let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        changed(&self.path)
+            .zip(changed(Path::new(source)))
+            .is_some_and(|(built, text)| built < text)
+    }
+
     /// A section that is loaded with the program, and its address.
     pub fn section(&self, name: &str) -> Option<(Reader, u64)> {
         let section = self.elf.section_by_name(name)?;
         Some((Reader::new(section.data().ok()?, gimli::LittleEndian), section.address()))
     }
 
-    /// The function or variable that covers an address of the file.
-    pub fn symbol(&self, address: u64) -> Option<Symbol> {
-        let symbols = self.symbols.get_or_init(|| {
+    /// The functions and variables, by address.
+    fn symbols(&self) -> &[Symbol] {
+        self.symbols.get_or_init(|| {
             let all = self.debug_file().symbols().chain(self.elf.dynamic_symbols());
             let mut symbols: Vec<_> = all
                 .filter(|s| matches!(s.kind(), SymbolKind::Text | SymbolKind::Data))
@@ -80,9 +88,18 @@ impl Module {
                 .collect();
             symbols.sort_by_key(|symbol| symbol.address);
             symbols
-        });
+        })
+    }
+
+    /// The function or variable that covers an address of the file.
+    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        let symbols = self.symbols();
         let after = symbols.partition_point(|symbol| symbol.address <= address);
         symbols[..after].last().filter(|symbol| address - symbol.address < symbol.bytes).copied()
+    }
+
+    pub fn symbol_named(&self, name: &str) -> Option<Symbol> {
+        self.symbols().iter().find(|symbol| symbol.name == name).copied()
     }
 
     /// The address of a variable that other modules can see.
@@ -111,9 +128,9 @@ impl Module {
 }
 
 /// A module in one process. Adding `bias` to an address of the file gives the process's.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Loaded {
-    pub module: Rc<Module>,
+    pub module: &'static Module,
     pub bias: u64,
 }
 
@@ -129,9 +146,9 @@ impl Loaded {
     }
 }
 
-/// Every module opened so far, by path and inode.
+/// Every module opened so far, by path and inode. They are kept until accscope ends.
 #[derive(Default)]
-pub(super) struct Modules(RefCell<FxHashMap<FileKey, Option<Rc<Module>>>>);
+pub(super) struct Modules(RefCell<FxHashMap<FileKey, Option<&'static Module>>>);
 
 type FileKey = (Rc<str>, u64);
 
@@ -139,7 +156,8 @@ impl Modules {
     fn load(&self, space: &AddressSpace, region: &Region) -> Option<Loaded> {
         let mut modules = self.0.borrow_mut();
         let entry = modules.entry((region.path.clone(), region.inode));
-        let module = entry.or_insert_with(|| Module::open(space, region).map(Rc::new)).clone()?;
+        let open = || Some(&*Box::leak(Box::new(Module::open(space, region)?)));
+        let module = (*entry.or_insert_with(open))?;
         Some(Loaded { bias: module.bias(region)?, module })
     }
 

@@ -1,21 +1,66 @@
 //! The names found at one stop, kept for the calls from that place that do not stop.
 
-use crate::catalog::{SiteId, VarId};
-use crate::event::{Clause, Directive, Item};
+use super::describe::Described;
+use super::matching::Found;
+use crate::catalog::{Dimension, Interner, Role, SiteId, VarId, Variable};
+use crate::event::{Clause, Directive, Item, Modifiers};
+use std::ops::Range;
 
+/// An item's variable, and what still holds of it when a later call passes other memory.
 #[derive(Clone, Debug)]
 pub(super) struct NamedItem {
     /// As it arrived.
-    pub given: Item,
+    given: Item,
     /// With its variable, and with what the directive's text adds.
     pub named: Item,
-    /// What still holds of the variable when the item has another address.
-    pub elsewhere: VarId,
+    /// For another part of `owner`, of the same size.
+    nearby: VarId,
+    owner: Range<u64>,
+    /// For other memory of the same size.
+    moved: VarId,
+    resized: VarId,
 }
 
 impl NamedItem {
+    pub fn new(
+        given: Item,
+        mut named: Item,
+        described: Option<Described>,
+        found: Option<&Found>,
+        interner: &mut Interner,
+    ) -> Self {
+        let unknown = VarId::UNKNOWN;
+        let mut item =
+            Self { given, named, nearby: unknown, owner: 0..0, moved: unknown, resized: unknown };
+        let Some(Described { variable, owner }) = described else { return item };
+        named.var = interner.variable(variable.clone());
+        item.named = named;
+        let Some(Found { general_name: Some(name), whole, .. }) = found else { return item };
+        let role = if variable.role == Role::Temporary { Role::Data } else { variable.role };
+        let offset = variable.offset.filter(|_| *whole);
+        let nearby = Variable { name: name.clone(), role, offset, ..variable };
+        let moved = Variable { origin: None, storage: None, ..nearby.clone() };
+        let resized = Variable {
+            shape: moved.shape.iter().map(|&known| Dimension { extent: 0, ..known }).collect(),
+            offset: offset.filter(|_| moved.shape.len() < 2),
+            ..moved.clone()
+        };
+        let [nearby, moved, resized] = [nearby, moved, resized].map(|v| interner.variable(v));
+        Self { nearby, owner, moved, resized, ..item }
+    }
+
     fn is_at(&self, item: &Item) -> bool {
         (self.given.host, self.given.bytes, self.given.other) == (item.host, item.bytes, item.other)
+    }
+
+    #[inline]
+    fn variable(&self, item: &Item) -> VarId {
+        match item.bytes == self.given.bytes {
+            true if item.host == self.given.host => self.named.var,
+            true if self.owner.contains(&item.host) => self.nearby,
+            true => self.moved,
+            false => self.resized,
+        }
     }
 }
 
@@ -38,15 +83,17 @@ impl Naming {
     /// gets only what holds for every call: no callers, origins or bounds.
     #[inline]
     pub fn apply(&self, directive: &mut Directive) -> SiteId {
-        let mut fits = self.items.len() == directive.items.len();
+        // Items with null addresses are left out, so the same place can give different lists.
+        let alike = |(known, item): (&NamedItem, &Item)| known.given.clause == item.clause;
+        let mut fits = self.items.len() == directive.items.len()
+            && self.items.iter().zip(&directive.items).all(alike);
         if !fits {
             return self.site_alone;
         }
         for (known, item) in self.items.iter().zip(&mut directive.items) {
-            let same = known.is_at(item);
-            fits &= same;
-            item.var = if same { known.named.var } else { known.elsewhere };
-            item.modifiers |= known.named.modifiers - known.given.modifiers;
+            fits &= known.is_at(item);
+            item.var = known.variable(item);
+            item.modifiers |= known.named.modifiers & Modifiers::IMPLICIT;
             if known.named.clause == Clause::FirstPrivate {
                 item.clause = Clause::FirstPrivate;
             }

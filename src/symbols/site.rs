@@ -11,6 +11,8 @@ use gimli::constants as dw;
 pub(super) struct Place {
     pub site: Site,
     pub is_users: bool,
+    /// The blocks that are open, innermost first, and then the function.
+    pub scopes: Vec<Die>,
 }
 
 fn function_name(function: Die) -> Option<String> {
@@ -19,15 +21,15 @@ fn function_name(function: Die) -> Option<String> {
 }
 
 /// The function that the user wrote, given the scopes from one outwards: a kernel is its child.
-fn written_function<'a>(scopes: &[Die<'a>]) -> Option<Die<'a>> {
+fn written_function(scopes: &[Die]) -> Option<Die> {
     let is_kernel = |die: &Die| die.name().is_some_and(|name| name.contains("._omp_"));
     let mut functions = scopes.iter().copied().filter(|die| die.is_function());
     functions.clone().find(|die| !is_kernel(die)).or(functions.next())
 }
 
 /// What is active at `pc`, innermost first. There is always at least one.
-pub(super) fn places(loaded: &Loaded, pc: u64, thorough: bool) -> Vec<Place> {
-    let (module, pc) = (&loaded.module, loaded.linked(pc));
+pub(super) fn places(loaded: Loaded, pc: u64, thorough: bool) -> Vec<Place> {
+    let (module, pc) = (loaded.module, loaded.linked(pc));
     let debug = (thorough || !module.is_system).then(|| module.debug()).flatten();
     let scopes = debug.map(|debug| debug.scopes(pc)).unwrap_or_default();
     let mut line = debug.and_then(|debug| debug.line(pc));
@@ -49,8 +51,10 @@ pub(super) fn places(loaded: &Loaded, pc: u64, thorough: bool) -> Vec<Place> {
             function,
             ..Site::default()
         };
-        places.push(Place { site, is_users: !module.is_system && !is_system });
-        match rest.iter().position(|die| die.is_function()) {
+        let function = rest.iter().position(|die| die.is_function());
+        let scopes = function.map_or(Vec::new(), |index| rest[..=index].to_vec());
+        places.push(Place { site, is_users: !module.is_system && !is_system, scopes });
+        match function {
             Some(index) if rest[index].tag == dw::DW_TAG_inlined_subroutine => {
                 let number = rest[index].number(dw::DW_AT_call_line).map(|line| line as u32);
                 line = rest[index].file(dw::DW_AT_call_file).zip(number);
@@ -61,9 +65,19 @@ pub(super) fn places(loaded: &Loaded, pc: u64, thorough: bool) -> Vec<Place> {
     }
 }
 
+/// Where a variable is declared.
+pub(super) fn of_declaration(variable: Die) -> Option<Site> {
+    Some(Site {
+        file: Some(variable.file(dw::DW_AT_decl_file)?),
+        line: Some(variable.number(dw::DW_AT_decl_line)? as u32),
+        language: variable.language(),
+        ..Site::default()
+    })
+}
+
 /// The sites in the user's code, innermost first: those with lines if there are any.
-pub(super) fn users(places: Vec<Place>) -> Vec<Site> {
-    let mut sites: Vec<_> = places.into_iter().filter(|p| p.is_users).map(|p| p.site).collect();
+pub(super) fn users<'a>(places: impl Iterator<Item = &'a Place>) -> Vec<Site> {
+    let mut sites: Vec<_> = places.filter(|p| p.is_users).map(|p| p.site.clone()).collect();
     if let Some(first) = sites.iter().position(|site| site.line.is_some()) {
         sites.drain(..first);
     }

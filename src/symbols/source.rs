@@ -1,7 +1,9 @@
 //! Source files: read once, and stored in the trace where they are cited.
 
+use super::text::{self, Pragma};
 use crate::catalog::{Definition, Interner};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -14,6 +16,8 @@ const MOST_LINE_CHARACTERS: usize = 2000;
 
 pub(crate) struct Source {
     pub lines: Vec<String>,
+    /// By the line that the search began at.
+    declarations: RefCell<FxHashMap<u32, Rc<[Pragma]>>>,
 }
 
 impl Source {
@@ -22,20 +26,27 @@ impl Source {
         (metadata.is_file() && metadata.len() <= MOST_FILE_BYTES).then_some(())?;
         let text = std::fs::read(path).ok()?;
         let clipped = |line: &str| line.chars().take(MOST_LINE_CHARACTERS).collect();
-        Some(Self { lines: String::from_utf8_lossy(&text).lines().map(clipped).collect() })
+        let lines = String::from_utf8_lossy(&text).lines().map(clipped).collect();
+        Some(Self { lines, declarations: RefCell::default() })
+    }
+
+    /// The `declare` directives from `line` to the end of its scope.
+    pub(super) fn declarations(&self, line: u32, fortran: bool) -> Rc<[Pragma]> {
+        let find = || text::declarations(&self.lines, line, fortran).into();
+        self.declarations.borrow_mut().entry(line).or_insert_with(find).clone()
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Sources {
-    files: FxHashMap<String, Option<Rc<Source>>>,
+    files: RefCell<FxHashMap<String, Option<Rc<Source>>>>,
     stored: FxHashSet<(String, usize)>,
 }
 
 impl Sources {
-    pub fn get(&mut self, file: &str) -> Option<Rc<Source>> {
+    pub fn get(&self, file: &str) -> Option<Rc<Source>> {
         let read = || Source::read(Path::new(file)).map(Rc::new);
-        self.files.entry(file.to_owned()).or_insert_with(read).clone()
+        self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
     }
 
     /// Makes sure that the trace holds the text around a line.

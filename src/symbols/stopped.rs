@@ -27,6 +27,10 @@ impl<'a> Stopped<'a> {
         Self { space, registers, memory, pieces: RefCell::default() }
     }
 
+    pub(super) fn stack_pointer(&self) -> u64 {
+        self.registers.general[Registers::STACK_POINTER]
+    }
+
     /// An unsigned integer of at most 8 bytes.
     pub(super) fn unsigned(&self, address: u64, bytes: u64) -> Option<u64> {
         let mut pieces = self.pieces.borrow_mut();
@@ -48,5 +52,21 @@ impl<'a> Stopped<'a> {
 
     pub(super) fn word(&self, address: u64) -> Option<u64> {
         self.unsigned(address, 8)
+    }
+
+    /// The usable size of the block of glibc's `malloc` that begins at `address`, if one seems to.
+    pub(super) fn heap_block(&self, address: u64) -> Option<u64> {
+        const IN_USE: u64 = 1;
+        const MAPPED: u64 = 2;
+        let size_at = |block: u64| self.word(block.checked_sub(8)?).map(|w| (w & !7, w & 7));
+        let is_size = |size: u64| size >= 32 && size.is_multiple_of(16);
+        let (size, flags) = size_at(address).filter(|&(size, _)| is_size(size))?;
+        let start = address.checked_sub(16).filter(|start| start.is_multiple_of(16))?;
+        if flags & MAPPED != 0 {
+            return (start.is_multiple_of(PIECE) && size.is_multiple_of(PIECE)).then(|| size - 16);
+        }
+        // The next block's header says whether this one is in use.
+        let (next, flags) = size_at(address.checked_add(size)?)?;
+        (is_size(next) && flags & (IN_USE | MAPPED) == IN_USE).then_some(size - 8)
     }
 }

@@ -11,7 +11,7 @@ const MOST_FRAMES: usize = 64;
 const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
 
 /// One function's activation.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Frame {
     pub registers: Registers,
     pub loaded: Loaded,
@@ -23,6 +23,10 @@ impl Frame {
     /// The frame's place in its module's file.
     pub fn pc(&self) -> u64 {
         self.loaded.linked(self.registers.pc)
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        (self.registers.general[Registers::STACK_POINTER]..self.cfa.unwrap_or(0)).contains(&address)
     }
 }
 
@@ -40,9 +44,10 @@ pub(super) fn frames(modules: &Modules, stopped: &Stopped) -> Vec<Frame> {
     let mut next = Some(stopped.registers);
     while let Some(registers) = next.filter(|_| frames.len() < MOST_FRAMES) {
         let Some(loaded) = modules.at(stopped.space, registers.pc) else { break };
-        let step = step(&loaded.module, loaded.linked(registers.pc), &registers, stopped);
+        let frame = Frame { registers, loaded, cfa: None };
+        let step = step(frame, stopped);
         next = step.and_then(|(_, caller)| caller);
-        frames.push(Frame { registers, loaded, cfa: step.map(|(cfa, _)| cfa) });
+        frames.push(Frame { cfa: step.map(|(cfa, _)| cfa), ..frame });
     }
     frames
 }
@@ -68,18 +73,14 @@ fn entry(
 }
 
 /// A frame's canonical address, and its caller's registers unless it is the outermost.
-fn step(
-    module: &Module,
-    pc: u64,
-    registers: &Registers,
-    stopped: &Stopped,
-) -> Option<(u64, Option<Registers>)> {
+fn step(frame: Frame, stopped: &Stopped) -> Option<(u64, Option<Registers>)> {
+    let (module, pc, registers) = (frame.loaded.module, frame.pc(), &frame.registers);
     let (section, bases, entry) = entry(module, pc)?;
     let mut context = gimli::UnwindContext::new();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, pc).ok()?;
-    let machine = Machine::bare(stopped, *registers);
+    let machine = Machine::new(stopped, frame, &[]);
     let evaluate = |expression: &gimli::UnwindExpression<usize>, pushed| {
-        machine.number(expression.get(&section).ok()?, entry.cie().encoding(), pushed)
+        machine.unwind(expression.get(&section).ok()?, entry.cie().encoding(), pushed)
     };
     let cfa = match row.cfa() {
         CfaRule::RegisterAndOffset { register: number, offset } => {

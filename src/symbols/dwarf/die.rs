@@ -9,23 +9,23 @@ use gimli::constants as dw;
 pub(in crate::symbols) const MOST_LINKS: usize = 16;
 
 #[derive(Clone, Copy)]
-pub(in crate::symbols) struct Die<'a> {
-    debug: &'a DebugInfo,
-    pub(super) unit: &'a Unit,
-    offset: gimli::UnitOffset,
+pub(in crate::symbols) struct Die {
+    pub(super) debug: &'static DebugInfo,
+    pub(super) unit: &'static Unit,
+    pub(super) offset: gimli::UnitOffset,
     pub tag: gimli::DwTag,
 }
 
-impl PartialEq for Die<'_> {
+impl PartialEq for Die {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.unit, other.unit) && self.offset == other.offset
     }
 }
 
-impl<'a> Die<'a> {
+impl Die {
     pub(super) fn at(
-        debug: &'a DebugInfo,
-        unit: &'a Unit,
+        debug: &'static DebugInfo,
+        unit: &'static Unit,
         offset: gimli::UnitOffset,
     ) -> Option<Self> {
         let tag = unit.raw.entries_raw(Some(offset)).ok()?.read_abbreviation().ok()??.tag();
@@ -68,6 +68,39 @@ impl<'a> Die<'a> {
         self.lineage().find_map(|die| Some((die, die.own(name)?)))
     }
 
+    /// The entry that an attribute refers to.
+    pub fn target(self, name: gimli::DwAt) -> Option<Self> {
+        let (die, reference) = self.find(name)?;
+        die.follow(reference)
+    }
+
+    pub fn has(self, name: gimli::DwAt) -> bool {
+        self.find(name).is_some_and(|(_, value)| value != Value::Flag(false))
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        let (mut children, Self { debug, unit, .. }) = (Vec::new(), self);
+        let Ok(mut tree) = unit.raw.entries_tree(Some(self.offset)) else { return children };
+        let Ok(root) = tree.root() else { return children };
+        let mut nodes = root.children();
+        while let Ok(Some(node)) = nodes.next() {
+            let entry = node.entry();
+            children.push(Self { debug, unit, offset: entry.offset(), tag: entry.tag() });
+        }
+        children
+    }
+
+    /// A code address, as it was linked.
+    pub fn address(self, name: gimli::DwAt) -> Option<u64> {
+        self.unit.dwarf.attr_address(&self.unit.raw, self.own(name)?).ok()?
+    }
+
+    /// Where a function is entered.
+    pub fn entry_pc(self) -> Option<u64> {
+        let entry = self.unit.raw.entry(self.offset).ok()?;
+        Some(self.unit.dwarf.die_ranges(&self.unit.raw, &entry).ok()?.next().ok()??.begin)
+    }
+
     pub fn number(self, name: gimli::DwAt) -> Option<u64> {
         self.find(name)?.1.udata_value()
     }
@@ -85,7 +118,7 @@ impl<'a> Die<'a> {
         matches!(self.tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine)
     }
 
-    fn root(self) -> Option<Self> {
+    pub(super) fn root(self) -> Option<Self> {
         Self::at(self.debug, self.unit, self.unit.raw.header.root_offset())
     }
 

@@ -1,16 +1,22 @@
 //! One module's DWARF, read a unit at a time.
 
+mod calls;
 mod die;
+mod globals;
 mod machine;
 mod scope;
+mod types;
 
+pub(super) use calls::tail_call;
 pub(super) use die::Die;
-pub(super) use machine::Machine;
+pub(super) use machine::{Location, Machine};
+pub(super) use types::{Field, Form, Type};
 
 use super::elf::{self, Elf};
 use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,6 +27,7 @@ pub(super) struct DebugInfo {
     units: Units,
     /// The units of the supplementary file.
     shared: Option<Units>,
+    globals: OnceCell<globals::Globals>,
 }
 
 struct Units {
@@ -33,6 +40,7 @@ struct Unit {
     raw: gimli::Unit<Reader>,
     is_shared: bool,
     scopes: OnceCell<Vec<scope::Scope>>,
+    types: RefCell<FxHashMap<gimli::UnitOffset, Option<&'static Type>>>,
 }
 
 fn sections(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
@@ -61,7 +69,8 @@ impl Units {
         let (header, unit) = self.all.get(index)?;
         let unit = unit.get_or_init(|| {
             let raw = self.dwarf.unit(*header).ok()?;
-            Some(Unit { dwarf: self.dwarf.clone(), raw, is_shared, scopes: OnceCell::new() })
+            let (scopes, types) = Default::default();
+            Some(Unit { dwarf: self.dwarf.clone(), raw, is_shared, scopes, types })
         });
         unit.as_ref()
     }
@@ -83,6 +92,7 @@ impl DebugInfo {
             lines: addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?,
             shared: dwarf.sup.clone().map(Units::new),
             units: Units::new(dwarf),
+            globals: OnceCell::new(),
         })
     }
 
@@ -92,8 +102,12 @@ impl DebugInfo {
         Some((location.file?.to_owned(), location.line?))
     }
 
+    pub fn globals(&'static self) -> &'static globals::Globals {
+        self.globals.get_or_init(|| globals::Globals::index(self))
+    }
+
     /// The scopes around `pc`, innermost first and ending with the unit.
-    pub fn scopes(&self, pc: u64) -> Vec<Die<'_>> {
+    pub fn scopes(&'static self, pc: u64) -> Vec<Die> {
         let found = self.lines.find_dwarf_and_unit(pc).skip_all_loads();
         let unit = found.and_then(|found| self.units.holding(found.header.offset().0, false));
         unit.map(|unit| scope::around(self, unit, pc)).unwrap_or_default()

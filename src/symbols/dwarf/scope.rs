@@ -41,7 +41,7 @@ fn index(unit: &Unit) -> Vec<Scope> {
     scopes
 }
 
-pub(super) fn around<'a>(debug: &'a DebugInfo, unit: &'a Unit, pc: u64) -> Vec<Die<'a>> {
+pub(super) fn around(debug: &'static DebugInfo, unit: &'static Unit, pc: u64) -> Vec<Die> {
     let scopes = unit.scopes.get_or_init(|| index(unit));
     let holds = |scope: &&Scope| scope.ranges.iter().any(|r| (r.begin..r.end).contains(&pc));
     let innermost = scopes.iter().rfind(holds).or(scopes.first());

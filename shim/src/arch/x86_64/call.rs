@@ -56,10 +56,11 @@ impl Call {
         self.slot(6).addr()
     }
 
-    /// The caller's registers that survive the call.
+    /// The caller's registers that survive the call, and those that hold its arguments.
     pub fn registers(&self) -> Registers {
         let mut registers = Registers { pc: self.pc(), ..Registers::default() };
-        let preserved = [3, 6, 12, 13, 14, 15].into_iter().zip(self.preserved);
+        let arguments = [5, 4, 1, 2, 8, 9].into_iter().zip(self.in_registers);
+        let preserved = [3, 6, 12, 13, 14, 15].into_iter().zip(self.preserved).chain(arguments);
         for (number, value) in preserved.chain([(Registers::STACK_POINTER, self.stack_pointer())]) {
             registers.general[number] = value as u64;
             registers.known |= 1 << number;

@@ -1,0 +1,258 @@
+//! Naming one directive: its text, its items and its site.
+
+use super::describe::{self, Described};
+use super::dwarf::tail_call;
+use super::matching::{Entry, Found, Matching, is_link};
+use super::naming::{NamedItem, Naming};
+use super::resolve::Scope;
+use super::source::{Source, Sources};
+use super::stack::{Activation, Stack};
+use super::text::{self, Designator, Pragma, Written};
+use super::{Stopped, Symbols, site, unwind};
+use crate::catalog::{Interner, Language, Role, Site, Storage, Variable};
+use crate::event::{Clause, Construct, Dialect, Directive, Item, Modifiers};
+use gimli::constants as dw;
+
+/// What the source says of a request.
+#[derive(Default)]
+struct Text {
+    pragma: Option<Pragma>,
+    written: Vec<Written>,
+}
+
+fn is_routine(name: &str) -> bool {
+    name.starts_with("acc_") || name.starts_with("omp_target_")
+}
+
+impl Text {
+    fn read(source: &Source, own: &Activation, directive: &Directive) -> Option<Self> {
+        let site = &own.place.site;
+        let (line, fortran) = (site.line?, site.language == Some(Language::Fortran));
+        if directive.routine {
+            let clause = directive.items.first()?.clause;
+            let calls = text::calls_at(&source.lines, line, fortran, is_routine);
+            let written = calls.iter().map(|call| Written {
+                designator: routine_subject(call, directive, clause),
+                clause,
+                in_order: false,
+            });
+            return Some(Self { pragma: None, written: written.collect() });
+        }
+        let wanted = (directive.dialect, directive.construct);
+        if let Some(pragma) = text::directive_at(&source.lines, line, fortran, wanted) {
+            return Some(Self { written: pragma.written.clone(), pragma: Some(pragma) });
+        }
+        // gfortran turns a procedure's `declare` into a data region at its first line.
+        (directive.construct == Construct::Data).then_some(())?;
+        let first = own.function()?.number(dw::DW_AT_decl_line)? as u32;
+        let all = source.declarations(if fortran { first } else { line }, fortran);
+        let written = all.iter().flat_map(|pragma| &pragma.written);
+        let written =
+            written.map(|written| Written { in_order: false, ..written.clone() }).collect();
+        Some(Self { pragma: all.first().cloned(), written })
+    }
+
+    /// GCC's C and C++ parsers build their lists backwards, and splitting a combined construct
+    /// turns them round again.
+    fn is_reversed(&self, language: Option<Language>) -> bool {
+        language != Some(Language::Fortran)
+            && !self.pragma.as_ref().is_some_and(Pragma::is_combined)
+    }
+}
+
+/// The argument or the result of a routine that its item stands for.
+fn routine_subject(call: &text::Call, directive: &Directive, clause: Clause) -> Option<Designator> {
+    match directive.construct {
+        Construct::Malloc => call.result.clone(),
+        Construct::Memcpy => call.pointee(usize::from(clause == Clause::CopyIn)),
+        _ => call.pointee(0),
+    }
+}
+
+impl Symbols {
+    /// Names the items of the directive that the thread has stopped at.
+    pub fn name_directive(
+        &mut self,
+        stopped: &Stopped,
+        directive: &mut Directive,
+        interner: &mut Interner,
+    ) -> Naming {
+        self.name_with_hints(stopped, directive, &[], interner)
+    }
+
+    /// Like [`name_directive`](Self::name_directive), for a runtime that has names of its own:
+    /// `hints` holds what it calls each item, such as `a[0:n]`.
+    pub fn name_with_hints(
+        &mut self,
+        stopped: &Stopped,
+        directive: &mut Directive,
+        hints: &[Option<String>],
+        interner: &mut Interner,
+    ) -> Naming {
+        let frames = unwind::frames(&self.modules, stopped);
+        let mut stack = Stack::new(&self.modules, stopped, &frames);
+        if let Some(frame) = frames.first().filter(|frame| !frame.loaded.module.is_system) {
+            let wanted = |name: &str| is_routine(name) || name.starts_with("GOACC_");
+            if let Some(jump) = tail_call(frame.loaded.module, frame.pc(), wanted) {
+                stack.restore_jump(frame.loaded, jump);
+            }
+        }
+        let in_runtime =
+            stack.activations.iter().take_while(|a| a.machine.frame.loaded.module.is_system);
+        let activations = &stack.activations[in_runtime.count()..];
+        let kernel = (directive.construct == Construct::Kernel)
+            .then(|| stack.kernel_variables(&self.modules));
+        let scope =
+            Scope { stack: &stack, activations, kernel: kernel.flatten().unwrap_or_default() };
+
+        let own = activations.first();
+        let file = own.and_then(|own| own.place.site.file.as_deref());
+        let source = file.and_then(|file| self.sources.get(file));
+        let text = source.zip(own).and_then(|(source, own)| Text::read(&source, own, directive));
+        let text = text.unwrap_or_default();
+        let given = directive.items.clone();
+        let matching = match_items(&scope, &text, &given, hints);
+        if directive.construct == Construct::Kernel
+            && let Some(pragma) = &text.pragma
+        {
+            apply_text(pragma, &matching, &mut directive.items);
+        }
+
+        let named = directive.items.iter_mut().zip(&given).zip(&matching.found);
+        let items = named.map(|((item, given), found)| {
+            let described = describe_item(&matching, &self.sources, found.as_ref(), item);
+            let named = NamedItem::new(*given, *item, described, found.as_ref(), interner);
+            *item = named.named;
+            named
+        });
+        let items = items.collect();
+        let mut sites = self.directive_sites(&matching, text.pragma.as_ref(), directive);
+        let site = self.intern_chain(sites.clone(), interner);
+        sites.truncate(1);
+        Naming { site, site_alone: self.intern_chain(sites, interner), items }
+    }
+
+    /// The directive's site, then its callers'.
+    fn directive_sites(
+        &mut self,
+        matching: &Matching,
+        pragma: Option<&Pragma>,
+        directive: &Directive,
+    ) -> Vec<Site> {
+        let at = |site: Site, pragma: &Pragma| Site {
+            line: Some(pragma.first_line),
+            last_line: (pragma.last_line > pragma.first_line).then_some(pragma.last_line),
+            ..site
+        };
+        // A `declare`d global is mapped when the device starts, by no statement of the program.
+        let at_start =
+            !directive.routine && directive.items.iter().any(|i| i.clause == Clause::Associate);
+        if at_start {
+            let [Some(Found { span: Some(span), .. })] = &matching.found[..] else { return vec![] };
+            let site = describe::declaration(span, &self.sources).map(|(file, pragma)| {
+                at(
+                    Site { file: Some(file), language: span.root.language, ..Site::default() },
+                    &pragma,
+                )
+            });
+            return site.or_else(|| site::of_declaration(span.root.die)).into_iter().collect();
+        }
+        let Some((own, callers)) = matching.scope.activations.split_first() else { return vec![] };
+        self.note_what_is_missing(own);
+        let site = own.place.site.clone();
+        let site = pragma.map_or(site.clone(), |pragma| at(site, pragma));
+        [site].into_iter().chain(site::users(callers.iter().map(|caller| &caller.place))).collect()
+    }
+
+    fn note_what_is_missing(&mut self, own: &Activation) {
+        let module = own.machine.frame.loaded.module.name();
+        let caveat = match &own.place.site.file {
+            None => format!(
+                "`{module}` has directives with no debug information, so they show addresses in \
+                 place of names and lines; add `-g` when you compile"
+            ),
+            Some(file) if self.sources.get(file).is_none() => format!(
+                "the source of `{module}` is not where it was compiled, so it is not shown and \
+                 some variables may have no name"
+            ),
+            Some(_) => return,
+        };
+        if !self.caveats.0.contains(&caveat) {
+            self.caveats.0.push(caveat);
+        }
+    }
+}
+
+fn match_items<'s, 'a>(
+    scope: &'s Scope<'s, 'a>,
+    text: &Text,
+    items: &'s [Item],
+    hints: &[Option<String>],
+) -> Matching<'s, 'a> {
+    let own = scope.activations.first();
+    let language = own.and_then(|own| own.place.site.language);
+    let fresh = own.is_some_and(|own| {
+        let module = own.machine.frame.loaded.module;
+        own.place.site.file.as_deref().is_some_and(|file| !module.is_older_than(file))
+    });
+    let entries = text.written.iter().map(|written| Entry::new(written.clone(), scope, fresh));
+    let hinted = items.iter().enumerate().map(|(index, item)| {
+        let hint = hints.get(index)?.as_deref()?;
+        let designator = Designator::parse(hint, language == Some(Language::Fortran));
+        let written = Written { designator, clause: item.clause, in_order: false };
+        let entry = Entry::new(written, scope, true);
+        entry.slot(item).or_else(|| entry.found_anyway(item))
+    });
+    let (entries, found) = (entries.collect(), hinted.collect());
+    let mut matching =
+        Matching { scope, items, entries, found, reversed: text.is_reversed(language) };
+    matching.run();
+    matching
+}
+
+/// Marks the items of a kernel that its text does not name, and those that it makes private.
+fn apply_text(pragma: &Pragma, matching: &Matching, items: &mut [Item]) {
+    if pragma.dialect != Dialect::OpenAcc {
+        // OpenMP's runtimes are told both.
+        return;
+    }
+    let mut implicit = false;
+    for (item, found) in items.iter_mut().zip(&matching.found) {
+        let clause = found.as_ref().and_then(|found| found.clause);
+        if !is_link(item) {
+            implicit = clause.is_none() && !matching.may_be_written(item);
+            let span = found.as_ref().and_then(|found| found.span.as_ref());
+            let is_scalar = span.map_or(matching.is_local_scalar(item), |span| span.is_scalar());
+            let private = implicit && is_scalar && !pragma.has("kernels");
+            if item.clause == Clause::CopyIn && (private || clause == Some(Clause::FirstPrivate)) {
+                item.clause = Clause::FirstPrivate;
+            }
+        }
+        item.modifiers.set(Modifiers::IMPLICIT, implicit && clause.is_none());
+    }
+}
+
+fn describe_item(
+    matching: &Matching,
+    sources: &Sources,
+    found: Option<&Found>,
+    item: &Item,
+) -> Option<Described> {
+    let scope = matching.scope;
+    if let Some(found) = found {
+        return Some(describe::describe(scope, sources, found, (item.host, item.bytes)));
+    }
+    let variable = match scope.stack.by_symbol(item.host) {
+        Some(variable) if is_link(item) => Variable { role: Role::Descriptor, ..variable },
+        Some(variable) => variable,
+        // Such as the strides that a kernel needs.
+        None if item.has(Modifiers::IMPLICIT) && matching.is_local_scalar(item) => {
+            Variable { role: Role::Temporary, storage: Some(Storage::Stack), ..Variable::default() }
+        }
+        None => Variable {
+            storage: Some(describe::storage(scope.stack, item.host)?),
+            ..Variable::default()
+        },
+    };
+    Some(Described { variable, owner: 0..0 })
+}

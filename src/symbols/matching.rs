@@ -1,0 +1,287 @@
+//! Deciding which variable each item of a directive is.
+//!
+//! Addresses settle what they can. Where optimisation has lost a variable's address, the clause
+//! and the order of the directive's text stand in for it, if they leave no doubt.
+
+use super::resolve::{Fit, Meaning, Scope, best_fit};
+use super::search::{self, Query};
+use super::span::Span;
+use super::text::{Designator, Step, Written};
+use crate::catalog::Role;
+use crate::event::{Clause, Item, Modifiers};
+
+/// The most that a compiler passes as a scalar: a double complex.
+const SCALAR_BYTES: u64 = 16;
+
+/// What an item turned out to be.
+#[derive(Clone)]
+pub(super) struct Found<'a> {
+    pub name: String,
+    /// The name that holds on every call: `g(k)%rho`, where this time it is `g(2)%rho`.
+    pub general_name: Option<String>,
+    pub span: Option<Span<'a>>,
+    pub role: Role,
+    /// Where the item begins in the span, by the text.
+    pub offset: Option<i64>,
+    /// Whether it is always the whole variable.
+    pub whole: bool,
+    /// The clause that names it.
+    pub clause: Option<Clause>,
+}
+
+impl<'a> Found<'a> {
+    pub fn unwritten(span: Span<'a>, address: u64) -> Self {
+        let name = span.name.clone();
+        Self {
+            general_name: (span.depth == 0).then(|| name.clone()),
+            name,
+            role: span.role,
+            offset: None,
+            whole: span.start == Some(address),
+            clause: None,
+            span: Some(span),
+        }
+    }
+
+    pub fn written(designator: &Designator, clause: Clause, meaning: Option<&Meaning<'a>>) -> Self {
+        let inner = &designator.steps[..designator.steps.len().saturating_sub(1)];
+        let indexed = inner.iter().any(|step| matches!(step, Step::Index(_)));
+        let located = meaning.filter(|meaning| indexed && meaning.span.start.is_some());
+        Self {
+            name: located.map_or(&designator.name, |meaning| &meaning.span.name).clone(),
+            general_name: Some(designator.name.clone()),
+            span: meaning.map(|meaning| meaning.span.clone()),
+            role: Role::Data,
+            offset: meaning.and_then(|meaning| meaning.offset),
+            whole: !designator.is_section(),
+            clause: Some(clause),
+        }
+    }
+
+    fn descriptor(self) -> Self {
+        Self { role: Role::Descriptor, ..self }
+    }
+}
+
+/// An entry of a clause, and what it may mean.
+pub(super) struct Entry<'a> {
+    pub written: Written,
+    meanings: Vec<Meaning<'a>>,
+    taken: bool,
+    /// Whether the text alone can be believed.
+    credible: bool,
+}
+
+impl<'a> Entry<'a> {
+    /// `fresh` says that the source has not changed since the program was built.
+    pub fn new(written: Written, scope: &Scope<'_, 'a>, fresh: bool) -> Self {
+        let meanings = written.designator.as_ref().map(|d| scope.meanings(d)).unwrap_or_default();
+        let credible = written.designator.is_some() && (fresh || !meanings.is_empty());
+        Self { written, meanings, taken: false, credible }
+    }
+
+    fn found(&self, meaning: Option<&Meaning<'a>>) -> Option<Found<'a>> {
+        Some(Found::written(self.written.designator.as_ref()?, self.written.clause, meaning))
+    }
+
+    fn asks_for(&self, item: &Item) -> bool {
+        // GCC passes a `firstprivate` real as it does a `copyin`.
+        self.written.clause == item.clause
+            || (self.written.clause, item.clause) == (Clause::FirstPrivate, Clause::CopyIn)
+    }
+
+    /// The pointer or descriptor that an item lies in.
+    pub fn slot(&self, item: &Item) -> Option<Found<'a>> {
+        let meaning = self.meanings.iter().find(|meaning| meaning.span.slot_holds(item.host))?;
+        self.found(Some(meaning)).map(Found::descriptor)
+    }
+
+    /// What it means, if only for its type.
+    fn only_meaning(&self) -> Option<&Meaning<'a>> {
+        let first = self.meanings.first()?;
+        self.meanings.iter().all(|m| m.span.root.die == first.span.root.die).then_some(first)
+    }
+
+    /// Whether nothing that is known speaks against its being the item.
+    fn may_be(&self, item: &Item) -> bool {
+        let span = self.only_meaning().map(|meaning| &meaning.span);
+        let element = span.and_then(|span| span.element?.bytes).filter(|_| !is_link(item));
+        // The compiler may pass a copy of a scalar.
+        let copied = span
+            .is_some_and(|span| span.axes.is_empty() && !span.element.is_some_and(|e| e.leads_on));
+        let placed = match is_link(item) {
+            true => span.is_some_and(|span| span.slot.is_some()),
+            false => best_fit(&self.meanings, item.host).0 == Fit::Elsewhere,
+        };
+        !self.taken
+            && self.asks_for(item)
+            && element.is_none_or(|size| size == 0 || item.bytes.is_multiple_of(size))
+            && (!placed || (copied && element == Some(item.bytes)))
+    }
+
+    pub fn found_anyway(&self, item: &Item) -> Option<Found<'a>> {
+        let (fit, meaning) = best_fit(&self.meanings, item.host);
+        let found = self.found(meaning.filter(|_| fit <= Fit::Within).or(self.only_meaning()))?;
+        Some(if is_link(item) { found.descriptor() } else { found })
+    }
+}
+
+/// Whether an item is a pointer or a descriptor rather than data.
+pub(super) fn is_link(item: &Item) -> bool {
+    item.has(Modifiers::DESCRIPTOR) || matches!(item.clause, Clause::Attach | Clause::Detach)
+}
+
+pub(super) struct Matching<'s, 'a> {
+    pub scope: &'s Scope<'s, 'a>,
+    pub items: &'s [Item],
+    pub entries: Vec<Entry<'a>>,
+    pub found: Vec<Option<Found<'a>>>,
+    /// Whether the compiler passes the items in the opposite order to the text's.
+    pub reversed: bool,
+}
+
+impl<'a> Matching<'_, 'a> {
+    pub fn run(&mut self) {
+        let anchors = self.by_address();
+        let kernel = search::reachable(self.scope.kernel.clone());
+        self.by_search(|query| query.best(&kernel));
+        self.by_order(&anchors);
+        let scope = self.scope;
+        self.by_search(|query| scope.stack.find(scope.activations, query));
+        self.name_links(&kernel);
+    }
+
+    fn unnamed(&self) -> impl Iterator<Item = (usize, &Item)> {
+        self.items.iter().enumerate().filter(|&(index, _)| self.found[index].is_none())
+    }
+
+    /// Returns the pairs of an entry and an item that it has made.
+    fn by_address(&mut self) -> Vec<(usize, usize)> {
+        let mut pairs = Vec::new();
+        for (index, item) in self.unnamed().filter(|(_, item)| !is_link(item)) {
+            for (position, entry) in self.entries.iter().enumerate() {
+                let (fit, meaning) = best_fit(&entry.meanings, item.host);
+                let resized = meaning.and_then(|m| m.span.bytes()) != Some(item.bytes);
+                let rank = (!entry.asks_for(item), fit, resized);
+                if fit == Fit::Exact || (fit == Fit::Within && entry.asks_for(item)) {
+                    pairs.push((rank, position, index, entry.found(meaning)));
+                } else if entry.asks_for(item)
+                    && let Some(pointer) = entry.slot(item)
+                {
+                    pairs.push((rank, position, index, Some(pointer)));
+                }
+            }
+        }
+        pairs.sort_by_key(|&(rank, ..)| rank);
+        let mut anchors = Vec::new();
+        for (_, position, index, found) in pairs {
+            if !self.entries[position].taken && self.found[index].is_none() {
+                (self.entries[position].taken, self.found[index]) = (true, found);
+                anchors.push((position, index));
+            }
+        }
+        for (index, item) in self.items.iter().enumerate().filter(|(_, item)| is_link(item)) {
+            let slots =
+                self.entries.iter_mut().filter_map(|entry| Some((entry.slot(item)?, entry)));
+            if let Some((found, entry)) = slots.min_by_key(|(_, entry)| !entry.asks_for(item)) {
+                entry.taken |= matches!(entry.written.clause, Clause::Attach | Clause::Detach);
+                self.found[index].get_or_insert(found);
+            }
+        }
+        anchors
+    }
+
+    fn by_search(&mut self, search: impl Fn(Query) -> Option<Span<'a>>) {
+        for (item, found) in self.items.iter().zip(&mut self.found) {
+            if found.is_none() && !is_link(item) {
+                let span = search(Query::data(item.host, item.bytes));
+                *found = span.map(|span| Found::unwritten(span, item.host));
+            }
+        }
+    }
+
+    /// Pairs what is left of each clause with the items that are left of it, if they are as many.
+    fn by_order(&mut self, anchors: &[(usize, usize)]) {
+        for first in 0..self.entries.len() {
+            let clause = self.entries[first].written.clause;
+            let fits = |entry: &Entry, item| entry.written.clause == clause && entry.may_be(item);
+            let open = self.unnamed().filter(|(_, item)| {
+                !item.has(Modifiers::IMPLICIT | Modifiers::DESCRIPTOR) && !self.follows_data(item)
+            });
+            let mut items: Vec<_> =
+                open.filter(|(_, item)| self.entries.iter().any(|e| fits(e, item))).collect();
+            let positions = (0..self.entries.len())
+                .filter(|&p| items.iter().any(|(_, i)| fits(&self.entries[p], i)));
+            let mut positions: Vec<_> = positions.collect();
+            if items.len() > positions.len() {
+                items.retain(|(_, item)| !self.is_local_scalar(item));
+            }
+            if self.reversed {
+                positions.reverse();
+            }
+            let pairs: Vec<_> =
+                positions.iter().copied().zip(items.iter().map(|&(index, _)| index)).collect();
+            let in_order = |&(position, index): &(usize, usize)| {
+                let peers = anchors
+                    .iter()
+                    .filter(|(other, _)| self.entries[*other].written.clause == clause);
+                self.entries[position].written.in_order
+                    && peers
+                        .into_iter()
+                        .all(|&(p, i)| ((p < position) != self.reversed) == (i < index))
+            };
+            let sound = |&(position, index): &(usize, usize)| {
+                self.entries[position].credible && self.entries[position].may_be(&self.items[index])
+            };
+            let certain = pairs.len() == 1 || pairs.iter().all(in_order);
+            if positions.len() == items.len() && certain && pairs.iter().all(sound) {
+                for (position, index) in pairs {
+                    self.found[index] = self.entries[position].found_anyway(&self.items[index]);
+                    self.entries[position].taken = true;
+                }
+            }
+        }
+    }
+
+    /// Whether it attaches or detaches data that the directive also maps.
+    fn follows_data(&self, link: &Item) -> bool {
+        is_link(link) && self.items.iter().any(|item| !is_link(item) && item.host == link.other)
+    }
+
+    /// Whether it is as small as a scalar, and lies in the directive's own frame.
+    pub fn is_local_scalar(&self, item: &Item) -> bool {
+        let own = self.scope.activations.first();
+        item.bytes <= SCALAR_BYTES && own.is_some_and(|own| own.machine.frame.holds(item.host))
+    }
+
+    /// Whether an item that no clause has been matched to might yet be in one.
+    pub fn may_be_written(&self, item: &Item) -> bool {
+        self.entries.iter().any(|entry| entry.may_be(item))
+    }
+
+    /// A pointer or a descriptor that is no variable's own belongs to the data that it travels with.
+    fn name_links(&mut self, kernel: &[Span<'a>]) {
+        for (index, link) in self.items.iter().enumerate() {
+            if self.found[index].is_some() || !is_link(link) {
+                continue;
+            }
+            let data = match link.has(Modifiers::DESCRIPTOR) {
+                true => self.items[..index].iter().rposition(|item| !is_link(item)),
+                false => self.items.iter().position(|i| !is_link(i) && i.host == link.other),
+            };
+            let data = data.and_then(|data| self.found[data].clone());
+            let query = Query { role: Role::Descriptor, ..Query::data(link.host, link.bytes) };
+            let near = self.scope.activations.first().map_or(&[][..], |own| own.reachable());
+            let is_slot = |span: &Span| span.role == Role::Descriptor;
+            let own =
+                [kernel, near].into_iter().find_map(|spans| query.best(spans).filter(is_slot));
+            let far = || self.scope.stack.find(self.scope.activations, query).filter(is_slot);
+            let own = own.or_else(|| data.is_none().then(far)?);
+            let own = own.map(|span| Found::unwritten(span, link.host));
+            self.found[index] = match (own, data) {
+                (Some(own), Some(data)) if own.name != data.name => Some(own),
+                (own, data) => data.map(Found::descriptor).or(own),
+            };
+        }
+    }
+}
