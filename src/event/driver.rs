@@ -45,6 +45,17 @@ impl Memory {
         matches!(self, Self::Device | Self::Pool | Self::Physical)
     }
 
+    /// The function that frees it, as most programs spell it.
+    pub fn freed_by(self) -> &'static str {
+        match self {
+            Self::Device | Self::Managed => "cudaFree",
+            Self::Pool => "cudaFreeAsync",
+            Self::Physical => "cuMemRelease",
+            Self::Pinned => "cudaFreeHost",
+            Self::Registered => "cudaHostUnregister",
+        }
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Device => "device",

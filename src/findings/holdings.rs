@@ -1,8 +1,8 @@
 //! What holds device memory, by the line that asked for it.
 
 use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::DeviceId;
-use crate::model::{Mapping, Moment, Process};
+use crate::event::{Caller, DeviceId, Memory};
+use crate::model::{Block, Mapping, Moment, Process};
 use crate::text;
 use std::collections::BTreeMap;
 
@@ -12,7 +12,10 @@ pub enum Holder<'a> {
     /// Memory that the program allocated itself, and the routine that would free it.
     Block {
         freed_by: &'static str,
+        var: VarId,
     },
+    /// Memory that a library keeps, as a caching allocator does, and that is not the program's to free.
+    Library,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,24 +30,40 @@ impl<'a> Holding<'a> {
     pub fn mapping(&self) -> Option<&'a Mapping> {
         match self.holder {
             Holder::Mapping(row) => Some(row),
-            Holder::Block { .. } => None,
+            Holder::Block { .. } | Holder::Library => None,
         }
     }
 
     pub fn var(&self) -> VarId {
-        self.mapping().map_or(VarId::UNKNOWN, |row| row.var)
+        match self.holder {
+            Holder::Mapping(row) => row.var,
+            Holder::Block { var, .. } => var,
+            Holder::Library => VarId::UNKNOWN,
+        }
+    }
+
+    /// A driver's block, unless it is on the host or the table accounts for it.
+    pub fn of_block(block: &Block) -> Option<Self> {
+        let holder = match block.caller {
+            _ if matches!(block.memory, Memory::Pinned | Memory::Registered) => return None,
+            Caller::Program => Holder::Block { freed_by: block.memory.freed_by(), var: block.var },
+            Caller::Library => Holder::Library,
+            Caller::Runtime => return None,
+        };
+        Some(Self { device: block.device, bytes: block.bytes, made: block.made, holder })
     }
 }
 
 /// Everything that holds device memory in a process. A new kind of holder is chained on here.
 pub fn holdings(process: &Process) -> impl Iterator<Item = Holding<'_>> {
     let freed_by = crate::event::Construct::Free.label(process.dialect);
-    process.devices.iter().flat_map(move |(&device, state)| {
+    let runtimes = process.devices.iter().flat_map(move |(&device, state)| {
         let rows = state.table.rows().map(|row| (row.bytes, row.made, Holder::Mapping(row)));
-        let block = Holder::Block { freed_by };
+        let block = Holder::Block { freed_by, var: VarId::UNKNOWN };
         let blocks = state.raw.values().map(move |raw| (raw.bytes, raw.made, block));
         rows.chain(blocks).map(move |(bytes, made, holder)| Holding { device, bytes, made, holder })
-    })
+    });
+    runtimes.chain(process.driver.blocks.held().filter_map(Holding::of_block))
 }
 
 /// Holdings of one variable, or of none, that one place made; in order of making.

@@ -73,9 +73,10 @@ impl Detector for Leaks {
         for (&id, process) in model.processes.iter().filter(|(_, p)| ran_to_its_end(p, model)) {
             let pace = self.paces.get(&id).unwrap_or(&idle);
             let attached = attachment_targets(process);
-            let (leaks, rest): (Vec<_>, Vec<_>) = piles(holdings(process).filter(is_owed), catalog)
-                .into_iter()
-                .partition(|pile| is_leak(pile, pace, &attached));
+            let abandoned = process.driver.blocks.abandoned.iter().filter_map(Holding::of_block);
+            let owed = holdings(process).chain(abandoned).filter(is_owed);
+            let (leaks, rest): (Vec<_>, Vec<_>) =
+                piles(owed, catalog).into_iter().partition(|pile| is_leak(pile, pace, &attached));
             let mut reported = BTreeSet::new();
             // The largest pile of a line speaks for the line.
             for pile in leaks.iter().filter(|pile| reported.insert(pile.first().made.site)) {
@@ -111,6 +112,9 @@ fn ran_to_its_end(process: &Process, model: &Model) -> bool {
 
 /// Whether it is for the program to release.
 fn is_owed(holding: &Holding) -> bool {
+    if let Holder::Library = holding.holder {
+        return false;
+    }
     holding.mapping().is_none_or(|row| {
         !row.permanent && !row.descriptor && row.structured == 0 && row.kind != MappingKind::Mirror
     })
@@ -156,7 +160,8 @@ fn leak(
     let severity = if model.run.imported { Severity::Note } else { Severity::Warning };
     let variable = catalog.variable(first.var()).filter(|variable| !variable.name.is_empty());
     let release = match first.holder {
-        Holder::Block { freed_by } => format!("`{freed_by}`"),
+        Holder::Block { freed_by, .. } => format!("`{freed_by}`"),
+        Holder::Library => "the library that allocated it".to_owned(),
         Holder::Mapping(row) => {
             let what = variable.map_or("...".to_owned(), |v| clause_argument(v, row.bytes));
             Wording::at(first.made.site, process.dialect, catalog).exit(&what)

@@ -4,10 +4,13 @@ mod device_fault;
 mod failure;
 mod finding;
 mod holdings;
+mod invalid_free;
 mod kind;
 mod leak;
+mod mirror_in_managed;
 mod not_present;
 mod out_of_memory;
+mod page_thrash;
 mod partially_present;
 pub mod ranks_share_device;
 mod runtime_error;
@@ -159,6 +162,9 @@ macro_rules! detectors {
 
 detectors! {
     leak: leak::Leaks,
+    invalid_free: invalid_free::InvalidFrees,
     failure: failure::Failures,
+    page_thrash: page_thrash::PageThrash,
+    mirror_in_managed: mirror_in_managed::MirrorInManaged,
     ranks_share_device: ranks_share_device::RanksShareDevice,
 }

@@ -117,7 +117,10 @@ fn fix(failure: &Failure, piles: &[Pile], asked: Option<u64>) -> String {
     let name = failure.catalog.name(largest.first().var()).unwrap_or("...");
     let release = match largest.first().holder {
         Holder::Mapping(_) => failure.wording().exit(name),
-        Holder::Block { freed_by } => format!("`{freed_by}`"),
+        Holder::Block { freed_by, .. } => format!("`{freed_by}`"),
+        Holder::Library => {
+            return "a library holds most of it: keep fewer of its arrays alive, or empty its cache".to_owned();
+        }
     };
     if largest.members.len() >= MANY {
         let what = largest.describe(failure.catalog);

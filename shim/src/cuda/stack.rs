@@ -6,7 +6,6 @@
 use crate::arch::{Call, RETURN_ADDRESS_BELOW_FRAME};
 use accscope_wire::records::cuda::STACK;
 use std::collections::BTreeMap;
-use std::ffi::c_void;
 use std::sync::Mutex;
 
 const MOST_FRAMES: usize = 64;
@@ -52,44 +51,21 @@ unsafe fn read(place: usize) -> usize {
     unsafe { (place as *const usize).read_volatile() }
 }
 
-unsafe extern "C" {
-    fn _Unwind_Backtrace(
-        visit: extern "C" fn(*mut c_void, &mut Walk) -> i32,
-        walk: &mut Walk,
-    ) -> i32;
-    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
-    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
-}
-
-#[repr(C)]
-struct Walk {
-    /// Frames below this are the shim's own.
-    from: usize,
-    frames: Vec<(usize, usize)>,
-}
-
 fn unwind(call: &Call) -> Stack {
-    const GO_ON: i32 = 0;
-    const STOP: i32 = 5;
-    extern "C" fn visit(frame: *mut c_void, walk: &mut Walk) -> i32 {
-        // SAFETY: the unwinder passes a live frame.
-        let (base, address) = unsafe { (_Unwind_GetCFA(frame), _Unwind_GetIP(frame)) };
-        if base < walk.from {
-            return GO_ON;
+    let mut frames = Vec::new();
+    crate::frames::walk(|address, pointer| {
+        let place = pointer - RETURN_ADDRESS_BELOW_FRAME;
+        // The first frames are the shim's own.
+        if pointer < call.stack_pointer() {
+            return true;
         }
-        let place = base - RETURN_ADDRESS_BELOW_FRAME;
         // SAFETY: the place is on the stack that is being unwound.
-        if address == 0 || walk.frames.len() == MOST_FRAMES || unsafe { read(place) } != address {
-            return STOP;
-        }
-        walk.frames.push((place, address));
-        GO_ON
-    }
-    let mut walk = Walk { from: call.stack_pointer(), frames: Vec::new() };
-    // SAFETY: `visit` has the signature that the unwinder calls it with.
-    unsafe { _Unwind_Backtrace(visit, &mut walk) };
+        let plain = address != 0 && unsafe { read(place) } == address;
+        frames.extend(plain.then_some((place, address)));
+        plain && frames.len() < MOST_FRAMES
+    });
     let mix = |hash, &(_, address): &(usize, usize)| {
         xxhash_rust::xxh3::xxh3_64_with_seed(&address.to_ne_bytes(), hash)
     };
-    Stack { number: walk.frames.iter().fold(call.pc(), mix) | STACK, frames: walk.frames }
+    Stack { number: frames.iter().fold(call.pc(), mix) | STACK, frames }
 }

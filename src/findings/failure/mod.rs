@@ -3,6 +3,7 @@
 //! The shadow table only predicts that a runtime will refuse a directive. It takes the runtime's
 //! own fatal message to make that a finding.
 
+mod driver;
 mod recent;
 
 pub use recent::Recent;
@@ -129,6 +130,7 @@ struct Watch {
     refused: Option<(DeviceId, VarId)>,
     /// After a fatal error, a runtime's clean-up fails too.
     failed: bool,
+    driver: driver::DriverWatch,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -152,7 +154,15 @@ impl Detector for Failures {
                     watch.refused = Some((device, var));
                 }
             }
+            EventKind::Driver(call) if call.caller != Caller::Runtime => {
+                watch.driver_call(call, context, found);
+            }
             EventKind::Ended(exit) => watch.ended(*exit, context, found),
+            // Only the command's status tells how a process that it started has ended.
+            EventKind::Finished(exit) => {
+                let watches = self.watches.values_mut();
+                watches.for_each(|watch| watch.driver_exit(*exit, context, found));
+            }
             _ => {}
         }
     }
@@ -203,6 +213,7 @@ impl Watch {
     }
 
     fn ended(&mut self, exit: Option<Exit>, context: &Context, found: &mut Findings) {
+        self.driver_exit(exit, context, found);
         // A runtime that aborts gives no chance to catch its words.
         if exit == Some(Exit::Signal(libc::SIGABRT)) && !self.predictions.is_empty() {
             self.fail(Complaint::default(), context, found);

@@ -1,7 +1,7 @@
 //! The last operations of a process, which are all that explains some failures.
 
 use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::{Construct, DeviceId, Dialect, Event, EventKind, Stated};
+use crate::event::*;
 use crate::model::{Direction, Moment};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,23 @@ const KEPT: usize = 4;
 pub enum Action {
     Directive(Construct),
     Transfer(Direction, VarId),
+    Allocation(VarId),
+    /// With the kernel's name.
+    Launch(VarId),
+}
+
+impl Action {
+    /// The work that a call to the driver is, if it is any.
+    pub fn of_driver(call: &DriverCall) -> Option<Self> {
+        let transfer = |direction| Some(Self::Transfer(direction, VarId::UNKNOWN));
+        match *call {
+            DriverCall::Alloc { var, .. } => Some(Self::Allocation(var)),
+            DriverCall::Launch { name, .. } => Some(Self::Launch(name)),
+            DriverCall::Copy { route: Route::Upload, .. } => transfer(Direction::Upload),
+            DriverCall::Copy { route: Route::Download, .. } => transfer(Direction::Download),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -35,18 +52,24 @@ impl Operation {
                 }
                 _ => return None,
             },
+            EventKind::Driver(driver) if driver.caller != Caller::Runtime => {
+                (driver.device, Action::of_driver(&driver.call)?)
+            }
             _ => return None,
         };
         Some(Self { at, thread: event.thread, device, action })
     }
 
     fn describe(&self, dialect: Dialect, catalog: &Catalog) -> String {
+        let named = |verb: &str, var| {
+            catalog.name(var).map_or(verb.to_owned(), |name| format!("{verb} of `{name}`"))
+        };
         let mut text = match self.action {
             Action::Directive(construct) => construct.label(dialect).to_owned(),
-            Action::Transfer(direction, var) => {
-                let verb = if direction == Direction::Upload { "upload" } else { "download" };
-                catalog.name(var).map_or(verb.to_owned(), |name| format!("{verb} of `{name}`"))
-            }
+            Action::Transfer(Direction::Upload, var) => named("upload", var),
+            Action::Transfer(Direction::Download, var) => named("download", var),
+            Action::Allocation(var) => named("allocation", var),
+            Action::Launch(name) => named("launch", name),
         };
         if self.at.site != SiteId::UNKNOWN {
             text += &format!(" at {}", catalog.site(self.at.site).label());

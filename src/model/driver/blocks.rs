@@ -3,7 +3,7 @@
 use super::Pages;
 use crate::catalog::VarId;
 use crate::event::{Caller, DeviceId, Memory, PAGE_BYTES};
-use crate::model::{Moment, Tally};
+use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -20,8 +20,6 @@ pub struct Block {
     pub caller: Caller,
     pub var: VarId,
     pub made: Moment,
-    /// How many kernels the process had launched by then.
-    pub kernels_before: u64,
     pub owner: Owner,
     /// For managed memory.
     pub pages: Option<Box<Pages>>,
@@ -74,10 +72,8 @@ pub struct Blocks {
     freed: VecDeque<Freed>,
     freed_managed: VecDeque<Freed>,
     /// What the program had not freed when it last destroyed a context.
-    abandoned: Vec<Block>,
+    pub abandoned: Vec<Block>,
     usage: BTreeMap<DeviceId, Usage>,
-    /// Blocks freed by a call, of any kind of memory.
-    pub frees: Tally,
 }
 
 impl Blocks {
@@ -90,11 +86,6 @@ impl Blocks {
     pub fn held(&self) -> impl Iterator<Item = &Block> {
         let physical = self.by_handle.values().map(|(block, _)| block);
         self.iter().filter(|block| block.holds_memory()).chain(physical)
-    }
-
-    /// What is held now, and what only the end of its context freed.
-    pub fn never_freed(&self) -> impl Iterator<Item = &Block> {
-        self.held().chain(&self.abandoned)
     }
 
     /// The live block around an address.
@@ -114,6 +105,12 @@ impl Blocks {
         let freed = self.freed_managed.iter().rev().map(|old| (&old.block, Some(old.at)));
         let all = self.iter().map(|block| (block, None)).chain(freed);
         all.filter_map(|(block, freed)| Some((block, block.pages.as_deref()?, freed)))
+    }
+
+    /// The managed blocks that the latest event freed, given its number.
+    pub fn managed_freed_at(&self, event: u64) -> impl Iterator<Item = &Block> {
+        let latest = self.freed_managed.iter().rev().take_while(move |old| old.at.event == event);
+        latest.map(|old| &old.block)
     }
 
     pub fn usage(&self, device: DeviceId) -> Usage {
@@ -224,9 +221,6 @@ impl Blocks {
 
     fn retire(&mut self, block: Block, at: Moment, with_context: bool) {
         self.uncount(&block);
-        if !with_context {
-            self.frees.add(block.bytes);
-        }
         let freed = if block.pages.is_some() { &mut self.freed_managed } else { &mut self.freed };
         if freed.len() == MOST_FREED {
             freed.pop_front();

@@ -6,22 +6,16 @@ mod pages;
 pub use blocks::*;
 pub use pages::*;
 
-use super::{Direction, Moment, Process, Step, Tally};
+use super::{Direction, Process, Step, Tally};
 use crate::catalog::VarId;
 use crate::event::*;
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
-
-/// How many operations are remembered, to say what led up to a fault.
-const MOST_RECENT: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DriverState {
     pub blocks: Blocks,
     pub totals: DriverTotals,
     pub page_source: PageSource,
-    /// The latest launches, copies and memsets that no directive made, oldest first.
-    pub recent: VecDeque<(Moment, Driver)>,
 }
 
 /// Every call that succeeded, whoever made it.
@@ -49,17 +43,6 @@ pub(super) fn apply(process: &mut Process, event: &Driver, step: &mut Step) {
     let state = &mut process.driver;
     state.totals.count(&event.call);
     state.apply(event, step);
-    if billed
-        && matches!(
-            event.call,
-            DriverCall::Launch { .. } | DriverCall::Copy { .. } | DriverCall::Fill { .. }
-        )
-    {
-        if state.recent.len() == MOST_RECENT {
-            state.recent.pop_front();
-        }
-        state.recent.push_back((step.at, event.clone()));
-    }
 }
 
 impl DriverState {
@@ -72,7 +55,6 @@ impl DriverState {
             caller: event.caller,
             var: VarId::UNKNOWN,
             made: step.at,
-            kernels_before: self.totals.kernels,
             owner: Owner::Itself,
             pages: (memory == Memory::Managed).then(Box::default),
         };
@@ -117,7 +99,7 @@ impl DriverState {
 
     fn migrate(&mut self, address: u64, bytes: u64, to: Side, pull: Pull, step: &mut Step) {
         let observed = self.page_source != PageSource::Calls;
-        let arrival = Arrival { to, pull, observed, at: step.at };
+        let arrival = Arrival { to, pull, observed, at: step.at, kernels: step.bill.kernels };
         self.blocks.each_managed(address, bytes, |pages, range| {
             let moved = pages.migrate(range, arrival);
             step.bill.page_migrations = step.bill.page_migrations.saturating_add(moved);
@@ -146,6 +128,16 @@ impl DriverTotals {
 }
 
 impl Process {
+    /// The variable that a block holds: its own, or else that of the latest mapping of its start.
+    pub fn name_of(&self, block: &Block) -> VarId {
+        let mapped = self.devices.values().find_map(|device| {
+            let retired = || Some(&*device.table.last_retired(block.address, 0)?.mapping);
+            let row = device.table.find(block.address, 0).or_else(retired);
+            row.filter(|row| row.made.event >= block.made.event)
+        });
+        mapped.filter(|_| block.var == VarId::UNKNOWN).map_or(block.var, |row| row.var)
+    }
+
     /// The bytes in use on a device: what the driver gave out, or else what the table accounts for.
     pub fn bytes_in_use(&self, id: DeviceId) -> u64 {
         let known = self.devices.get(&id).map_or(0, |device| {

@@ -31,6 +31,8 @@ pub(super) struct Arrival {
     /// Whether the pages were seen to move, rather than only asked to.
     pub observed: bool,
     pub at: Moment,
+    /// How many kernels the run has launched.
+    pub kernels: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub struct Pages {
     pub moves: u64,
     /// The most `touches` of any page.
     pub most_touches: u32,
+    /// How many kernels the run had launched at the first move, and at the latest.
+    pub kernels: Range<u64>,
     /// The advice in force for some part of the allocation.
     pub advice: Vec<(Advice, Moment)>,
 }
@@ -56,7 +60,7 @@ impl Pages {
 
     /// Returns how many pages moved.
     pub(super) fn migrate(&mut self, range: Range<u64>, arrival: Arrival) -> u64 {
-        let Arrival { to, pull, observed, at } = arrival;
+        let Arrival { to, pull, observed, at, kernels } = arrival;
         let unmoved = Page { side: Side::Host, moves: 0, touches: 0 };
         let gaps = self.runs.gaps(&range).map(|gap| (gap, unmoved));
         let before: smallvec::SmallVec<[_; 4]> = self.runs(range.clone()).chain(gaps).collect();
@@ -72,6 +76,7 @@ impl Pages {
             self.runs.insert(run, Page { side: to, moves: page.moves.saturating_add(1), touches });
         }
         if moved > 0 {
+            self.kernels = if self.moves == 0 { kernels } else { self.kernels.start }..kernels;
             let first = Pulled { pages: 0, first_event: at.event };
             let pulled = self.pulls.entry((to, pull, at.site)).or_insert(first);
             pulled.pages = pulled.pages.saturating_add(moved);
