@@ -5,8 +5,10 @@
 
 pub mod catalog;
 pub mod cli;
+pub mod diff;
 pub mod doctor;
 pub mod event;
+pub mod export;
 pub mod findings;
 pub mod import;
 pub mod model;

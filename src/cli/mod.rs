@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod diff;
 mod doctor;
+mod export;
 mod inputs;
 mod manual;
 mod replay;
@@ -29,6 +31,8 @@ enum Command {
     Run(run::Args),
     Replay(replay::Args),
     Report(report::Args),
+    Diff(diff::Args),
+    Export(export::Args),
     Doctor(doctor::Args),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -39,6 +43,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),

@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, VecDeque};
 /// How many removed mappings are remembered, to say where something was last unmapped.
 const MOST_RETIRED: usize = 256;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum MappingKind {
     #[default]
     Mapped,

@@ -2,24 +2,29 @@
 
 use crate::catalog::{Catalog, Definition, Role};
 use crate::event::*;
-use crate::findings::Analyser;
+use crate::findings::{Analyser, Analysis};
 use crate::model::{Direction, Effect, Outcome};
 use crate::text::{self, printable};
 use std::io::{self, Write};
 
 /// `12 0.001520 p0.t0 ocean.f90:10 enter data copyin(u) -> u 1.6 kB: mapped, 0+1, uploaded`
-pub fn line(number: u64, event: &Event, effects: &[Effect], catalog: &Catalog) -> String {
+///
+/// `analysis` has just applied the event. A process with a rank is `r3` rather than `p0`.
+pub fn line(event: &Event, analysis: &Analysis, catalog: &Catalog) -> String {
     let (seconds, micros) = (event.time / 1_000_000_000, event.time % 1_000_000_000 / 1000);
     let place = catalog.site(event.site).label();
     let place = if place == "?" { "-".into() } else { printable(&place) };
-    let (process, thread, what) =
-        (event.process.0, event.thread, describe(event, effects, catalog));
-    format!("{number} {seconds}.{micros:06} p{process}.t{thread} {place} {what}")
+    let rank = analysis.model.processes.get(&event.process).and_then(|process| process.info.rank);
+    let (letter, process) = rank.map_or(('p', event.process.0), |rank| ('r', rank));
+    let (number, what) = (analysis.model.events, describe(event, analysis.effects(), catalog));
+    format!("{number} {seconds}.{micros:06} {letter}{process}.t{} {place} {what}", event.thread)
 }
 
 /// What was asked and then, after an arrow, what came of it for each item. It is safe to print.
 pub fn describe(event: &Event, effects: &[Effect], catalog: &Catalog) -> String {
     let mut words = request(&event.kind, catalog);
+    // What a runtime states is its own outcome.
+    let effects = if matches!(event.kind, EventKind::Stated(_)) { &[] } else { effects };
     let by_item = effects.chunk_by(|a, b| (a.item.host, a.item.var) == (b.item.host, b.item.var));
     for (index, effects) in by_item.enumerate() {
         let item = &effects[0].item;
@@ -42,8 +47,14 @@ pub fn name(item: &Item, catalog: &Catalog) -> String {
     match catalog.name(item.var) {
         Some(name) if is_descriptor => format!("{name}'s descriptor"),
         Some(name) => name.to_owned(),
-        None => format!("{:#x}", item.host),
+        None if has_address(item) => format!("{:#x}", item.host),
+        None => "?".to_owned(),
     }
+}
+
+/// A log may not tell it.
+pub fn has_address(item: &Item) -> bool {
+    (1..FIRST_KEY).contains(&item.host)
 }
 
 pub fn outcome(outcome: Outcome) -> String {
@@ -121,7 +132,7 @@ fn device(info: &DeviceInfo) -> String {
 }
 
 /// The request, spelled much as a directive is: `kernel present(u, v) async(1)`.
-pub fn directive(request: &Directive, catalog: &Catalog) -> String {
+fn directive(request: &Directive, catalog: &Catalog) -> String {
     let mut words = request.construct.label(request.dialect).to_owned();
     let clause = |item: &Item| clause(request, item);
     let listed: Vec<_> =
@@ -130,10 +141,15 @@ pub fn directive(request: &Directive, catalog: &Catalog) -> String {
         let names: Vec<_> = items.iter().map(|item| name(item, catalog)).collect();
         words += &format!(" {}({})", clause(items[0]), names.join(", "));
     }
+    words + &setting(request)
+}
+
+/// A request's waits, queue and device, each after a space, or nothing where all are the default.
+pub fn setting(request: &Directive) -> String {
     let number = |queue: &Queue| if queue.0 < 0 { String::new() } else { format!("({})", queue.0) };
-    let word = if request.construct == Construct::Wait { " " } else { " wait" };
-    words.extend(request.waits.iter().map(|queue| format!("{word}{}", number(queue))));
-    words.truncate(words.trim_end().len());
+    let word = if request.construct == Construct::Wait { "" } else { " wait" };
+    let mut words: String =
+        request.waits.iter().map(|queue| format!("{word}{}", number(queue))).collect();
     words.extend(request.queue.iter().map(|queue| format!(" async{}", number(queue))));
     match request.device {
         None => words + " on the host",
@@ -183,7 +199,7 @@ impl<W: Write> Sink for Logger<W> {
         if self.error.is_none() {
             self.analyser.event(event);
             let Analyser { catalog, analysis } = &self.analyser;
-            let line = line(analysis.model.events, event, analysis.effects(), catalog);
+            let line = line(event, analysis, catalog);
             self.error = writeln!(self.out, "{line}").err();
         }
     }

@@ -111,6 +111,18 @@ impl Report {
         doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
     }
 
+    /// What is missing from the events themselves, for a reader of those rather than of findings.
+    pub fn gaps(&self) -> impl Iterator<Item = &'static str> {
+        let gaps = [
+            (self.saw_nothing(), "nothing was intercepted"),
+            (self.fell_back(), "the run fell back to the host"),
+            (self.limits.lost > 0, "events were lost"),
+            (self.limits.dropped > 0, "`--keep` dropped the earliest events"),
+            (self.stops_early(), "the trace is cut off"),
+        ];
+        gaps.into_iter().filter_map(|(holds, gap)| holds.then_some(gap))
+    }
+
     fn saw_nothing(&self) -> bool {
         let calls = self.ranks.iter().any(|rank| rank.driver.calls > 0 || rank.failed.is_some());
         !self.run.imported

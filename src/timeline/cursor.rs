@@ -26,10 +26,11 @@ impl Cursor {
     /// At event `to`, by the quickest way.
     pub fn at(reader: &Reader, to: u64, progress: &mut Progress) -> Self {
         let mut cursor = Self::default();
+        let to = to.min(reader.last());
         cursor.leap(reader, to, u64::MAX);
         progress.set_total(to);
         while cursor.position() < to {
-            cursor.replay(reader, to.min(cursor.position() + STRIDE), |_, _| {});
+            cursor.replay(reader, to.min(cursor.horizon(reader, STRIDE)), |_, _| {});
             progress.set(cursor.position());
         }
         cursor
@@ -44,6 +45,17 @@ impl Cursor {
         if let Some(state) = reader.shortcut(self.position(), to, most_bytes) {
             *self = Self { state, ..Self::default() };
         }
+    }
+
+    /// Replays the next `events` readable events at most, or a gap of any length.
+    pub fn stride(&mut self, reader: &Reader, events: u64, visit: impl FnMut(&Event, &State)) {
+        self.replay(reader, self.horizon(reader, events), visit);
+    }
+
+    pub(super) fn horizon(&self, reader: &Reader, events: u64) -> u64 {
+        let next = reader.chunks_from(self.position() + 1).first();
+        let from = next.map_or(reader.last(), |chunk| self.position().max(chunk.first() - 1));
+        reader.last().min(from + events).max(self.position())
     }
 
     /// Applies each event up to `to` and shows it to `visit`. Unreadable ones count as lost.

@@ -118,7 +118,7 @@ impl Timeline {
         let last = self.reader.last();
         self.head.leap(&self.reader, last, most_bytes);
         while self.len() < last {
-            let to = last.min(self.len() + STRIDE);
+            let to = self.head.horizon(&self.reader, STRIDE);
             self.head.replay(&self.reader, to, self.effects.collector(last));
             if self.reader.is_closed() || most_bytes == u64::MAX {
                 self.reader.remember(&self.head.state);

@@ -1,0 +1,153 @@
+//! Walks two runs side by side, thread by thread, to where they part.
+
+use super::operation::{Operation, What};
+use super::side::Strand;
+use std::collections::{BTreeMap, VecDeque};
+
+/// How far past a parting each run is read, to tell an added directive from a changed one.
+const LOOKAHEAD: usize = 32;
+/// Where a log takes part, at most this many operations between two kernels are put in order.
+const MOST_UNORDERED: usize = 4096;
+
+/// Which of the runs: 0 is A, and 1 is B.
+pub type Which = usize;
+
+pub struct Alignment {
+    /// Whether only outcomes are compared, since a log does not tell the requests behind them.
+    by_outcome: bool,
+    /// Whether one run is a log and the other is not, so that they share only the plainest facts.
+    mixed: bool,
+    strands: BTreeMap<Strand, Pair>,
+}
+
+#[derive(Default)]
+struct Pair {
+    agreed: u64,
+    parted: bool,
+    /// What each run has done that the other has yet to match.
+    ahead: [VecDeque<Operation>; 2],
+    /// By outcome: what each has done since its latest kernel.
+    unordered: [Vec<Operation>; 2],
+}
+
+pub struct Parting {
+    pub strand: Strand,
+    /// How many operations of the strand came before.
+    pub agreed: u64,
+    /// What each run does there; `None` where it has ended.
+    pub next: [Option<Operation>; 2],
+    /// The run whose operation is an extra one, after which they carry on alike.
+    pub extra: Option<Which>,
+}
+
+impl Alignment {
+    pub fn new(by_outcome: bool, mixed: bool) -> Self {
+        Self { by_outcome, mixed, strands: BTreeMap::new() }
+    }
+
+    pub fn push(&mut self, which: Which, strand: Strand, operation: Operation) {
+        let pair = self.strands.entry(strand).or_default();
+        if !self.by_outcome {
+            return pair.push(which, operation);
+        }
+        let bare =
+            Operation { setting: String::new(), asked: Vec::new(), done: Vec::new(), ..operation };
+        for fact in operation.done {
+            let verb = match fact.what {
+                _ if self.mixed && fact.descriptor => continue,
+                What::Moved(_) => "transfer",
+                _ if self.mixed => continue,
+                _ => bare.verb,
+            };
+            pair.unordered[which].push(Operation { verb, done: vec![fact], ..bare.clone() });
+        }
+        let verb = match bare.verb {
+            "kernel" | "target" | "launch" => Some("kernel"),
+            "fatal error" => Some(bare.verb),
+            _ => None,
+        };
+        if verb.is_some() || pair.unordered[which].len() >= MOST_UNORDERED {
+            pair.put_in_order(which);
+        }
+        if let Some(verb) = verb {
+            pair.push(which, Operation { verb, ..bare });
+        }
+    }
+
+    /// How many operations of a run are waiting for the other.
+    pub fn lead(&self, which: Which) -> usize {
+        self.strands.values().filter(|pair| !pair.parted).map(|pair| pair.ahead[which].len()).sum()
+    }
+
+    /// Once the other run has ended, nothing will match what this one is ahead by.
+    pub fn forget_surplus(&mut self, which: Which) {
+        self.strands
+            .values_mut()
+            .for_each(|pair| pair.ahead[which].truncate(MOST_UNORDERED + LOOKAHEAD));
+    }
+
+    /// The earliest parting, and how many strands part in all.
+    pub fn finish(self) -> Option<(Parting, usize)> {
+        let partings = self.strands.into_iter().filter_map(|(strand, pair)| pair.parting(strand));
+        let partings: Vec<_> = partings.collect();
+        let count = partings.len();
+        // A rank that merely stops was most likely stopped because of another.
+        let order = |parting: &Parting| (parting.next.iter().any(Option::is_none), parting.agreed);
+        Some((partings.into_iter().min_by_key(order)?, count))
+    }
+}
+
+impl Pair {
+    fn push(&mut self, which: Which, operation: Operation) {
+        if !self.parted || self.ahead[which].len() < LOOKAHEAD {
+            self.ahead[which].push_back(operation);
+        }
+        if let (false, Some(a), Some(b)) =
+            (self.parted, self.ahead[0].front(), self.ahead[1].front())
+        {
+            self.parted = !a.agrees(b);
+            if !self.parted {
+                self.agreed += 1;
+                self.ahead.iter_mut().for_each(|ahead| drop(ahead.pop_front()));
+            }
+        }
+    }
+
+    /// Runtimes move the items of a directive in different orders.
+    fn put_in_order(&mut self, which: Which) {
+        let mut operations = std::mem::take(&mut self.unordered[which]);
+        operations.sort_by_cached_key(|operation| {
+            let fact = &operation.done[0];
+            let name = fact.name.as_deref().map(str::to_lowercase);
+            (name, fact.what == What::Moved(crate::model::Direction::Upload))
+        });
+        operations.into_iter().for_each(|operation| self.push(which, operation));
+    }
+
+    fn parting(mut self, strand: Strand) -> Option<Parting> {
+        self.put_in_order(0);
+        self.put_in_order(1);
+        let next = self.ahead.each_ref().map(|ahead| ahead.front().cloned());
+        let extra = match &next {
+            [None, None] => return None,
+            [Some(a), Some(b)]
+                if a.verb != b.verb
+                    || a.place.lines != b.place.lines
+                    || a.place.lines.is_empty() =>
+            {
+                let fits = |own: &Operation, other: &Operation| {
+                    if own.asked.is_empty() { own.agrees(other) } else { own.asks_as(other) }
+                };
+                // How much of each run must be passed over to reach what the other does now.
+                let skip = |which: Which, other| {
+                    self.ahead[which].iter().take(LOOKAHEAD).position(|own| fits(own, other))
+                };
+                let skips = [(skip(0, b), 0), (skip(1, a), 1)];
+                let skips = skips.into_iter().filter_map(|(skip, which)| Some((skip?, which)));
+                skips.min().filter(|&(skip, _)| skip > 0).map(|(_, which)| which)
+            }
+            _ => None,
+        };
+        Some(Parting { strand, agreed: self.agreed, next, extra })
+    }
+}

@@ -1,0 +1,79 @@
+//! Where two runs first part, and what differs for each variable.
+//!
+//! Operations are compared by variable, clause, size and outcome. Addresses, times and line numbers
+//! play no part, since those differ between runs, builds and commits that behave alike.
+
+#![forbid(unsafe_code)]
+
+mod align;
+mod operation;
+mod side;
+mod text;
+mod variables;
+
+use crate::report::{Diagnostic, Report};
+use crate::timeline::{Inputs, Progress};
+use align::{Alignment, Parting};
+use anyhow::Result;
+use side::Side;
+use std::path::Path;
+
+pub struct Diff {
+    sides: [Side; 2],
+    reports: [Report; 2],
+    /// The first parting, and in how many threads there is one.
+    parting: Option<(Parting, usize)>,
+    /// Whether the runs did the same, but in threads that were scheduled differently.
+    reordered: bool,
+}
+
+impl Diff {
+    pub fn of(a: &Path, b: &Path, options: &Inputs) -> Result<Self> {
+        let mut sides = [Side::open(a, options)?, Side::open(b, options)?];
+        let logs = sides.iter().filter(|side| side.imported).count();
+        let mut alignment = Alignment::new(logs > 0, logs == 1);
+        let mut progress = Progress::new("comparing", Some(0));
+        // Reading whichever run is behind keeps little in memory.
+        while let Some(which) = (0..2)
+            .filter(|&which| !sides[which].is_done())
+            .min_by_key(|&which| (alignment.lead(which), sides[which].operations))
+        {
+            let other_is_done = sides[1 - which].is_done();
+            sides[which].step(|strand, operation| alignment.push(which, strand, operation))?;
+            if other_is_done {
+                alignment.forget_surplus(which);
+            }
+            let [(done_a, all_a), (done_b, all_b)] = sides.each_ref().map(Side::progress);
+            progress.set_total(all_a + all_b);
+            progress.set(done_a + done_b);
+        }
+        let [a, b] = &sides;
+        let parting = alignment.finish();
+        let reordered = parting.is_some() && a.races && b.races && a.request_sum == b.request_sum;
+        let reports = sides.each_mut().map(Side::take_report);
+        Ok(Self { sides, reports, parting: parting.filter(|_| !reordered), reordered })
+    }
+
+    pub fn differs(&self) -> bool {
+        self.parting.is_some()
+            || self.looked_alike() && (0..2).any(|which| !self.only_in(which).is_empty())
+    }
+
+    /// Whether both runs were examined in the same way, so that their findings can be compared.
+    fn looked_alike(&self) -> bool {
+        let [a, b] = &self.sides;
+        (a.imported, a.checks) == (b.imported, b.checks)
+    }
+
+    /// The errors and warnings of one run that the other does not have.
+    fn only_in(&self, which: usize) -> Vec<&Diagnostic> {
+        let alarms = |which: usize| {
+            self.reports[which].findings.iter().filter(|found| found.finding.is_alarm())
+        };
+        let alike = |a: &Diagnostic, b: &Diagnostic| {
+            let names = a.finding.variable.as_ref().zip(b.finding.variable.as_ref());
+            a.finding.kind == b.finding.kind && names.is_none_or(|(a, b)| a.eq_ignore_ascii_case(b))
+        };
+        alarms(which).filter(|own| !alarms(1 - which).any(|other| alike(own, other))).collect()
+    }
+}

@@ -1,0 +1,169 @@
+//! A diff in words.
+
+use super::Diff;
+use super::align::{Parting, Which};
+use super::operation::{Fact, Operation, unmatched};
+use crate::report::Look;
+use crate::text::{clipped, columns, counted, printable};
+
+const LETTERS: [&str; 2] = ["A", "B"];
+const MOST_FACTS: usize = 8;
+const MOST_VARIABLE_ROWS: usize = 200;
+
+impl Diff {
+    pub fn text(&self, look: Look) -> String {
+        let mut parts = Vec::new();
+        if self.differs() {
+            let name = |which: Which| {
+                format!("{}: {}", LETTERS[which], printable(&self.sides[which].name))
+            };
+            parts.push(format!("{}\n{}", name(0), name(1)));
+        }
+        match &self.parting {
+            Some((parting, strands)) => {
+                parts.push(self.parting_text(parting, *strands, look));
+                parts.extend(self.variables_text(look));
+            }
+            None => parts.push(self.agreement()),
+        }
+        parts.extend((0..2).filter_map(|which| self.findings_text(which, look)));
+        parts.extend(Some(self.notes().join("\n")).filter(|notes| !notes.is_empty()));
+        parts.join("\n\n") + "\n"
+    }
+
+    fn agreement(&self) -> String {
+        let [a, b] = &self.sides;
+        match (a.imported == b.imported, a.operations) {
+            (false, _) => "the runs agree in their transfers and kernels".to_owned(),
+            (true, 0) => "neither run has a data operation".to_owned(),
+            (true, count) => {
+                let order = if self.reordered {
+                    ", though their threads took turns differently"
+                } else {
+                    ""
+                };
+                format!("the runs agree in {}{order}", counted(count, "data operation"))
+            }
+        }
+    }
+
+    fn parting_text(&self, parting: &Parting, strands: usize, look: Look) -> String {
+        let Parting { strand, agreed, next, extra } = parting;
+        let mut place = match agreed {
+            0 => "at their first operation".to_owned(),
+            _ => format!("after {}", counted(*agreed, "equal operation")),
+        };
+        if strand.thread > 0 {
+            place += &format!(" of thread {}", strand.thread);
+        }
+        if self.reports.iter().any(|report| report.ranks.len() > 1) {
+            let ranked = self
+                .reports
+                .iter()
+                .flat_map(|report| &report.ranks)
+                .any(|rank| rank.rank.is_some());
+            place += &format!(" in {} {}", if ranked { "rank" } else { "process" }, strand.process);
+        }
+        let how = match (next, extra) {
+            ([None, _], _) => "A ends, and B goes on".to_owned(),
+            ([_, None], _) => "B ends, and A goes on".to_owned(),
+            (_, &Some(which)) => {
+                let words = next[which].as_ref().map(Operation::words).unwrap_or_default();
+                format!("only {} has `{}`", LETTERS[which], clipped(&words, 80))
+            }
+            ([Some(a), Some(b)], None) if a.verb != b.verb => {
+                format!("A has `{}` where B has `{}`", a.verb, b.verb)
+            }
+            ([Some(a), Some(b)], None) if a.asks_as(b) => {
+                format!("the same `{}` has another outcome", a.verb)
+            }
+            ([Some(a), _], None) => format!("the `{}` differs", a.verb),
+        };
+        let mut lines = vec![look.bold(&printable(&format!("the runs part {place}: {how}")))];
+        let first = extra.unwrap_or(0);
+        for which in [first, 1 - first] {
+            let Some(own) = &next[which] else { continue };
+            let partner =
+                next[1 - which].as_ref().filter(|other| extra.is_none() && other.verb == own.verb);
+            lines.extend(operation_text(LETTERS[which], own, partner));
+        }
+        if strands > 1 {
+            lines.push(format!(
+                "they also part in {}",
+                counted(strands as u64 - 1, "other rank or thread")
+            ));
+        }
+        lines.join("\n")
+    }
+
+    fn variables_text(&self, look: Look) -> Option<String> {
+        let [a, b] = &self.sides;
+        let mut rows = a.variables.differences(&b.variables, a.imported == b.imported);
+        let surplus = rows.len().saturating_sub(MOST_VARIABLE_ROWS);
+        rows.truncate(MOST_VARIABLE_ROWS);
+        rows.first()?;
+        let heads = ["variable", "", "A", "B"].map(str::to_owned);
+        let mut lines = vec![look.bold("what differs over the whole runs:")];
+        lines.extend(columns(std::iter::once(heads).chain(rows), &[]));
+        lines.extend(
+            (surplus > 0).then(|| format!("  and {}", counted(surplus as u64, "more difference"))),
+        );
+        Some(lines.join("\n"))
+    }
+
+    fn findings_text(&self, which: Which, look: Look) -> Option<String> {
+        let findings = self.only_in(which).into_iter().take(MOST_FACTS).map(|found| {
+            format!("\n  {}  {}", printable(&found.place.site.label()), found.headline())
+        });
+        let findings =
+            Some(findings.collect::<String>()).filter(|findings| !findings.is_empty())?;
+        Some(look.bold(&format!("found only in {}:", LETTERS[which])) + &findings)
+    }
+
+    /// What limits the comparison.
+    fn notes(&self) -> Vec<String> {
+        let [a, b] = &self.sides;
+        let mut notes = Vec::new();
+        if a.imported != b.imported {
+            notes.push(
+                "note: a log and a trace part only by their transfers, kernels and failures"
+                    .to_owned(),
+            );
+        } else if a.checks != b.checks {
+            notes.push(
+                "note: only one run had checks on, so findings do not count as a difference"
+                    .to_owned(),
+            );
+        }
+        for (letter, report) in LETTERS.iter().zip(&self.reports) {
+            notes.extend(report.gaps().map(|gap| format!("note: in {letter}, {gap}")));
+        }
+        notes
+    }
+}
+
+/// With a partner, only what sets it apart is listed.
+fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) -> Vec<String> {
+    let place = Some(own.place.site.label()).filter(|place| place != "?");
+    let place = place.map(|place| place + ", ").unwrap_or_default();
+    let mut lines =
+        vec![format!("  {letter} --> {place}event {}: {}", own.event, clipped(&own.words(), 200))];
+    let numbered = (u64::from(own.place.site.line.unwrap_or(0))..).zip(&own.place.lines);
+    lines.extend(
+        numbered.map(|(number, line)| format!("{number:>7} | {}", clipped(line.trim(), 200))),
+    );
+    let list = |title: &str, facts: Vec<&Fact>| {
+        let mut words: Vec<_> = facts.iter().take(MOST_FACTS).map(|fact| fact.words()).collect();
+        words.extend(
+            (facts.len() > MOST_FACTS).then(|| format!("and {} more", facts.len() - MOST_FACTS)),
+        );
+        (!words.is_empty()).then(|| format!("        = {title}: {}", words.join("; ")))
+    };
+    if let Some(partner) = partner {
+        lines.extend(list("only here, asked", unmatched(&own.asked, &partner.asked)));
+        lines.extend(list("only here, done", unmatched(&own.done, &partner.done)));
+    } else {
+        lines.extend(list("done", own.done.iter().collect()));
+    }
+    lines.iter().map(|line| printable(line).into_owned()).collect()
+}

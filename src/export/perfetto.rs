@@ -1,0 +1,302 @@
+//! A run as Perfetto's tracks: directives by thread, queues, transfers, findings and memory.
+
+use super::proto::{self, DebugAnnotation, Packet, TrackDescriptor, TrackEvent};
+use super::{Applied, Exporter};
+use crate::event::{Caller, DeviceId, DriverCall, EventKind, ProcessId, Queue, Route, Stated};
+use crate::model::{Direction, Outcome, Process};
+use crate::report::log;
+use crate::text::printable;
+use prost::Message;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+/// A log has no clock, so its events are set this many nanoseconds apart.
+const LOG_TICK: u64 = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    Process,
+    Directives(u32),
+    Driver(u32),
+    Queue(DeviceId, Queue),
+    Transfers,
+    Findings,
+    Memory(DeviceId),
+}
+
+#[derive(Default)]
+struct Track {
+    uuid: u64,
+    /// How many slices are open; or a counter's value.
+    level: u64,
+}
+
+#[derive(Default)]
+pub struct Perfetto {
+    /// The tracks of the current trace.
+    tracks: BTreeMap<(ProcessId, Lane), Track>,
+    last_uuid: u64,
+    time: u64,
+    findings_shown: usize,
+    /// Packets that are yet to be written.
+    pending: Vec<u8>,
+}
+
+impl Exporter for Perfetto {
+    fn event(&mut self, applied: &Applied, out: &mut dyn Write) -> io::Result<()> {
+        let Applied { event, analysis, .. } = applied;
+        let model = &analysis.model;
+        let time = match model.run.imported {
+            true => model.events.saturating_mul(LOG_TICK),
+            false => model.run.began.unwrap_or(0).saturating_add(event.time),
+        };
+        self.time = time.min(i64::MAX as u64);
+        if let Some(process) = model.processes.get(&event.process) {
+            self.operation(applied);
+            self.transfers(applied);
+            self.queues(applied, process);
+            self.memory(applied, process);
+        }
+        for finding in analysis.raised().list.iter().skip(self.findings_shown) {
+            let name = format!("{}: {}", finding.kind.name(), finding.message);
+            self.mark(applied, Lane::Findings, proto::INSTANT, &name, Vec::new());
+        }
+        self.findings_shown = analysis.raised().list.len();
+        self.drain(out)
+    }
+
+    /// What a failure left open ends with the trace.
+    fn end_trace(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        for ((_, lane), track) in std::mem::take(&mut self.tracks) {
+            if !matches!(lane, Lane::Memory(_)) {
+                (0..track.level).for_each(|_| self.end_slice(track.uuid));
+            }
+        }
+        self.findings_shown = 0;
+        self.drain(out)
+    }
+}
+
+impl Perfetto {
+    fn operation(&mut self, applied: &Applied) {
+        let &Applied { event, analysis, catalog, .. } = applied;
+        let thread = Lane::Directives(event.thread);
+        let (lane, kind, name) = match &event.kind {
+            EventKind::Directive(request) => {
+                let kind =
+                    if request.construct.is_region() { proto::SLICE_BEGIN } else { proto::INSTANT };
+                (thread, kind, request.construct.label(request.dialect))
+            }
+            EventKind::End => return self.close(event.process, thread),
+            EventKind::Fatal(_) => (thread, proto::INSTANT, "fatal error"),
+            EventKind::Stated(stated) => match **stated {
+                Stated::Kernel { .. } => (thread, proto::INSTANT, "kernel"),
+                Stated::Mapped(_) => (thread, proto::INSTANT, "map"),
+                Stated::Unmapped { .. } => (thread, proto::INSTANT, "release"),
+                _ => return,
+            },
+            EventKind::Driver(call) => (Lane::Driver(event.thread), proto::INSTANT, call.label()),
+            _ => return,
+        };
+        let place = Some(catalog.site(event.site).label()).filter(|place| place != "?");
+        let name = place.map_or(name.to_owned(), |place| format!("{name} {place}"));
+        let what = || vec![words("what", &log::describe(event, analysis.effects(), catalog))];
+        self.mark(applied, lane, kind, &name, what());
+        if let EventKind::Directive(request) = &event.kind
+            && let Some((device, queue)) = request.device.zip(request.queue)
+        {
+            let lane = Lane::Queue(device, queue);
+            if self.track(applied, lane).level == 0 {
+                self.mark(applied, lane, proto::SLICE_BEGIN, "not yet waited for", Vec::new());
+            }
+            self.mark(applied, lane, proto::INSTANT, &name, what());
+        }
+    }
+
+    fn transfers(&mut self, applied: &Applied) {
+        let catalog = applied.catalog;
+        let mut moved = |direction, name: &str, bytes| {
+            let verb = if direction == Direction::Upload { "upload" } else { "download" };
+            let name = format!("{verb} {name}");
+            self.mark(
+                applied,
+                Lane::Transfers,
+                proto::INSTANT,
+                name.trim_end(),
+                vec![number("bytes", bytes)],
+            );
+        };
+        match &applied.event.kind {
+            EventKind::Stated(stated) => {
+                if let Stated::Transfer { direction, var, bytes, .. } = **stated {
+                    moved(direction, catalog.name(var).unwrap_or_default(), bytes);
+                }
+            }
+            EventKind::Driver(call) if call.caller != Caller::Runtime => match call.call {
+                DriverCall::Copy { route: Route::Upload, bytes, .. } => {
+                    moved(Direction::Upload, "", bytes)
+                }
+                DriverCall::Copy { route: Route::Download, bytes, .. } => {
+                    moved(Direction::Download, "", bytes)
+                }
+                _ => {}
+            },
+            _ => {
+                for effect in applied.analysis.effects() {
+                    if let Outcome::Moved(direction) = effect.outcome {
+                        moved(direction, &log::name(&effect.item, catalog), effect.item.bytes);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Ends the slice of each queue that the host has now waited for.
+    fn queues(&mut self, applied: &Applied, process: &Process) {
+        let EventKind::Directive(request) = &applied.event.kind else { return };
+        let Some(device) = request.device.filter(|_| !request.waits.is_empty()) else { return };
+        let id = applied.event.process;
+        let lane = |number| (id, Lane::Queue(device, Queue(number)));
+        let is_busy =
+            |queue| process.devices.get(&device).is_some_and(|d| d.queues.contains_key(&queue));
+        let lanes = self.tracks.range(lane(i32::MIN)..=lane(i32::MAX)).map(|(&(_, lane), _)| lane);
+        let idle: Vec<_> = lanes
+            .filter(|&lane| matches!(lane, Lane::Queue(_, queue) if !is_busy(queue)))
+            .collect();
+        idle.into_iter().for_each(|lane| self.close(id, lane));
+    }
+
+    fn memory(&mut self, applied: &Applied, process: &Process) {
+        for &device in process.devices.keys() {
+            let (bytes, lane) = (process.bytes_in_use(device), Lane::Memory(device));
+            if bytes
+                != self.tracks.get(&(applied.event.process, lane)).map_or(0, |track| track.level)
+            {
+                let track = self.track(applied, lane);
+                track.level = bytes;
+                let (track_uuid, counter_value) =
+                    (track.uuid, Some(bytes.try_into().unwrap_or(i64::MAX)));
+                self.emit(TrackEvent {
+                    r#type: proto::COUNTER,
+                    track_uuid,
+                    counter_value,
+                    ..Default::default()
+                });
+            }
+        }
+    }
+
+    fn mark(
+        &mut self,
+        applied: &Applied,
+        lane: Lane,
+        kind: i32,
+        name: &str,
+        mut details: Vec<DebugAnnotation>,
+    ) {
+        let track = self.track(applied, lane);
+        track.level += u64::from(kind == proto::SLICE_BEGIN);
+        details.push(number("event", applied.analysis.model.events));
+        let (track_uuid, name) = (track.uuid, Some(printable(name).into_owned()));
+        self.emit(TrackEvent {
+            r#type: kind,
+            track_uuid,
+            name,
+            debug_annotations: details,
+            counter_value: None,
+        });
+    }
+
+    fn close(&mut self, process: ProcessId, lane: Lane) {
+        if let Some(track) = self.tracks.get_mut(&(process, lane)).filter(|track| track.level > 0) {
+            track.level -= 1;
+            let uuid = track.uuid;
+            self.end_slice(uuid);
+        }
+    }
+
+    fn end_slice(&mut self, track_uuid: u64) {
+        self.emit(TrackEvent { r#type: proto::SLICE_END, track_uuid, ..Default::default() });
+    }
+
+    /// Describes the track when it is first used.
+    fn track(&mut self, applied: &Applied, lane: Lane) -> &mut Track {
+        let key = (applied.event.process, lane);
+        if !self.tracks.contains_key(&key) {
+            let parent_uuid =
+                (lane != Lane::Process).then(|| self.track(applied, Lane::Process).uuid);
+            self.last_uuid += 1;
+            let uuid = self.last_uuid;
+            let track_descriptor =
+                Some(TrackDescriptor { uuid, parent_uuid, ..describe(lane, uuid, applied) });
+            self.push(Packet { track_descriptor, ..Default::default() });
+            self.tracks.insert(key, Track { uuid, level: 0 });
+        }
+        self.tracks.entry(key).or_default()
+    }
+
+    fn emit(&mut self, event: TrackEvent) {
+        self.push(Packet {
+            timestamp: Some(self.time),
+            track_event: Some(event),
+            ..Default::default()
+        });
+    }
+
+    fn push(&mut self, packet: Packet) {
+        let trace =
+            proto::Trace { packet: Some(Packet { trusted_packet_sequence_id: 1, ..packet }) };
+        trace.encode(&mut self.pending).expect("a vector has room");
+    }
+
+    fn drain(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        let written = out.write_all(&self.pending);
+        self.pending.clear();
+        written
+    }
+}
+
+fn describe(lane: Lane, uuid: u64, applied: &Applied) -> TrackDescriptor {
+    let name = match lane {
+        Lane::Process => {
+            // Real process ids clash between hosts, and Perfetto would merge such processes.
+            let process =
+                proto::ProcessDescriptor { pid: uuid as i32, process_name: process_name(applied) };
+            return TrackDescriptor { process: Some(process), ..Default::default() };
+        }
+        Lane::Directives(thread) => format!("directives, thread {thread}"),
+        Lane::Driver(thread) => format!("driver calls, thread {thread}"),
+        Lane::Queue(device, queue) => format!("{queue}, device {device}"),
+        Lane::Transfers => "transfers".to_owned(),
+        Lane::Findings => "findings".to_owned(),
+        Lane::Memory(device) => format!("memory in use, device {device}"),
+    };
+    let counter = proto::CounterDescriptor { unit: proto::UNIT_SIZE_BYTES };
+    let counter = matches!(lane, Lane::Memory(_)).then_some(counter);
+    TrackDescriptor { name: Some(name), counter, ..Default::default() }
+}
+
+fn process_name(applied: &Applied) -> String {
+    let model = &applied.analysis.model;
+    let info = model.processes.get(&applied.event.process).map(|process| process.info.clone());
+    let info = info.unwrap_or_default();
+    let program = info.program.or(model.run.command.first().cloned());
+    let parts = [
+        program,
+        info.rank.map(|rank| format!("rank {rank}")),
+        info.pid.map(|pid| format!("pid {pid}")),
+    ];
+    printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).into_owned()
+}
+
+fn words(name: &str, value: &str) -> DebugAnnotation {
+    DebugAnnotation {
+        name: name.to_owned(),
+        string_value: Some(value.to_owned()),
+        uint_value: None,
+    }
+}
+
+fn number(name: &str, value: u64) -> DebugAnnotation {
+    DebugAnnotation { name: name.to_owned(), string_value: None, uint_value: Some(value) }
+}
