@@ -3,4 +3,6 @@
 
 mod support;
 
+mod cases;
 mod command_line;
+mod shadow;

@@ -10,5 +10,6 @@ mod request;
 mod routines;
 mod selection;
 mod target;
+mod target_routines;
 
 pub(crate) use request::Request;

@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 mod command;
+mod libgomp;
 mod program;
 mod pty;
 mod run;

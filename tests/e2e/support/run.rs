@@ -78,3 +78,15 @@ impl std::ops::Deref for Report {
         &self.0
     }
 }
+
+/// A finding's variable in lower case, without sections such as `(:,:)` and `[0:n]`.
+pub fn bare_name(finding: &Value) -> String {
+    let mut depth = 0;
+    let outside = |&letter: &char| {
+        depth += i32::from("([".contains(letter));
+        let kept = depth == 0;
+        depth -= i32::from(")]".contains(letter));
+        kept
+    };
+    finding["variable"].as_str().unwrap_or("").to_lowercase().chars().filter(outside).collect()
+}

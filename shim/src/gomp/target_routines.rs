@@ -1,0 +1,73 @@
+//! OpenMP's `omp_target_*` routines, which Fortran calls by their C names too.
+
+use super::request::{Request, session_outside_runtime};
+use super::{placement, selection};
+use crate::arch::Call;
+use crate::real::Real;
+use crate::{device, hook, real, thread};
+use accscope_wire::records::gomp::{Construct, Map, ON_HOST, flag, kind};
+
+/// What a routine did to a device.
+type Deed = (Construct, u16, Map);
+
+/// These routines return their failures, so each is recorded once its result is known.
+fn routine(
+    call: &mut Call,
+    real: &Real,
+    describe: impl FnOnce(&Call, usize) -> Option<Deed>,
+) -> usize {
+    let real = real.require(call.pc());
+    // SAFETY: `real` is the routine that was called, and none takes more than seven arguments.
+    let forward = |call: &Call| unsafe { call.forward(real) };
+    let Some(session) = session_outside_runtime().filter(|_| selection::is_libgomp(real)) else {
+        return forward(call);
+    };
+    let result =
+        thread::with(|thread| thread.within(call.pc(), || placement::around_end(call, forward)));
+    if let Some((construct, device, map)) = describe(call, result) {
+        let request = Request::new(construct, flag::OPENMP | flag::ROUTINE, device);
+        Request { extra: &[map], ..request }.announce(session, call);
+    }
+    result
+}
+
+/// The device that an argument names, unless it names the host.
+fn device(call: &Call, index: usize) -> Option<u16> {
+    let number = Some(call.int(index)).filter(|&number| number >= 0)?;
+    Some(selection::openmp(call, number)).filter(|&device| device != ON_HOST)
+}
+
+fn succeeded(result: usize) -> Option<()> {
+    (result as i32 == 0).then_some(())
+}
+
+hook!(#[unsafe(no_mangle)] omp_target_alloc => |call| routine(call, real!(omp_target_alloc), |call, address| {
+    let device = device(call, 1).filter(|_| call.arg(0) != 0)?;
+    device::handed_to_host(address, call.pc());
+    Some((Construct::Malloc, device, Map::new(kind::ALLOC, address, call.arg(0), 0)))
+}));
+
+hook!(#[unsafe(no_mangle)] omp_target_free => |call| routine(call, real!(omp_target_free), |call, _| {
+    Some((Construct::Free, device(call, 1)?, Map::new(kind::DELETE, call.arg(0), 0, 0)))
+}));
+
+hook!(#[unsafe(no_mangle)] omp_target_memcpy => |call| routine(call, real!(omp_target_memcpy), |call, result| {
+    succeeded(result)?;
+    let (to, from) = (call.arg(0).wrapping_add(call.arg(3)), call.arg(1).wrapping_add(call.arg(4)));
+    match (device(call, 5), device(call, 6)) {
+        (Some(device), None) => Some((Construct::Memcpy, device, Map::new(kind::TO, from, call.arg(2), to))),
+        (None, Some(device)) => Some((Construct::Memcpy, device, Map::new(kind::FROM, to, call.arg(2), from))),
+        _ => None,
+    }
+}));
+
+hook!(#[unsafe(no_mangle)] omp_target_associate_ptr => |call| routine(call, real!(omp_target_associate_ptr), |call, result| {
+    succeeded(result)?;
+    let map = Map::new(kind::ASSOCIATE, call.arg(0), call.arg(2), call.arg(1).wrapping_add(call.arg(3)));
+    Some((Construct::EnterData, device(call, 4)?, map))
+}));
+
+hook!(#[unsafe(no_mangle)] omp_target_disassociate_ptr => |call| routine(call, real!(omp_target_disassociate_ptr), |call, result| {
+    succeeded(result)?;
+    Some((Construct::ExitData, device(call, 1)?, Map::new(kind::DISASSOCIATE, call.arg(0), 0, 0)))
+}));

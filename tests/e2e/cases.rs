@@ -1,0 +1,84 @@
+//! The labelled twins of tests/cases: one is clean, and the other's bug is found, named and placed.
+
+use crate::support::*;
+use serde_json::Value;
+
+/// One bug should not bury the reader.
+const MOST_ALARMS: usize = 2;
+/// Nor is citing every line a diagnosis.
+const MOST_RELATED: usize = 6;
+
+/// A row of EXPECTED.tsv.
+struct Label {
+    kinds: String,
+    variables: String,
+    lines: String,
+    on_a_real_device: String,
+}
+
+impl Label {
+    fn of(case: &str) -> Self {
+        let table = std::fs::read_to_string(in_repository("tests/cases/EXPECTED.tsv")).unwrap();
+        let row = table.lines().find_map(|row| row.strip_prefix(case)?.strip_prefix('\t')).unwrap();
+        let mut fields = row.split('\t').map(str::to_owned);
+        let [kinds, variables, lines, on_a_real_device] = [(); 4].map(|()| fields.next().unwrap());
+        Self { kinds, variables, lines, on_a_real_device }
+    }
+
+    fn fits(&self, finding: &Value) -> bool {
+        let related = finding["related"].as_array().unwrap().iter().take(MOST_RELATED);
+        let mut cited = [finding].into_iter().chain(related).map(|place| place["line"].to_string());
+        self.kinds.split('|').any(|kind| finding["kind"] == kind)
+            && self.variables.split('|').any(|name| name == bare_name(finding))
+            && cited.any(|line| self.lines.split(',').any(|labelled| labelled == line))
+    }
+}
+
+fn run(case: &str, twin: &str, optimization: &str) -> Run {
+    let paths = ["c", "f90"].map(|end| in_repository(format!("tests/cases/{case}.{twin}.{end}")));
+    let path = paths.iter().find(|path| path.exists()).unwrap();
+    let source = Source::file(path).flags(&[optimization]);
+    if case.starts_with("omp_") {
+        source.with(Toolchain::Llvm).build().run()
+    } else if std::fs::read_to_string(path).unwrap().contains("use mpi") {
+        source.with(Toolchain::Mpi).build().run_ranks(2, &[])
+    } else {
+        source.build().run()
+    }
+}
+
+fn check(case: &str) {
+    let label = Label::of(case);
+    for optimization in ["-O0", "-O2"] {
+        let fixed = run(case, "ok", optimization);
+        fixed.assert_clean();
+        assert!(fixed.report.count("kernels") > 0);
+
+        let bug = run(case, "bug", optimization);
+        let verdict = if bug.status == 0 { "passes" } else { "fails" };
+        let alarms = bug.report.alarms();
+        assert!(
+            ["either", verdict].contains(&label.on_a_real_device.as_str())
+                && alarms.iter().any(|finding| label.fits(finding))
+                && alarms.len() <= MOST_ALARMS,
+            "at {optimization} it {verdict}; wanted {} on {} at {}\n{}",
+            label.kinds,
+            label.variables,
+            label.lines,
+            bug.stderr
+        );
+    }
+}
+
+macro_rules! cases {
+    ($($case:ident)*) => {$(
+        #[test]
+        fn $case() {
+            check(stringify!($case));
+        }
+    )*};
+}
+
+cases! {
+    dummy_extent new_field_absent parent_absent rank_peak slab_leak update_absent
+}
