@@ -59,8 +59,7 @@ impl Fact {
     }
 
     pub fn subject(&self) -> String {
-        let name = self.name.as_deref().unwrap_or("(unnamed)");
-        if self.descriptor { format!("{name}'s descriptor") } else { name.to_owned() }
+        subject(&self.name, self.descriptor)
     }
 
     pub fn words(&self) -> String {
@@ -80,6 +79,11 @@ impl Fact {
             What::Other(word) => format!("{name} {word} ({size})"),
         }
     }
+}
+
+pub fn subject(name: &Option<Rc<str>>, descriptor: bool) -> String {
+    let name = name.as_deref().unwrap_or("(unnamed)");
+    if descriptor { format!("{name}'s descriptor") } else { name.to_owned() }
 }
 
 /// The facts of `own` that have no partner in `other`. Compilers order items as they please.
@@ -123,6 +127,8 @@ impl Operation {
 pub struct Extractor {
     names: FxHashMap<VarId, (Option<Rc<str>>, bool)>,
     places: FxHashMap<SiteId, Rc<Place>>,
+    /// Each thread's open regions. An end is cited by its directive, having no reliable line.
+    open: FxHashMap<(ProcessId, u32), Vec<(SiteId, Construct)>>,
 }
 
 impl Extractor {
@@ -133,6 +139,16 @@ impl Extractor {
         analysis: &Analysis,
         catalog: &Catalog,
     ) -> Option<Operation> {
+        let open = self.open.entry((event.process, event.thread)).or_default();
+        let ended = match &event.kind {
+            EventKind::Directive(request) if request.construct.is_region() => {
+                open.push((event.site, request.construct));
+                None
+            }
+            EventKind::End => open.pop(),
+            _ => None,
+        };
+        let site = ended.map_or(event.site, |(site, _)| site);
         let mut fact = |var, bytes, what| self.fact(var, bytes, what, catalog);
         let (mut setting, mut asked, mut done) = (String::new(), Vec::new(), Vec::new());
         let verb = match &event.kind {
@@ -151,7 +167,11 @@ impl Extractor {
                 setting = log::setting(request);
                 request.construct.label(request.dialect)
             }
-            EventKind::End => "end of the region",
+            EventKind::End => match ended {
+                Some((_, Construct::Kernel)) => "end kernel",
+                Some((_, Construct::HostData)) => "end host_data",
+                _ => "end data",
+            },
             EventKind::Fatal(_) => "fatal error",
             EventKind::Driver(call) if call.caller != Caller::Runtime => {
                 match call.call {
@@ -183,8 +203,7 @@ impl Extractor {
                 Fact { descriptor, ..fact }
             }));
         }
-        let place =
-            self.places.entry(event.site).or_insert_with(|| Place::new(event.site, catalog).into());
+        let place = self.places.entry(site).or_insert_with(|| Place::new(site, catalog).into());
         Some(Operation {
             event: analysis.model.events,
             place: place.clone(),

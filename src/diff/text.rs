@@ -2,7 +2,7 @@
 
 use super::Diff;
 use super::align::{Parting, Which};
-use super::operation::{Fact, Operation, unmatched};
+use super::operation::{Fact, Operation, What, unmatched};
 use crate::report::Look;
 use crate::text::{clipped, columns, counted, printable};
 
@@ -113,7 +113,9 @@ impl Diff {
 
     fn findings_text(&self, which: Which, look: Look) -> Option<String> {
         let findings = self.only_in(which).into_iter().take(MOST_FACTS).map(|found| {
-            format!("\n  {}  {}", printable(&found.place.site.label()), found.headline())
+            let place = Some(found.place.site.label()).filter(|place| place != "?");
+            let place = place.map(|place| place + ": ").unwrap_or_default();
+            format!("\n  {}{}", printable(&place), found.headline())
         });
         let findings =
             Some(findings.collect::<String>()).filter(|findings| !findings.is_empty())?;
@@ -136,6 +138,9 @@ impl Diff {
             );
         }
         for (letter, report) in LETTERS.iter().zip(&self.reports) {
+            if self.parting.is_some() && report.ranks.iter().any(|rank| rank.failed.is_some()) {
+                notes.push(format!("note: {letter} failed, so its totals stop there"));
+            }
             notes.extend(report.gaps().map(|gap| format!("note: in {letter}, {gap}")));
         }
         notes
@@ -153,6 +158,7 @@ fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) ->
         numbered.map(|(number, line)| format!("{number:>7} | {}", clipped(line.trim(), 200))),
     );
     let list = |title: &str, facts: Vec<&Fact>| {
+        let facts = most_telling(facts);
         let mut words: Vec<_> = facts.iter().take(MOST_FACTS).map(|fact| fact.words()).collect();
         words.extend(
             (facts.len() > MOST_FACTS).then(|| format!("and {} more", facts.len() - MOST_FACTS)),
@@ -166,4 +172,17 @@ fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) ->
         lines.extend(list("done", own.done.iter().collect()));
     }
     lines.iter().map(|line| printable(line).into_owned()).collect()
+}
+
+/// Descriptors and counts follow from the rest, so they are listed only where there is no more.
+fn most_telling(mut facts: Vec<&Fact>) -> Vec<&Fact> {
+    if facts.iter().any(|fact| !fact.descriptor) {
+        facts.retain(|fact| !fact.descriptor);
+    }
+    let changed = |name: &Option<_>| {
+        let changes = |fact: &&Fact| matches!(fact.what, What::Mapped(_) | What::Unmapped);
+        facts.iter().any(|fact| fact.name == *name && changes(fact))
+    };
+    let implied = |fact: &&Fact| matches!(fact.what, What::Counts(..)) && changed(&fact.name);
+    facts.iter().copied().filter(|fact| !implied(fact)).collect()
 }

@@ -1,8 +1,7 @@
 //! What happened to each variable over a whole run.
 
-use super::operation::{Fact, What};
+use super::operation::{Fact, What, subject};
 use crate::model::{Direction, Mapping, MappingKind, Tally, Unknown};
-use crate::text;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -34,7 +33,7 @@ impl Variables {
         match fact.what {
             What::Mapped(kind) => {
                 self.totals(fact).mapped += 1;
-                self.totals(fact).take_the_measure_of(kind, fact.bytes);
+                self.totals(fact).measure(kind, fact.bytes);
             }
             What::Moved(Direction::Upload) => self.totals(fact).uploads.add(fact.bytes),
             What::Moved(Direction::Download) => self.totals(fact).downloads.add(fact.bytes),
@@ -46,7 +45,7 @@ impl Variables {
     /// Notes a row of the table at the failure or the end.
     pub fn remains(&mut self, fact: &Fact, row: &Mapping) {
         let totals = self.totals(fact);
-        totals.take_the_measure_of(row.kind, row.bytes);
+        totals.measure(row.kind, row.bytes);
         totals.left += 1;
         totals.structured += u64::from(row.structured);
         totals.dynamic += u64::from(row.dynamic);
@@ -58,40 +57,41 @@ impl Variables {
     pub fn differences(&self, other: &Self, exact: bool) -> Vec<[String; 4]> {
         let mut rows = Vec::new();
         let keys: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
-        for key @ (name, descriptor) in
-            keys.into_iter().filter(|(_, descriptor)| exact || !descriptor)
-        {
-            let [a, b] =
-                [self, other].map(|side| side.0.get(key).cloned().unwrap_or_default().aspects());
-            let subject = Fact {
-                name: name.clone(),
-                descriptor: *descriptor,
-                bytes: 0,
-                what: What::Unmapped,
+        let mut latest = None;
+        for key @ (name, descriptor) in keys {
+            // A descriptor mostly goes as its data does.
+            if *descriptor && (!exact || latest == Some(name)) {
+                continue;
+            }
+            let totals = [self, other].map(|side| side.0.get(key).cloned().unwrap_or_default());
+            let [a, b] = totals.each_ref().map(Totals::aspects);
+            let one_sided = totals.iter().any(|totals| totals.kinds.is_empty());
+            let tells = |aspect| {
+                !(one_sided && [KIND, SIZE].contains(&aspect) || !exact && aspect == SKIPPED)
             };
-            let differing = a
-                .into_iter()
-                .zip(b)
-                .filter(|((aspect, a), (_, b))| a != b && (exact || *aspect != SKIPPED));
+            let differing =
+                a.into_iter().zip(b).filter(|((aspect, a), (_, b))| a != b && tells(*aspect));
             for (index, ((aspect, a), (_, b))) in differing.enumerate() {
-                let name = if index == 0 { subject.subject() } else { String::new() };
+                let name = if index == 0 { subject(name, *descriptor) } else { String::new() };
                 rows.push([name, aspect.to_owned(), a, b]);
+                latest = Some(&key.0);
             }
         }
         rows
     }
 }
 
+const KIND: &str = "kind";
+const SIZE: &str = "size";
 const SKIPPED: &str = "copies skipped";
 
 impl Totals {
-    fn take_the_measure_of(&mut self, kind: MappingKind, bytes: u64) {
+    fn measure(&mut self, kind: MappingKind, bytes: u64) {
         self.kinds.insert(kind);
         self.largest = self.largest.max(bytes);
     }
 
     fn aspects(&self) -> [(&'static str, String); 7] {
-        let or_none = |is_some: bool, words: String| if is_some { words } else { "-".to_owned() };
         let moved = |tally: Tally| match tally.count {
             0 => "0".to_owned(),
             count => format!("{count} ({})", exact_size(tally.bytes)),
@@ -107,8 +107,8 @@ impl Totals {
             rows => format!("{counts} in {rows} rows"),
         };
         [
-            ("kind", or_none(!kinds.is_empty(), kinds.join(", "))),
-            ("size", or_none(self.largest > 0, exact_size(self.largest))),
+            (KIND, kinds.join(", ")),
+            (SIZE, exact_size(self.largest)),
             ("times mapped", self.mapped.to_string()),
             ("uploads", moved(self.uploads)),
             ("downloads", moved(self.downloads)),
@@ -120,5 +120,7 @@ impl Totals {
 
 /// Sizes that differ by a halo must not round to the same figure.
 pub fn exact_size(bytes: u64) -> String {
-    if bytes < 1000 { text::bytes(bytes) } else { format!("{bytes} B") }
+    let digits = bytes.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",") + " B"
 }

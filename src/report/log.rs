@@ -91,8 +91,8 @@ fn request(kind: &EventKind, catalog: &Catalog) -> String {
         EventKind::Directive(request) => directive(request, catalog),
         EventKind::End => "end".to_owned(),
         EventKind::Placed(placed) => {
-            let pairs =
-                placed.addresses.iter().map(|(host, at)| format!(" host={host:#x} device={at:#x}"));
+            let pairs = placed.addresses.chunk_by(|a, b| a == b).map(|same| same[0]);
+            let pairs = pairs.map(|(host, at)| format!(" host={host:#x} device={at:#x}"));
             format!("placed{}", pairs.collect::<String>())
         }
         EventKind::Fatal(message) => format!("fatal: {}", message.trim()),

@@ -1,7 +1,7 @@
 //! Everything that limits what a report can promise.
 
 use super::Report;
-use crate::event::DeviceKind;
+use crate::event::{DeviceKind, Exit};
 use crate::model::Model;
 use crate::text::counted;
 use crate::trace::Condition;
@@ -101,6 +101,7 @@ impl Report {
         let doubts = [
             (self.saw_nothing(), "nothing was intercepted"),
             (self.fell_back(), "the run fell back to the host"),
+            (self.exit.is_some_and(|exit| exit != Exit::Code(0)), "the program did not succeed"),
             (self.run.imported, "a log shows only what the runtime printed"),
             (self.checks_were_off(), "checks were off"),
             (self.limits.lost > 0, "events were lost"),

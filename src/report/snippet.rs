@@ -1,7 +1,7 @@
 //! One finding, drawn as rustc draws a diagnostic.
 
 use super::{Diagnostic, Place};
-use crate::findings::Severity;
+use crate::findings::{Kind, Severity};
 use crate::text::{self, printable};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use std::collections::BTreeMap;
@@ -107,10 +107,12 @@ impl Diagnostic {
 
         let told =
             told.iter().filter(|mark| !mark.label.is_empty()).map(|mark| match mark.primary {
-                true => mark.label.to_owned(),
+                true => format!("here: {}", mark.label),
                 false => format!("{}: {}", mark.place.site.label(), mark.label),
             });
-        let notes = told.chain(finding.notes.iter().cloned()).chain(self.extent(in_job));
+        let notes = told
+            .chain(finding.notes.iter().cloned())
+            .chain(self.extent(in_job && finding.kind != Kind::RanksShareDevice));
         let group = group
             .elements(notes.map(|note| Level::NOTE.message(printable(&note).into_owned())))
             .elements(finding.fix.as_deref().map(|fix| Level::HELP.message(printable(fix))));
