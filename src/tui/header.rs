@@ -122,11 +122,11 @@ fn state(session: &Session, theme: &Theme) -> Span<'static> {
 /// Draws the tabs, and returns where each is.
 pub fn tabs(buffer: &mut Buffer, area: Rect, current: View, scene: &Scene) -> Vec<Rect> {
     let theme = scene.theme;
-    let tab = |(index, &view): (usize, &View), named: bool| {
+    let tab = |view: View, named: bool| {
         let named = named || view == current;
         let name = if named { format!(" {}", view.title()) } else { String::new() };
         let mut tab =
-            Line::from(vec![Span::styled(format!(" {}", index + 1), theme.accent), name.into()]);
+            Line::from(vec![Span::styled(format!(" {}", view.key()), theme.accent), name.into()]);
         if let Some(worst) = scene.findings.first().filter(|_| view == View::Findings) {
             let alarms = scene.findings.iter().filter(|finding| finding.is_alarm()).count();
             let count =
@@ -136,7 +136,7 @@ pub fn tabs(buffer: &mut Buffer, area: Rect, current: View, scene: &Scene) -> Ve
         tab.push_span(" ");
         tab
     };
-    let all = |named| View::ALL.iter().enumerate().map(|view| tab(view, named)).collect::<Vec<_>>();
+    let all = |named| View::ALL.iter().map(|&view| tab(view, named)).collect::<Vec<_>>();
     let needed: usize = all(true).iter().map(Line::width).sum();
     let gap = u16::from(needed + View::ALL.len() <= area.width.into());
     let mut x = area.x;

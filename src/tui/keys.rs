@@ -87,7 +87,7 @@ pub const BINDINGS: &[(&str, &[Binding])] = bindings! {
         "<" => Start, ">" => End; "first, latest event"
         ":" => GoTo; "go to an event"
         "space" => PlayPause; "play or pause"
-        "- _" => Slower, "+ =" => Faster; "playback speed"
+        "-" => Slower, "+ =" => Faster; "playback speed"
     }
     "Findings" {
         "n" => NextFinding, "N" => PreviousFinding; "next, previous"
@@ -100,15 +100,14 @@ pub const BINDINGS: &[(&str, &[Binding])] = bindings! {
         "D" => Detach; "quit, but let it end"
     }
     "accscope" {
-        "? f1" => Help; "this help"
         "^l" => Redraw, "^z" => Suspend; "redraw, suspend"
-        "q ^c" => Quit; "quit"
+        "? f1" => Help, "q ^c" => Quit; "help, quit"
     }
     "Lists" {
         "↑ k" => Up, "↓ j" => Down; "select"
         "pgup ^u" => PageUp, "pgdn ^d" => PageDown; "page"
         "g home" => Top, "G end" => Bottom; "first, last row"
-        "enter" => Open; "go to the row's event"
+        "enter" => Open; "the row's event"
         "/ f" => Search; "find name or address"
         "esc" => Cancel; "show all rows again"
         "s" => Sort, "S" => Reverse; "sort, reverse"

@@ -72,11 +72,14 @@ pub fn show(
     let mut app = App::new(session, Theme::detect(options.theme, options.ascii));
     app.opens_on_finding = guide.is_none();
     let mut terminal = Terminal::take(!options.no_mouse)?;
-    let (mut answer, mut stale, mut drawn) = (true, true, Instant::now());
+    let (mut answer, mut stale, mut drawn, mut polled) = (false, true, Instant::now(), None);
     while terminal.heed_signals()? {
         app.resize(terminal.area()?);
         // A key is answered before any more of the trace is read.
-        let changed = (!answer || drawn.elapsed() > FRAME) && app.poll()?;
+        let mut changed = false;
+        if !answer || polled.is_none_or(|polled: Instant| polled.elapsed() > FRAME) {
+            (changed, polled) = (app.poll()?, Some(Instant::now()));
+        }
         stale |= changed | guide.as_mut().is_some_and(|guide| guide.update(&mut app));
         if answer && app.slow_seek_ahead() {
             terminal.draw(|buffer| app.draw(buffer, guide.as_deref()))?;
@@ -98,6 +101,11 @@ pub fn show(
         }
         match app.errand.take() {
             Some(Errand::Quit) => break,
+            Some(Errand::Detach) => {
+                drop(terminal);
+                eprintln!("accscope: waiting for the program to end; its output goes to the trace");
+                break;
+            }
             Some(Errand::Suspend) => terminal.suspend()?,
             Some(Errand::Redraw) => terminal.clear()?,
             None => {}

@@ -6,3 +6,4 @@ mod support;
 mod cases;
 mod command_line;
 mod shadow;
+mod screen;

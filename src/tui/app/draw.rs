@@ -163,7 +163,7 @@ impl App<'_> {
         let explained = self.scenery.finding.as_ref();
         let others = [
             (("i", "type"), running && self.view == View::Output),
-            (("5", "explain"), explained.is_some() && self.view != View::Findings),
+            ((View::Findings.key(), "explain"), explained.is_some() && self.view != View::Findings),
             (("w", "why"), explained.is_some_and(|finding| !finding.related.is_empty())),
             (("b", "back"), !self.bookmarks.is_empty()),
             (("n", "finding"), session.findings().len() > usize::from(explained.is_some())),

@@ -12,6 +12,7 @@ use super::timebar::Timebar;
 use super::widgets::Scroll;
 use super::{Panel, Query, Scene, Session, Stamp, Theme, View};
 use crate::findings::Finding;
+use crate::model::Outcome;
 use crate::record::live::Reason;
 use playback::Playback;
 use ratatui::layout::Rect;
@@ -34,6 +35,8 @@ enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Errand {
     Quit,
+    /// Quit, and let the program run to its end.
+    Detach,
     Suspend,
     Redraw,
 }
@@ -153,7 +156,12 @@ impl<'a> App<'a> {
             self.pick(rank);
         }
         self.seek(finding.event);
-        finding.host.into_iter().for_each(|host| self.reveal(host));
+        // Where the data is not in the table, show what the same directive did find there.
+        let entries = self.scenery.session.events(finding.event..finding.event + 1);
+        let effects = entries.first().map_or(&[][..], |entry| &entry.effects);
+        let absent = effects.last().is_some_and(|effect| effect.outcome == Outcome::Absent);
+        let beside = effects.first().filter(|_| absent).map(|effect| effect.item.host);
+        beside.or(finding.host).into_iter().for_each(|host| self.reveal(host));
         self.source.chosen = Some(finding.site);
         (self.scenery.finding, self.causes) = (Some(finding), 0);
     }

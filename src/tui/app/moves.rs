@@ -1,6 +1,6 @@
 //! Getting about: through time, findings, views and ranks, and driving a live program.
 
-use super::{App, Bookmark};
+use super::{App, Bookmark, Errand};
 use crate::record::live::Reason;
 use crate::tui::{Action, View};
 
@@ -103,7 +103,7 @@ impl App<'_> {
             }
             Action::Detach => {
                 program.detach();
-                self.quit();
+                self.errand = Some(Errand::Detach);
             }
             _ if self.is_failing() => program.resume(),
             _ => {

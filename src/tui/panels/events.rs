@@ -3,16 +3,16 @@
 use super::{Panel, Request, View};
 use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::{EventKind, Item, ProcessId};
-use crate::model::{Direction, Outcome};
-use crate::report::log::describe;
+use crate::model::{Direction, Effect, Outcome};
+use crate::report::log::{self, describe};
 use crate::text;
 use crate::timeline::Entry;
-use crate::tui::widgets::{self, Column, List, wrap};
+use crate::tui::widgets::{self, Column, List, Scroll, wrap};
 use crate::tui::{Action, Query, Scene, Session, Subject};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
@@ -21,7 +21,7 @@ const COLUMNS: &[Column] = &[
     Column::new("event").right(),
     Column::new("time").right().spare(2),
     Column::new("line").spare(1),
-    Column::new("what happened").cut_to(48),
+    Column::new("what happened").cut_to(56),
 ];
 
 /// How many rows are kept ready on each side of the cursor.
@@ -34,6 +34,7 @@ pub struct EventsPanel {
     read: Range<u64>,
     made_for: Option<(usize, ProcessId, Query)>,
     searching: bool,
+    scroll: Scroll,
 }
 
 impl Default for EventsPanel {
@@ -44,6 +45,7 @@ impl Default for EventsPanel {
             read: 0..0,
             made_for: None,
             searching: false,
+            scroll: Scroll::default(),
         }
     }
 }
@@ -141,11 +143,28 @@ fn word(outcome: Outcome) -> &'static str {
     }
 }
 
+/// `  → 2 mapped, 2 uploaded`.
+fn summary(effects: &[Effect]) -> String {
+    let mut counts = Vec::<(Outcome, usize)>::new();
+    for effect in effects.iter().filter(|effect| !matches!(effect.outcome, Outcome::Counted { .. }))
+    {
+        match counts.iter_mut().find(|(outcome, _)| *outcome == effect.outcome) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((effect.outcome, 1)),
+        }
+    }
+    let parts: Vec<_> = counts
+        .iter()
+        .map(|&(outcome, count)| format!("{count} {}", log::outcome(outcome)))
+        .collect();
+    if parts.is_empty() { String::new() } else { format!("  → {}", parts.join(", ")) }
+}
+
 fn what(entry: &Entry, scene: &Scene) -> Line<'static> {
-    let text = describe(&entry.event, &entry.effects, scene.catalog);
+    let request = describe(&entry.event, &[], scene.catalog);
     if let Some(finding) = scene.findings.iter().find(|finding| finding.event == entry.number) {
         let (mark, style) = scene.theme.severity(finding.severity);
-        return Line::styled(format!("{mark} {text}"), style);
+        return Line::styled(format!("{mark} {request}"), style);
     }
     let style = match entry.event.kind {
         EventKind::Fatal(_) => scene.theme.error,
@@ -155,7 +174,44 @@ fn what(entry: &Entry, scene: &Scene) -> Line<'static> {
         }
         _ => scene.theme.faint,
     };
-    Line::styled(text, style)
+    Line::from(vec![
+        Span::styled(request, style),
+        Span::styled(summary(&entry.effects), scene.theme.faint),
+    ])
+}
+
+/// What came of each item or, for an event that has none, its whole text.
+fn details(entry: &Entry, scene: &Scene, width: u16) -> Vec<Line<'static>> {
+    if entry.effects.is_empty() {
+        return wrap(
+            &Line::from(format!(" {}", describe(&entry.event, &[], scene.catalog))),
+            width,
+            1,
+        );
+    }
+    let items =
+        || entry.effects.chunk_by(|a, b| (a.item.host, a.item.var) == (b.item.host, b.item.var));
+    let name = |effects: &[Effect]| log::name(&effects[0].item, scene.catalog);
+    let widest = items().map(|effects| name(effects).len()).max().unwrap_or(0).min(32);
+    let line = |effects: &[Effect]| {
+        let size = text::bytes(effects[0].item.bytes);
+        let mut line = Line::from(format!(" {:widest$} {size:>8} ", name(effects)));
+        line.extend(effects.iter().map(|effect| {
+            let style = match effect.outcome {
+                Outcome::Absent | Outcome::Overlaps => scene.theme.error,
+                Outcome::Moved(Direction::Upload) => scene.theme.host,
+                Outcome::Moved(Direction::Download) => scene.theme.device,
+                _ => Style::new(),
+            };
+            Span::styled(format!(" {} ", log::outcome(effect.outcome)), style)
+        }));
+        line
+    };
+    // What was refused matters most, and comes last.
+    let (refused, rest): (Vec<_>, Vec<_>) = items().partition(|effects| {
+        effects.iter().any(|e| matches!(e.outcome, Outcome::Absent | Outcome::Overlaps))
+    });
+    refused.into_iter().chain(rest).map(line).collect()
 }
 
 impl Panel for EventsPanel {
@@ -189,7 +245,7 @@ impl Panel for EventsPanel {
         let below = Constraint::Length(if self.rows.is_empty() || area.height < 12 {
             0
         } else {
-            area.height / 4
+            area.height / 3
         });
         let [top, below] = Layout::vertical([Constraint::Fill(1), below]).areas(area);
         let searching = self.searching && !scene.query.is_empty();
@@ -215,15 +271,18 @@ impl Panel for EventsPanel {
             ]
         });
         if let Some(entry) = self.rows.get(self.list.selected) {
-            let thread = format!("thread {}", entry.event.thread);
+            let remark = format!("thread {}", entry.event.thread);
             let inside =
-                widgets::pane(buffer, below, theme, &format!("Event {}", entry.number), &thread);
-            let inside = Rect { x: inside.x + 1, width: inside.width.saturating_sub(1), ..inside };
-            widgets::put_all(buffer, inside, &wrap(&what(entry, scene), inside.width, 0));
+                widgets::pane(buffer, below, theme, &format!("Event {}", entry.number), &remark);
+            self.scroll.draw(buffer, inside, theme, &details(entry, scene, inside.width));
         }
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> Option<Request> {
+        if self.scroll.act(action) {
+            return None;
+        }
+        self.scroll.top = 0;
         match action {
             Action::Top => Some(Request::Seek(1)),
             Action::Bottom => Some(Request::Seek(scene.events)),

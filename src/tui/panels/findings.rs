@@ -9,8 +9,9 @@ use crate::tui::widgets::{self, Column, List, Scroll, wrap};
 use crate::tui::{Action, Query, Scene, Session, Subject};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
+use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
+use std::ops::Range;
 use std::time::Instant;
 
 const COLUMNS: &[Column] = &[
@@ -151,31 +152,30 @@ fn explain(finding: &Finding, scene: &Scene, width: u16) -> Vec<Line<'static>> {
     };
     let title = format!(" {}[{}]: ", finding.severity.name(), finding.kind.name());
     let mut lines = labelled(title, style, &finding.message, theme.strong);
-    let mut cite = |site: SiteId, label: &str, style: Style, mark: &str| {
+    let others = finding.related.iter().map(|other| (other.site, &other.label, theme.accent, "-"));
+    for (site, label, style, mark) in
+        std::iter::once((finding.site, &finding.label, style, "^")).chain(others)
+    {
         let place = scene.catalog.site(site);
-        if site == SiteId::UNKNOWN {
-            return lines.extend(
-                labelled("   ".into(), style, label, style)
-                    .into_iter()
-                    .filter(|_| !label.is_empty()),
-            );
+        if site != SiteId::UNKNOWN {
+            let function = place.function.as_ref().filter(|_| place.line.is_some());
+            let function = function.map_or(String::new(), |name| format!(" in {name}"));
+            lines.push(Line::styled(format!(" → {}{function}", place.label()), theme.faint));
         }
-        let function = place.function.as_ref().filter(|_| place.line.is_some());
-        let function = function.map_or(String::new(), |name| format!(" in {name}"));
-        lines.push(Line::styled(format!(" → {}{function}", place.label()), theme.faint));
-        let listing = Listing::of(place, scene);
-        lines.extend(
-            listing
-                .iter()
-                .flat_map(|listing| listing.quote(place, finding.variable.as_deref(), width)),
-        );
+        let quoted = Listing::of(place, scene)
+            .map(|listing| listing.quote(place, finding.variable.as_deref(), width));
+        let under =
+            quoted.as_deref().and_then(underlined).filter(|at| at.end + label.len() < width.into());
+        let at = under.unwrap_or(if quoted.is_some() { 6..7 } else { 3..4 });
+        lines.extend(quoted.into_iter().flatten());
         if !label.is_empty() {
-            lines.extend(labelled(format!("      {mark} "), style, label, style));
+            lines.extend(labelled(
+                format!("{}{} ", " ".repeat(at.start), mark.repeat(at.len())),
+                style,
+                label,
+                style,
+            ));
         }
-    };
-    cite(finding.site, &finding.label, style, "^");
-    for related in &finding.related {
-        cite(related.site, &related.label, theme.accent, "-");
     }
     for note in finding.notes.iter().flat_map(|note| note.lines()) {
         lines.extend(labelled(" = note: ".into(), theme.faint, note, Style::new()));
@@ -184,4 +184,13 @@ fn explain(finding: &Finding, scene: &Scene, width: u16) -> Vec<Line<'static>> {
         lines.extend(labelled(" = help: ".into(), theme.good.bold(), fix, Style::new()));
     }
     lines
+}
+
+/// The columns of the word that is underlined in the last of these rows.
+fn underlined(rows: &[Line]) -> Option<Range<usize>> {
+    let spans = &rows.last()?.spans;
+    let index =
+        spans.iter().position(|span| span.style.add_modifier.contains(Modifier::UNDERLINED))?;
+    let start = spans[..index].iter().map(Span::width).sum();
+    Some(start..start + spans[index].width())
 }

@@ -84,6 +84,11 @@ macro_rules! views {
                 }
             }
 
+            /// The key that shows it.
+            pub fn key(self) -> &'static str {
+                &"123456789"[self as usize..][..1]
+            }
+
             pub(super) fn panel(self) -> Box<dyn Panel> {
                 match self {
                     $(Self::$view => Box::<$panel>::default(),)*

@@ -14,7 +14,6 @@ use std::process::{Child, Command};
 
 /// What terminals send for keys that are not letters.
 pub mod key {
-    pub const UP: &str = "\x1b[A";
     pub const DOWN: &str = "\x1b[B";
     pub const RIGHT: &str = "\x1b[C";
     pub const LEFT: &str = "\x1b[D";
@@ -152,6 +151,11 @@ impl Pty {
         modes.contains(LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG)
             && !(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste())
             && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()));
+        status.unwrap().contains("State:\tT")
     }
 
     pub fn signal(&mut self, signal: Signal) -> &mut Self {

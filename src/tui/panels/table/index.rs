@@ -8,7 +8,8 @@ use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::DeviceId;
 use crate::model::{Mapping, Process};
 use crate::tui::{Query, Subject};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -52,6 +53,10 @@ pub struct Job {
     seen: Vec<Seen>,
     /// Rows of `seen`, each with an address that it points to, and whether it is only a descriptor.
     links: Vec<(usize, u64, bool)>,
+    /// Descriptors that are attached to nothing, and so can be placed only by their names.
+    loose: Vec<usize>,
+    /// A number for each variable, which those of one name share.
+    names: FxHashMap<VarId, Option<u64>>,
     /// Where the column holds text, what each value of `rank` stands for.
     texts: FxHashMap<u64, (String, u32)>,
     arranging: Option<JoinHandle<Vec<Row>>>,
@@ -132,6 +137,11 @@ impl Job {
         };
         let index = self.seen.len();
         self.links.extend(row.attachments.iter().map(|a| (index, a.target, row.descriptor)));
+        if row.descriptor && row.attachments.is_empty() {
+            self.loose.push(index);
+        }
+        let name = || catalog.name(row.var).map(|name| FxBuildHasher.hash_one(name));
+        self.names.entry(row.var).or_insert_with(name);
         let made = (row.made.event, row.var);
         self.seen.push(Seen { key: (device, row.host), end: row.end(), rank, made });
     }
@@ -163,6 +173,19 @@ impl Job {
             if let Some(data) = before.filter(holds).filter(|&data| data != holder) {
                 let (member, parent) = if descriptor { (holder, data) } else { (data, holder) };
                 parents.entry(member).or_insert(parent);
+            }
+        }
+        let namesakes =
+            |row: &Seen| Some((row.key.0, (*self.names.get(&row.made.1)?)?, row.made.0));
+        let loose =
+            self.loose.iter().filter_map(|&index| Some((namesakes(&self.seen[index])?, index)));
+        let mut loose: FxHashMap<_, _> = loose.collect();
+        for (index, row) in self.seen.iter().enumerate() {
+            if !loose.is_empty()
+                && self.loose.binary_search(&index).is_err()
+                && let Some(descriptor) = namesakes(row).and_then(|name| loose.remove(&name))
+            {
+                parents.entry(descriptor).or_insert(index);
             }
         }
         parents

@@ -1,0 +1,92 @@
+//! Getting about in traces.
+
+use super::*;
+
+#[test]
+fn a_finding_leads_to_its_cause_and_back() {
+    let program = ocean();
+    program.run();
+    let at = |marker| format!("{} ▶", program.line(marker));
+    let mut screen = replay(&program, &[TRACE]);
+    screen.expect(&at("present(u, v, drag)"));
+    let shown = screen.press("w").expect(&at("copyin(u, v, depth)"));
+    assert!(row(&shown, "u").contains(&"0+1") && !shown.contains("\n grid "), "{shown}");
+    let shown = screen.press("b").expect(&at("present(u, v, drag)"));
+    assert!(row(&shown, "u").contains(&"1+1"));
+    screen.press("<").expect("Nothing is mapped now");
+    // Playback stops at the finding.
+    screen.press("++++ ").expect("not-present: `drag`");
+    screen.expect("space play");
+}
+
+#[test]
+fn rows_are_found_by_name_and_by_a_pasted_address() {
+    let program = ocean();
+    let report = program.run().report;
+    let depth =
+        report.table().iter().find(|row| row["name"] == "depth" && row["bytes"] == 1600).unwrap();
+    let mut screen = replay(&program, &[TRACE]);
+    screen.expect("Present table");
+    for side in ["host", "device_address"] {
+        let start = u64::from_str_radix(&depth[side].as_str().unwrap()[2..], 16).unwrap();
+        let shown = screen.paste(&format!("fault at ({:#x}, 8)\n", start + 800)).expect("1 of ");
+        assert!(shown.contains("▸depth"), "{shown}");
+        assert!(screen.press(key::ESCAPE).expect_no("1 of ").contains("▸depth"));
+    }
+    screen.press("/0x10\r").expect("No mapping holds 0x10");
+    assert!(screen.press("/mirror\r").expect("1 of ").contains("▸coef"));
+    screen.press("/drag\r").click("Events").expect_that("one event", |shown| {
+        shown.contains("what happened")
+            && shown.lines().filter(|line| line.contains("kernel ")).count() == 1
+    });
+}
+
+#[test]
+fn a_healthy_run_opens_where_most_was_mapped() {
+    let program = Source::file("screen/doubling.c").build();
+    program.run();
+    let mut screen = replay(&program, &[TRACE]);
+    screen.expect("2 mappings");
+    let first = |name: &'static str| {
+        move |shown: &str| shown.lines().nth(4).is_some_and(|row| row.contains(name))
+    };
+    screen.click("size").expect_that("the largest first", first("tide"));
+    screen.press("S").expect_that("the smallest first", first("level"));
+    screen.press(">").expect("Nothing is mapped any more");
+    screen.click("Findings").expect("no errors or warnings");
+}
+
+#[test]
+fn a_job_opens_on_the_rank_that_failed() {
+    let program = Source::file("screen/ranks.c").build();
+    std::fs::create_dir(program.path("job")).unwrap();
+    for rank in ["0", "1", "2", "3"] {
+        let mut command =
+            program.accscope(&["run", "--device", "virtual", "-o", "job/%r.acct", "--", PROGRAM]);
+        command.envs([("OMPI_COMM_WORLD_RANK", rank), ("OMPI_COMM_WORLD_SIZE", "4")]).finish();
+    }
+    let mut screen = replay(&program, &["job"]);
+    assert!(screen.expect("not-present: `halo`").contains("rank 2/4"));
+    assert!(screen.press("r").expect("rank 2 failed first").contains("▸rank 2"));
+    let shown = screen.press("kk\r").expect("rank 0/4");
+    assert!(shown.contains("exited 0") && !shown.contains("not-present"), "{shown}");
+    screen.click("Findings").expect("ranks-share-device");
+    screen.press("[").expect("rank 3/4");
+}
+
+#[test]
+fn a_growing_trace_is_followed() {
+    let program = Source::file("screen/forever.c").build();
+    let _recorder = program.recorder(&[], &[PROGRAM]).start();
+    eventually("the program", || program.path("pid").exists());
+    let mut screen = replay(&program, &["--follow", TRACE]);
+    assert!(screen.expect("field").contains("following"));
+    program.write("stop", "");
+    screen.expect("exited 3");
+}
+
+#[test]
+fn without_a_terminal_it_points_to_report() {
+    let done = Scratch::new().accscope(&["replay", "any.acct"]).finish();
+    assert!(done.status == 2 && done.stderr.contains("accscope report"), "{done:?}");
+}
