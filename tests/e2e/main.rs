@@ -5,5 +5,8 @@ mod support;
 
 mod cases;
 mod command_line;
+mod hazards;
+mod holds;
+mod launchers;
 mod shadow;
 mod screen;

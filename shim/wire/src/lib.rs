@@ -7,5 +7,8 @@ pub mod layout;
 pub mod records;
 pub mod ring;
 
+// The ring takes its atomics from here, so that its tests can give it a model checker's.
+use std::sync::atomic::AtomicU64;
+
 /// Holds the path of the session's memory file. The shim is inert without it.
 pub const SESSION_VARIABLE: &std::ffi::CStr = c"ACCSCOPE_SESSION";

@@ -5,7 +5,7 @@
 //! from its position, so the reader never clears anything, and can step over a record whose writer
 //! died.
 
-use std::sync::atomic::AtomicU64;
+use super::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const LENGTH_BITS: u32 = 18;

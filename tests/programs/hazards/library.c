@@ -1,0 +1,3 @@
+#include "work.h"
+
+void library_work(void) { work(2); }
