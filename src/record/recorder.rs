@@ -182,6 +182,12 @@ impl<O: Observer> Recorder<O> {
         let claims = self.shared.owners().enumerate();
         let claims: Vec<_> =
             claims.filter(|&(index, pid)| pid != 0 && !self.taken[index]).collect();
+        // Processes can come and go faster than the roll is called, and must not use up the slots.
+        if !claims.is_empty()
+            && 2 * (self.followed.len() + claims.len()) > self.shared.owners().count()
+        {
+            self.call_roll();
+        }
         for (index, pid) in claims {
             // A process that joins again has called `exec`.
             if let Some(old) = self.followed.iter().position(|old| old.identity.pid == pid) {

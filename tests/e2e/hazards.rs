@@ -198,7 +198,8 @@ fn a_time_limit_leaves_a_whole_trace() {
 #[test]
 fn signals_are_ignored_and_blocked_as_they_would_have_been() {
     let scratch = Scratch::new();
-    let show = "grep -E '^Sig(Ign|Blk)' /proc/self/status";
+    // The standard signals only: the C library keeps later ones for itself.
+    let show = "sed -En 's/^(SigIgn|SigBlk).*(.{8})$/\\1 \\2/p' /proc/self/status";
     for traps in ["", "trap '' HUP PIPE INT CHLD;"] {
         let run = |wrapper: &str| {
             scratch.command("bash").args(["-c", &format!("{traps} exec {wrapper} {show}")]).finish()

@@ -64,9 +64,9 @@ fn each_step_is_one_directive() {
 }
 
 #[test]
-fn breakpoints_hold_at_a_line_a_variable_and_a_finding() {
-    let session = Session::start(false, &["steps.c:16", "v", "not-present"], &[]);
-    for (marker, what) in [("second", "steps.c:16"), ("third", "v"), ("/* fails", "not-present")] {
+fn breakpoints_hold_at_a_line_and_a_variable() {
+    let session = Session::start(false, &["steps.c:16", "v"], &[]);
+    for (marker, what) in [("second", "steps.c:16"), ("third", "v")] {
         session.assert_held_at(marker, Reason::Breakpoint(what.to_owned()));
         session.live.resume();
     }

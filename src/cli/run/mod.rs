@@ -114,6 +114,10 @@ impl Args {
     }
 
     fn open_tape(&self, program: &Path) -> Result<(PathBuf, Tape)> {
+        ensure!(
+            self.log.is_none() || self.log != self.output,
+            "the log and the trace cannot be one file"
+        );
         let log = self.log.as_deref().map(|pattern| output::log(pattern, program)).transpose()?;
         let Output { path, file } = Output::trace(self.output.as_deref(), program)?;
         let keep = self.keep.map(|bytes| trace::Keep { bytes, path: path.clone() });
