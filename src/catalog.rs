@@ -229,6 +229,10 @@ impl Catalog {
         Some(self.variable(id)?.name.as_str()).filter(|name| !name.is_empty())
     }
 
+    pub fn has_source(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
     /// The stored lines of a file, by number.
     pub fn source(&self, file: &str) -> Option<&BTreeMap<u32, String>> {
         self.sources.get(file)

@@ -17,8 +17,8 @@ const BUCKETS: usize = 512;
 const LONGEST_STEP: u64 = 4096;
 /// The fullest moment is looked for among this many.
 const FINEST: u64 = 4096;
-/// Findings that take a walk of the tables wait for a pause when there are more rows than this.
-const MOST_ROWS_TO_WALK: usize = 50_000;
+/// In rows.
+const LARGE: usize = 50_000;
 
 /// Equal stamps mean an equal state, so what was worked out from it still holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +115,15 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// Whether the tables are too large to walk or to copy between two frames.
+    pub(super) fn is_large(&self) -> bool {
+        let processes =
+            [self.model(), self.latest()].into_iter().flat_map(|model| model.processes.values());
+        processes
+            .flat_map(|process| process.devices.values())
+            .any(|device| device.table.len() > LARGE)
+    }
+
     fn is_at_rest(&self) -> bool {
         !self.is_growing() || self.held().is_some()
     }
@@ -122,10 +131,7 @@ impl<'a> Session<'a> {
     /// The findings of the shown trace, and those that only the whole job reveals.
     fn find(&self) -> Vec<Finding> {
         let (analysis, catalog) = (self.job.timeline().latest(), self.catalog());
-        let devices =
-            analysis.model.processes.values().flat_map(|process| process.devices.values());
-        let small = devices.map(|device| device.table.len()).sum::<usize>() <= MOST_ROWS_TO_WALK;
-        let mut list = match small || self.is_at_rest() {
+        let mut list = match !self.is_large() || self.is_at_rest() {
             true => analysis.findings(catalog).list,
             false => analysis.raised().list.clone(),
         };
@@ -305,8 +311,9 @@ impl<'a> Session<'a> {
     pub fn site(&self) -> SiteId {
         let placed = |event: &Event| event.site != SiteId::UNKNOWN;
         let now = self.stamp().event;
-        let entry =
-            self.nearest(now + 1, false, placed).or_else(|| self.nearest(now, true, placed));
+        // Before its first directive, a program is shown on its way there.
+        let ahead = || self.nearest(now, true, placed).filter(|_| !self.model().run.imported);
+        let entry = self.nearest(now + 1, false, placed).or_else(ahead);
         entry.map_or(SiteId::UNKNOWN, |entry| entry.event.site)
     }
 

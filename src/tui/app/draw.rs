@@ -95,6 +95,9 @@ impl App<'_> {
             SourceNeed::Never => return 0,
             SourceNeed::OnTallScreens if body < 40 => 0,
             _ if body < 10 => 0,
+            _ if !self.scenery.session.catalog().has_source() => {
+                (body / 4).min(if self.scenery.finding.is_some() { 7 } else { 3 })
+            }
             _ => (body * 3 / 8).min(20),
         };
         [usual, body * 3 / 4, 0][self.source_size % 3]
@@ -120,6 +123,9 @@ impl App<'_> {
                 " The program is still running. q ends it, D lets it finish, Esc stays.",
                 theme.warning,
             ),
+            _ if self.slow_seek_ahead() => {
+                Line::styled(format!(" Going to event {}…", self.cursor()), theme.accent)
+            }
             (_, Some(message)) => Line::styled(format!(" {message}"), theme.accent),
             (mode, None) => {
                 if !self.scenery.typing {

@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 
 /// A seek that took longer than this is, the next time, put off until after a frame.
 const SLOW_SEEK: Duration = Duration::from_millis(25);
+/// A seek forwards by fewer events than this only has to apply them.
+const NEAR: u64 = 10_000;
 
 /// What has the keyboard.
 enum Mode {
@@ -188,7 +190,10 @@ impl<'a> App<'a> {
 
     /// Whether the next [`work`](Self::work) would keep a key from being answered promptly.
     pub(super) fn slow_seek_ahead(&self) -> bool {
-        self.seeks_are_slow && self.target.is_some()
+        let session = &self.scenery.session;
+        let (now, len) = (session.stamp().event, session.len());
+        let rebuilds = |to: u64| to < len && !(now..now + NEAR).contains(&to);
+        self.target.is_some_and(rebuilds) && (self.seeks_are_slow || session.is_large())
     }
 
     /// Takes in new events and plays on. Returns whether the screen has changed.

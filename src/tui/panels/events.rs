@@ -183,11 +183,14 @@ fn what(entry: &Entry, scene: &Scene) -> Line<'static> {
 /// What came of each item or, for an event that has none, its whole text.
 fn details(entry: &Entry, scene: &Scene, width: u16) -> Vec<Line<'static>> {
     if entry.effects.is_empty() {
-        return wrap(
-            &Line::from(format!(" {}", describe(&entry.event, &[], scene.catalog))),
-            width,
-            1,
-        );
+        let text = match &entry.event.kind {
+            EventKind::Fatal(message) => message.clone(),
+            _ => describe(&entry.event, &[], scene.catalog),
+        };
+        return text
+            .lines()
+            .flat_map(|line| wrap(&Line::from(format!(" {line}")), width, 3))
+            .collect();
     }
     let items =
         || entry.effects.chunk_by(|a, b| (a.item.host, a.item.var) == (b.item.host, b.item.var));

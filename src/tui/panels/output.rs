@@ -1,6 +1,7 @@
 //! The program's terminal, emulated, so that nothing it writes reaches the real one.
 
 use super::{Panel, Request, SourceNeed};
+use crate::text::printable;
 use crate::tui::widgets::{self, Scroll};
 use crate::tui::{Action, Query, Scene, Session};
 use ratatui::buffer::Buffer;
@@ -74,7 +75,11 @@ impl Panel for OutputPanel {
         for at in inside.positions() {
             let (y, x) = (at.y - inside.y + hidden, at.x - inside.x);
             let Some(cell) = screen.cell(y, x) else { continue };
-            let text = if cell.has_contents() { cell.contents() } else { " " };
+            let text = match cell.contents() {
+                "" => " ",
+                text if printable(text) == text => text,
+                _ => "?",
+            };
             let style = if scene.typing && (y, x) == (row, column) {
                 Style::new().reversed()
             } else {

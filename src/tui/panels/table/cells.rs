@@ -49,17 +49,13 @@ pub fn cells(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Vec<Li
         Line::styled(format!("{mark} {}", mapping.kind.label()), style),
         Line::from(text::bytes(mapping.bytes)),
         Line::from(counts(mapping)),
-        Line::styled(newer, theme.freshness(state)),
-        Line::from(site_label(scene, mapping)),
+        Line::styled(if scene.model.run.imported { "" } else { newer }, theme.freshness(state)),
+        Line::from(scene.catalog.site(mapping.made.site).label()),
         Line::styled(mapping.made.event.to_string(), theme.faint),
         Line::styled(extent.filter(|_| !mapping.descriptor).unwrap_or_default(), theme.faint),
         address((!mapping.unknown.contains(Unknown::HOST)).then_some(mapping.host)),
         address(mapping.device_address),
     ]
-}
-
-fn site_label(scene: &Scene, mapping: &Mapping) -> String {
-    scene.catalog.site(mapping.made.site).label()
 }
 
 /// The variable's name, or else its address.

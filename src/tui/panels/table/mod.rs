@@ -154,7 +154,9 @@ impl Panel for TablePanel {
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
-        let selected = self.selected(scene.process).filter(|_| area.height >= 8);
+        let told = |row: &Mapping| !scene.model.run.imported || !row.ledger.entries().is_empty();
+        let selected =
+            self.selected(scene.process).filter(|(_, row)| area.height >= 8 && told(row));
         let Some((_, mapping)) = selected else { return self.draw_rows(buffer, area, scene) };
         let (rest, half) = (Constraint::Fill(1), Constraint::Percentage(50));
         let (rows, [first, second]) = if area.width >= WIDE {
