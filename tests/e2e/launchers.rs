@@ -38,6 +38,17 @@ fn inside_mpirun_a_healthy_job_logs_one_line() {
 }
 
 #[test]
+fn a_rank_that_crashes_says_so_and_one_that_is_terminated_does_not() {
+    let scratch = Scratch::new();
+    let log = |signal: &str| {
+        let mut rank = scratch.recorder(&[], &["sh", "-c", &format!("kill -{signal} $$")]);
+        rank.envs([("SLURM_PROCID", "3"), ("SLURM_NTASKS", "8")]).finish().stderr
+    };
+    assert!(log("SEGV").starts_with("accscope: rank 3 on "));
+    assert_eq!(log("TERM"), "");
+}
+
+#[test]
 fn inside_mpirun_only_the_failing_rank_gives_a_verdict() {
     let program = program();
     let done = launch_inside(&program, &["2"]);

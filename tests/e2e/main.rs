@@ -8,5 +8,5 @@ mod command_line;
 mod hazards;
 mod holds;
 mod launchers;
-mod shadow;
 mod screen;
+mod shadow;

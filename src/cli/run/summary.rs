@@ -3,7 +3,7 @@
 use super::output::job_rank;
 use crate::cli::say;
 use crate::event::Exit;
-use crate::record::Outcome;
+use crate::record::{self, Outcome};
 use crate::report::{Look, Report, Suppressions};
 use crate::text::printable;
 use std::io::Write;
@@ -27,6 +27,9 @@ pub fn print(outcome: &Outcome, path: &Path, suppressions: &Suppressions) -> boo
         // A job's log is shared by hundreds of ranks.
         Some(rank) => match report.verdict() {
             Some(verdict) => write(&format!("{verdict}  note: {}\n", printable(&whereabouts))),
+            None if has_crashed(outcome.exit) => {
+                say(&format!("rank {rank} on {} crashed; {whereabouts}", record::host_name()));
+            }
             None if written.error.is_some() => say(&whereabouts),
             None if rank == 0 => {
                 let folder = path.parent().filter(|folder| *folder != Path::new(""));
@@ -40,6 +43,12 @@ pub fn print(outcome: &Outcome, path: &Path, suppressions: &Suppressions) -> boo
         say(&format!("the log is cut short: {error}"));
     }
     report.has_alarms()
+}
+
+/// Whether the program died of its own doing, and not because the job was ended.
+fn has_crashed(exit: Option<Exit>) -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    matches!(exit, Some(Exit::Signal(SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV)))
 }
 
 fn write(text: &str) {
