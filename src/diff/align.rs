@@ -2,6 +2,7 @@
 
 use super::operation::{Operation, What};
 use super::side::Strand;
+use crate::model::Direction;
 use std::collections::{BTreeMap, VecDeque};
 
 /// How far past a parting each run is read, to tell an added directive from a changed one.
@@ -55,7 +56,8 @@ impl Alignment {
         for fact in operation.done {
             let verb = match fact.what {
                 _ if self.mixed && fact.descriptor => continue,
-                What::Moved(_) => "transfer",
+                What::Moved(Direction::Upload) => "upload",
+                What::Moved(Direction::Download) => "download",
                 _ if self.mixed => continue,
                 _ => bare.verb,
             };
@@ -119,7 +121,7 @@ impl Pair {
         operations.sort_by_cached_key(|operation| {
             let fact = &operation.done[0];
             let name = fact.name.as_deref().map(str::to_lowercase);
-            (name, fact.what == What::Moved(crate::model::Direction::Upload))
+            (name, fact.what == What::Moved(Direction::Upload))
         });
         operations.into_iter().for_each(|operation| self.push(which, operation));
     }

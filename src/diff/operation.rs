@@ -118,6 +118,8 @@ impl Operation {
                 What::Clause(clause, _) => format!(" {clause}({})", fact.subject()),
                 _ => format!(" {}", fact.subject()),
             });
+        let stated = self.done.first().filter(|_| self.asked.is_empty() && self.done.len() == 1);
+        let clauses = clauses.chain(stated.map(|fact| format!(" {}", fact.subject())));
         format!("{}{}{}", self.verb, clauses.collect::<String>(), self.setting)
     }
 }

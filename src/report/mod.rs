@@ -13,6 +13,8 @@ mod sarif;
 mod snippet;
 mod suppress;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use diagnostic::{Diagnostic, Place};

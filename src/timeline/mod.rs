@@ -6,6 +6,8 @@ mod cursor;
 mod input;
 mod job;
 mod progress;
+#[cfg(test)]
+mod tests;
 mod window;
 
 pub use cursor::Cursor;

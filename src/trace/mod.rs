@@ -6,8 +6,12 @@ mod chunk;
 mod codec;
 mod follower;
 mod reader;
+#[cfg(test)]
+pub mod sample;
 mod state;
 mod store;
+#[cfg(test)]
+mod tests;
 mod usage;
 mod writer;
 

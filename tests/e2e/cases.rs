@@ -34,27 +34,30 @@ impl Label {
     }
 }
 
-fn run(case: &str, twin: &str, optimization: &str) -> Run {
+/// Builds and records the `ok` or the `bug` twin of a case.
+pub fn record_twin(case: &str, twin: &str, optimization: &str) -> (Program, Run) {
     let paths = ["c", "f90"].map(|end| in_repository(format!("tests/cases/{case}.{twin}.{end}")));
     let path = paths.iter().find(|path| path.exists()).unwrap();
-    let source = Source::file(path).flags(&[optimization]);
-    if case.starts_with("omp_") {
-        source.with(Toolchain::Llvm).build().run()
+    let toolchain = if case.starts_with("omp_") {
+        Toolchain::Llvm
     } else if std::fs::read_to_string(path).unwrap().contains("use mpi") {
-        source.with(Toolchain::Mpi).build().run_ranks(2, &[])
+        Toolchain::Mpi
     } else {
-        source.build().run()
-    }
+        Toolchain::OpenAcc
+    };
+    let program = Source::file(path).flags(&[optimization]).with(toolchain).build();
+    let run = if toolchain == Toolchain::Mpi { program.run_ranks(2, &[]) } else { program.run() };
+    (program, run)
 }
 
 fn check(case: &str) {
     let label = Label::of(case);
     for optimization in ["-O0", "-O2"] {
-        let fixed = run(case, "ok", optimization);
+        let (_folder, fixed) = record_twin(case, "ok", optimization);
         fixed.assert_clean();
         assert!(fixed.report.count("kernels") > 0);
 
-        let bug = run(case, "bug", optimization);
+        let (_folder, bug) = record_twin(case, "bug", optimization);
         let verdict = if bug.status == 0 { "passes" } else { "fails" };
         let alarms = bug.report.alarms();
         assert!(

@@ -5,8 +5,11 @@ mod support;
 
 mod cases;
 mod command_line;
+mod diff;
+mod export;
 mod hazards;
 mod holds;
 mod launchers;
+mod reports;
 mod screen;
 mod shadow;

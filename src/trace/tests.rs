@@ -1,0 +1,212 @@
+use super::chunk::{self, Chunk, HEADER_BYTES, Header, Kind, Label, PREAMBLE_BYTES};
+use super::sample::{self, Stored};
+use super::*;
+use crate::catalog::VarId;
+use crate::event::*;
+use crate::timeline::Timeline;
+use proptest::prelude::*;
+use zerocopy::{FromBytes, IntoBytes};
+
+/// Every event that can be read, with its number.
+fn read_all(reader: &Reader) -> Vec<(u64, Event)> {
+    let mut all = Vec::new();
+    for chunk in reader.chunks() {
+        let mut events = reader.events(chunk).unwrap_or_default();
+        all.extend((chunk.first()..).map_while(|number| Some((number, events.read()?.clone()))));
+    }
+    all
+}
+
+fn assert_unchanged(read: &[(u64, Event)], written: &[Event]) {
+    assert!(read.iter().all(|(number, event)| *event == written[*number as usize - 1]));
+}
+
+/// The trace as another build would have written it, but without the index.
+fn from_another_build(bytes: &[u8]) -> Vec<u8> {
+    let (preamble, mut rest) = bytes.split_at(PREAMBLE_BYTES as usize);
+    let mut other = preamble.to_vec();
+    while let Ok((header, after)) = Header::read_from_prefix(rest) {
+        let (entry, kind) = (Entry::new(0, header), header.kind().unwrap());
+        let (payload, after) = after.split_at((entry.bytes() - HEADER_BYTES) as usize);
+        let count = entry.count() ^ u32::from(matches!(kind, Kind::Snapshot | Kind::Base));
+        let payload =
+            if kind == Kind::Snapshot { vec![7; payload.len()] } else { payload.to_vec() };
+        let label = Label { count, ..Label::new(kind, entry.first()) };
+        let chunk = Chunk::frame(label, entry.raw_bytes(), payload).unwrap();
+        if kind != Kind::Index {
+            other.extend([chunk.header.as_bytes(), &chunk.payload].concat());
+        }
+        rest = after;
+    }
+    other
+}
+
+fn any_event() -> impl Strategy<Value = Event> {
+    let number = || prop_oneof![0..3_u64, any::<u64>()];
+    let item = (number(), number(), number(), 0..2_u32, any::<bool>()).prop_map(
+        |(host, bytes, other, var, copy)| {
+            let clause = if copy { Clause::Copy } else { Clause::Present };
+            Item { host, bytes, other, var: VarId(var), clause, modifiers: Modifiers::empty() }
+        },
+    );
+    let directive = (prop::collection::vec(item, 0..3), prop::option::of(0..2_u16)).prop_map(
+        |(items, device)| {
+            let EventKind::Directive(plain) = sample::directive(Construct::Data, Clause::Copy, 0)
+            else {
+                unreachable!()
+            };
+            EventKind::Directive(Directive { items: items.into(), device, ..plain })
+        },
+    );
+    let placed = (prop::collection::vec((number(), number()), 0..3), 0..2_u16).prop_map(
+        |(addresses, device)| EventKind::Placed(Placed { device, addresses: addresses.into() }),
+    );
+    let kind = prop_oneof![4 => directive, 2 => placed, 1 => Just(EventKind::End), 1 => number().prop_map(EventKind::Lost)];
+    (number(), 0..2_u32, 0..2_u32, kind)
+        .prop_map(|(time, site, thread, kind)| Event { thread, ..sample::event(time, site, kind) })
+}
+
+proptest! {
+    #[test]
+    fn any_events_decode_to_themselves(events in prop::collection::vec(any_event(), 0..200)) {
+        let mut encoder = codec::Encoder::default();
+        for chunk in events.chunks(150) {
+            chunk.iter().for_each(|event| encoder.push(event));
+            let mut decoded = Events::new(encoder.take()).unwrap();
+            let decoded: Vec<_> = std::iter::from_fn(|| decoded.read().cloned()).collect();
+            prop_assert_eq!(decoded, chunk);
+        }
+    }
+}
+
+#[test]
+fn random_visits_to_many_mappings_take_under_eight_bytes_each() {
+    let events = sample::run(5_000, 40_000);
+    let stored = Stored::new(&events, None);
+    let reader = Reader::open(&stored.path).unwrap();
+    assert_eq!(read_all(&reader).len(), events.len());
+    assert_unchanged(&read_all(&reader), &events);
+    assert_eq!(reader.verify(), Condition::default());
+    assert!(stored.bytes().len() < 8 * events.len());
+}
+
+#[test]
+fn a_cut_anywhere_leaves_the_whole_chunks() {
+    let events = sample::run(3, 400);
+    let stored = Stored::new(&events, None);
+    let (bytes, whole) = (stored.bytes(), Reader::open(&stored.path).unwrap());
+    let index_start = whole.chunks().last().unwrap().end();
+    for length in 0..=index_start {
+        stored.replace(&bytes[..length as usize]);
+        let reader = Reader::open(&stored.path).unwrap();
+        let expected = whole.chunks().iter().rfind(|chunk| chunk.end() <= length);
+        assert_eq!(read_all(&reader).len() as u64, expected.map_or(0, Entry::last));
+        assert_eq!(reader.verify(), Condition { cut: true, ..Condition::default() });
+    }
+}
+
+#[test]
+fn a_flipped_byte_costs_at_most_its_chunk() {
+    let events = sample::run(3, 400);
+    let stored = Stored::new(&events, None);
+    let (whole, chunks) = (stored.bytes(), Reader::open(&stored.path).unwrap().chunks().to_vec());
+    let unindexed = &whole[..chunks.last().unwrap().end() as usize];
+    for (bytes, at) in
+        [&whole[..], unindexed].into_iter().flat_map(|b| (0..b.len()).map(move |at| (b, at)))
+    {
+        let mut damaged = bytes.to_vec();
+        damaged[at] ^= 0x55;
+        stored.replace(&damaged);
+        let reader = Reader::open(&stored.path).unwrap();
+        let hit = chunks.iter().find(|chunk| (chunk.offset()..chunk.end()).contains(&(at as u64)));
+        let (read, condition) = (read_all(&reader), reader.verify());
+        let missing = (events.len() - read.len()) as u64;
+        assert!(missing <= hit.map_or(0, |chunk| chunk.count().into()), "byte {at}");
+        assert!(condition.damaged == missing || condition.cut, "byte {at}");
+        assert_eq!(reader.catalog().name(VarId(1)), Some("pool"), "byte {at}");
+        assert_unchanged(&read, &events);
+    }
+}
+
+#[test]
+fn events_keep_their_numbers_across_damage() {
+    let events = sample::run(3, 400);
+    let stored = Stored::new(&events, None);
+    let (mut bytes, second) = (stored.bytes(), Reader::open(&stored.path).unwrap().chunks()[1]);
+    bytes[second.end() as usize - 1] ^= 1;
+    stored.replace(&bytes);
+    let timeline = Timeline::open(&stored.path).unwrap();
+    let model = &timeline.latest().model;
+    assert_eq!((model.events, model.lost), (events.len() as u64, second.count().into()));
+}
+
+#[test]
+fn a_newer_format_is_refused_with_both_versions() {
+    let stored = Stored::empty();
+    let mut bytes = chunk::preamble();
+    bytes[8..].copy_from_slice([9_u32, !9].as_bytes());
+    stored.replace(&bytes);
+    let refusal = Reader::open(&stored.path).err().unwrap().to_string();
+    assert!(refusal.contains("version 9") && refusal.contains(&format!("version {VERSION}")));
+}
+
+#[test]
+fn absurd_sizes_are_refused_before_anything_is_allocated() {
+    let stored = Stored::empty();
+    let chunk = Chunk::pack(Label { count: 1, ..Label::new(Kind::Events, 1) }, b"x").unwrap();
+    // The offsets of the count, the stored size and the raw size.
+    for field in [16, 20, 24] {
+        let mut header = chunk.header.as_bytes().to_vec();
+        header[field..field + 4].fill(0xff);
+        let sum = xxhash_rust::xxh3::xxh3_64(&header[..36]) as u32;
+        header[36..].copy_from_slice(sum.as_bytes());
+        stored.replace(&[chunk::preamble(), header, chunk.payload.clone()].concat());
+        assert!(matches!(Reader::open(&stored.path), Err(Error::Absurd(PREAMBLE_BYTES))));
+    }
+}
+
+#[test]
+fn the_analysis_is_whole_though_nothing_more_can_be_written() {
+    let (pipe, file) = std::io::pipe().unwrap();
+    let mut writer =
+        Writer::new(std::os::fd::OwnedFd::from(file).into(), Options::default()).unwrap();
+    drop(pipe);
+    let events = sample::run(3, 5_000);
+    sample::define(&mut writer);
+    events.iter().for_each(|event| writer.event(event));
+    let written = writer.finish();
+    assert!(written.error.is_some());
+    assert_eq!(written.analysis.model, sample::analyse(&events).model);
+}
+
+#[test]
+fn another_builds_snapshots_are_ignored() {
+    let events = sample::run(3, 8_000);
+    let stored = Stored::new(&events, None);
+    let has_shortcut =
+        || Reader::open(&stored.path).unwrap().shortcut(0, u64::MAX, u64::MAX).is_some();
+    assert!(has_shortcut());
+    stored.replace(&from_another_build(&stored.bytes()));
+    assert!(!has_shortcut());
+    assert_eq!(
+        Timeline::open(&stored.path).unwrap().latest().model,
+        sample::analyse(&events).model
+    );
+}
+
+#[test]
+fn a_flight_recorder_keeps_the_table_and_its_ledger_for_any_build() {
+    const KEEP: u64 = 40_000;
+    let events = sample::run(50, 40_000);
+    let stored = Stored::new(&events, Some(KEEP));
+    assert!((KEEP / 3..=KEEP).contains(&(stored.bytes().len() as u64)));
+    for bytes in [stored.bytes(), from_another_build(&stored.bytes())] {
+        stored.replace(&bytes);
+        let mut timeline = Timeline::open(&stored.path).unwrap();
+        let first = timeline.first();
+        assert!(first > 50_000);
+        assert_eq!(timeline.condition(), Condition { dropped: first, ..Condition::default() });
+        assert_eq!(timeline.latest().model, sample::analyse(&events).model);
+        assert_eq!(timeline.seek(0).model, sample::analyse(&events[..first as usize]).model);
+    }
+}
