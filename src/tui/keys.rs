@@ -68,8 +68,10 @@ impl Binding {
             return format!("{first}-{last}");
         }
         let names = |index| self.keys.iter().filter_map(move |(k, _)| k.split(' ').nth(index));
-        let groups = (0..2).map(|index| names(index).collect::<Vec<_>>().join(" "));
-        groups.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        let groups = (0..2).map(|index| names(index).collect::<Vec<_>>());
+        let groups =
+            groups.filter(|group| group.len() == self.keys.len()).map(|group| group.join(" "));
+        groups.collect::<Vec<_>>().join("  ")
     }
 }
 
@@ -101,11 +103,11 @@ pub const BINDINGS: &[(&str, &[Binding])] = bindings! {
     }
     "accscope" {
         "^l" => Redraw, "^z" => Suspend; "redraw, suspend"
-        "? f1" => Help, "q ^c" => Quit; "help, quit"
+        "?" => Help, "q ^c" => Quit; "help, quit"
     }
     "Lists" {
         "↑ k" => Up, "↓ j" => Down; "select"
-        "pgup ^u" => PageUp, "pgdn ^d" => PageDown; "page"
+        "pgup ^u" => PageUp, "pgdn ^d" => PageDown; "a page up, down"
         "g home" => Top, "G end" => Bottom; "first, last row"
         "enter" => Open; "the row's event"
         "/ f" => Search; "find name or address"
@@ -152,7 +154,7 @@ fn name(key: KeyEvent) -> Option<String> {
         KeyCode::Tab => "tab",
         KeyCode::BackTab => "s-tab",
         KeyCode::Backspace => "bksp",
-        KeyCode::F(number) => &format!("f{number}"),
+        KeyCode::F(1) => "?",
         _ => return None,
     };
     Some(name.to_owned())

@@ -2,7 +2,7 @@
 
 use crate::catalog::{Catalog, SiteId};
 use crate::event::{Event, EventKind, ProcessId};
-use crate::findings::{Finding, Kind};
+use crate::findings::{Finding, Kind, Severity};
 use crate::model::{Model, Moment, Process};
 use crate::record::live::{Held, Live, Reason, Side, State};
 use crate::report::{Diagnostic, Rank, Suppressions};
@@ -158,11 +158,9 @@ impl<'a> Session<'a> {
     }
 
     fn most_interesting(&self) -> Option<(usize, ProcessId)> {
-        if let Some(held) = self
-            .holds()
-            .iter()
-            .min_by_key(|held| (held.reason != Reason::Fatal, held.process != self.process))
-        {
+        let failed = self.holds().iter().filter(|held| held.reason == Reason::Fatal);
+        let stopped = || self.holds().iter().min_by_key(|held| held.process != self.process);
+        if let Some(held) = failed.min_by_key(|held| held.event).or_else(stopped) {
             return Some((self.job.selected(), held.process));
         }
         let interest = |rank: &&Rank| {
@@ -331,6 +329,16 @@ impl<'a> Session<'a> {
             (u128::from(self.len() + 1) * (slice as u128 + 1) / u128::from(slices)) as u64 - 1;
         // Device addresses arrive just after their directive.
         Some(self.nearest(event, true, |_| true).map_or(event, |next| next.number - 1))
+    }
+
+    /// The event at which a finding is best seen in the chosen process.
+    pub fn moment_of(&self, finding: &Finding) -> u64 {
+        let repeated_here = finding.process != self.process && finding.severity == Severity::Error;
+        match self.latest_process().failed.filter(|_| repeated_here) {
+            Some(failure) => failure.event,
+            None if finding.kind == Kind::Leak => self.fullest().unwrap_or(0).max(finding.event),
+            None => finding.event,
+        }
     }
 
     /// The directive at which the program is stopped.

@@ -11,7 +11,7 @@ use super::source::Source;
 use super::timebar::Timebar;
 use super::widgets::Scroll;
 use super::{Panel, Query, Scene, Session, Stamp, Theme, View};
-use crate::findings::Finding;
+use crate::findings::{Finding, Severity};
 use crate::model::Outcome;
 use crate::record::live::Reason;
 use playback::Playback;
@@ -157,7 +157,7 @@ impl<'a> App<'a> {
         {
             self.pick(rank);
         }
-        self.seek(finding.event);
+        self.seek(self.scenery.session.moment_of(&finding));
         // Where the data is not in the table, show what the same directive did find there.
         let entries = self.scenery.session.events(finding.event..finding.event + 1);
         let effects = entries.first().map_or(&[][..], |entry| &entry.effects);
@@ -236,17 +236,21 @@ impl<'a> App<'a> {
             return false;
         }
         let findings = session.findings();
-        let since = |event: u64| {
-            findings.iter().position(|finding| finding.is_alarm() && finding.event >= event)
-        };
         match held {
             Some(held) if held.reason == Reason::Fatal => {
-                let failure = since(session.stopped_at().unwrap_or(0)).or(since(0));
+                let own = |f: &Finding| {
+                    f.severity == Severity::Error && f.processes.contains(&held.process)
+                };
+                let now = session.stopped_at().unwrap_or(0);
+                let failure = findings
+                    .iter()
+                    .position(|f| own(f) && f.event >= now)
+                    .or(findings.iter().rposition(own));
                 self.seek(len);
                 self.open_on(failure);
             }
             Some(held) => {
-                let found = since(held.event).filter(|_| held.reason != Reason::Step);
+                let found = findings.iter().position(|finding| finding.event == held.event);
                 self.seek(len);
                 self.scenery.finding =
                     found.map(|index| self.scenery.session.findings()[index].clone());
@@ -276,9 +280,12 @@ impl<'a> App<'a> {
 
     fn open_on(&mut self, finding: Option<usize>) {
         let Some(index) = finding else { return };
-        if !self.steered || self.scenery.session.held().is_some() {
-            self.show(View::Table);
-        }
         self.open_finding(index);
+        if !self.steered || self.scenery.session.held().is_some() {
+            self.scenery.session.seek(self.cursor());
+            let empty = self.scenery.session.process().devices.values().all(|d| d.table.is_empty());
+            (self.view, self.scenery.typing) =
+                (if empty { View::Findings } else { View::Table }, false);
+        }
     }
 }

@@ -121,7 +121,8 @@ impl App<'_> {
             _ if count == 0 => return self.say("There are no findings."),
             // From elsewhere in time, the current finding comes first.
             Some(index)
-                if scene.findings[index].event != self.cursor() && self.view != View::Findings =>
+                if self.session().moment_of(&scene.findings[index]) != self.cursor()
+                    && self.view != View::Findings =>
             {
                 index
             }

@@ -20,8 +20,8 @@ use std::time::Instant;
 const COLUMNS: &[Column] = &[
     Column::new("event").right(),
     Column::new("time").right().spare(2),
-    Column::new("line").spare(1),
-    Column::new("what happened").cut_to(56),
+    Column::new("line").cut_to(14).keeps_end().spare(1),
+    Column::new("what happened").cut_to(54),
 ];
 
 /// How many rows are kept ready on each side of the cursor.

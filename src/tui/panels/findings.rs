@@ -4,7 +4,7 @@ use super::{Panel, Request, SourceNeed, View};
 use crate::catalog::SiteId;
 use crate::findings::Finding;
 use crate::text;
-use crate::tui::source::Listing;
+use crate::tui::source::{GUTTER, Listing};
 use crate::tui::widgets::{self, Column, List, Scroll, wrap};
 use crate::tui::{Action, Query, Scene, Session, Subject};
 use ratatui::buffer::Buffer;
@@ -18,7 +18,7 @@ const COLUMNS: &[Column] = &[
     Column::new(""),
     Column::new("").cut_to(14),
     Column::new("").right().spare(1),
-    Column::new("").cut_to(16).spare(2),
+    Column::new("").cut_to(16).keeps_end().spare(2),
 ];
 
 pub struct FindingsPanel {
@@ -164,17 +164,15 @@ fn explain(finding: &Finding, scene: &Scene, width: u16) -> Vec<Line<'static>> {
         }
         let quoted = Listing::of(place, scene)
             .map(|listing| listing.quote(place, finding.variable.as_deref(), width));
-        let under =
-            quoted.as_deref().and_then(underlined).filter(|at| at.end + label.len() < width.into());
+        let under = quoted.as_deref().and_then(underlined);
         let at = under.unwrap_or(if quoted.is_some() { 6..7 } else { 3..4 });
         lines.extend(quoted.into_iter().flatten());
-        if !label.is_empty() {
-            lines.extend(labelled(
-                format!("{}{} ", " ".repeat(at.start), mark.repeat(at.len())),
-                style,
-                label,
-                style,
-            ));
+        let marks = format!("{}{} ", " ".repeat(at.start), mark.repeat(at.len()));
+        if at.start >= GUTTER && marks.len() + label.chars().count() > width.into() {
+            lines.push(Line::styled(marks, style));
+            lines.extend(labelled(" ".repeat(GUTTER), style, label, style));
+        } else if !label.is_empty() {
+            lines.extend(labelled(marks, style, label, style));
         }
     }
     for note in finding.notes.iter().flat_map(|note| note.lines()) {

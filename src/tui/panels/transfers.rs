@@ -17,7 +17,7 @@ const NAME: usize = 1;
 const TIMES: usize = 3;
 const BYTES: usize = 5;
 const COLUMNS: &[Column] = &[
-    Column::new("line").cut_to(16).sorts(),
+    Column::new("line").cut_to(16).keeps_end().sorts(),
     Column::new("variable").cut_to(12).sorts(),
     Column::new("direction"),
     Column::new("times").right().spare(1).sorts(),
@@ -53,7 +53,7 @@ fn word(direction: Direction) -> &'static str {
 
 fn name(var: VarId, catalog: &Catalog) -> String {
     match catalog.variable(var) {
-        Some(v) if v.role == crate::catalog::Role::Descriptor => format!("{} descriptor", v.name),
+        Some(v) if v.role == crate::catalog::Role::Descriptor => format!("{}'s descriptor", v.name),
         _ => catalog.name(var).unwrap_or("?").to_owned(),
     }
 }

@@ -15,7 +15,7 @@ use std::ops::RangeInclusive;
 use syntax::Syntax;
 
 /// The width of a line's number with its mark.
-const GUTTER: usize = 8;
+pub const GUTTER: usize = 8;
 /// The most lines of one continued directive that are quoted.
 const LONGEST_QUOTE: usize = 8;
 
@@ -227,7 +227,9 @@ fn callers(site: &Site, scene: &Scene) -> String {
         return String::new();
     };
     match scene.catalog.site(site.caller) {
-        caller if caller.line.is_some() => format!("in {function}, called from {}", caller.label()),
+        caller if caller.line.is_some() && caller.function != site.function => {
+            format!("in {function}, called from {}", caller.label())
+        }
         _ => format!("in {function}"),
     }
 }

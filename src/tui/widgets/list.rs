@@ -16,12 +16,24 @@ pub struct Column {
     least: usize,
     /// Where not all fit, the highest is left out first; 0 never is.
     spare: u8,
+    /// Whether it is left out rather than have any other cut.
+    extra: bool,
+    /// Whether a cut takes its start rather than its end.
+    keeps_end: bool,
     sorts: bool,
 }
 
 impl Column {
     pub const fn new(title: &'static str) -> Self {
-        Self { title, right: false, least: usize::MAX, spare: 0, sorts: false }
+        Self {
+            title,
+            right: false,
+            least: usize::MAX,
+            spare: 0,
+            extra: false,
+            keeps_end: false,
+            sorts: false,
+        }
     }
 
     pub const fn right(self) -> Self {
@@ -36,6 +48,16 @@ impl Column {
     /// Lets a narrow screen leave it out, the highest `rank` first.
     pub const fn spare(self, rank: u8) -> Self {
         Self { spare: rank, ..self }
+    }
+
+    /// As [`spare`](Self::spare), and shown only where no other column has to be cut for it.
+    pub const fn extra(self, rank: u8) -> Self {
+        Self { extra: true, ..self.spare(rank) }
+    }
+
+    /// For `file:line`, of which a cut must leave the line.
+    pub const fn keeps_end(self) -> Self {
+        Self { keeps_end: true, ..self }
     }
 
     pub const fn sorts(self) -> Self {
@@ -58,10 +80,12 @@ fn arrange(area: Rect, columns: &[Column], rows: &[Vec<Line>]) -> Vec<Rect> {
         let shown = widths.iter().zip(columns).filter(|(width, _)| **width > 0);
         shown.map(|(&width, c)| GAP + if cut { width.min(c.least) } else { width }).sum()
     };
-    while needs(&widths, true) > room {
-        let spare = (0..columns.len()).filter(|&i| widths[i] > 0 && columns[i].spare > 0);
-        let Some(index) = spare.max_by_key(|&i| columns[i].spare) else { break };
-        widths[index] = 0;
+    let mut spare: Vec<_> = (0..columns.len()).filter(|&i| columns[i].spare > 0).collect();
+    spare.sort_by_key(|&i| std::cmp::Reverse(columns[i].spare));
+    for index in spare {
+        if needs(&widths, !columns[index].extra) > room {
+            widths[index] = 0;
+        }
     }
     while needs(&widths, false) > room {
         let slack = |i: usize| widths[i].saturating_sub(columns[i].least);
@@ -95,6 +119,15 @@ pub fn grid(
             let place = Rect { y, height: 1, ..*place };
             if column.right {
                 put_right(buffer, place, cell);
+            } else if column.keeps_end && width(cell) > place.width.into() {
+                let text: Vec<char> = cell.to_string().chars().collect();
+                let end =
+                    &text[(text.len() + 1).saturating_sub(place.width.into()).min(text.len())..];
+                put(
+                    buffer,
+                    place,
+                    &Line::styled(String::from_iter(['…'].iter().chain(end)), cell.style),
+                );
             } else {
                 put(buffer, place, cell);
             }
@@ -114,6 +147,8 @@ pub struct List {
     /// The column to sort by. The sorting itself is the panel's.
     pub sort: Option<usize>,
     pub reversed: bool,
+    /// The order that the list starts in, which `s` returns to even if its column is left out.
+    usual: usize,
     columns: &'static [Column],
     top: usize,
     /// Where the rows and the columns were last drawn, for the mouse.
@@ -124,11 +159,11 @@ pub struct List {
 impl List {
     pub fn new(columns: &'static [Column]) -> Self {
         let (body, places) = Default::default();
-        Self { selected: 0, sort: None, reversed: false, columns, top: 0, body, places }
+        Self { selected: 0, sort: None, reversed: false, usual: 0, columns, top: 0, body, places }
     }
 
     pub fn sorted_by(self, column: usize) -> Self {
-        Self { sort: Some(column), ..self }
+        Self { sort: Some(column), usual: column, ..self }
     }
 
     /// Keeps the selection in its place on screen when `rows` more have appeared above it.
@@ -159,9 +194,9 @@ impl List {
     fn reorder(&mut self, action: Action) -> bool {
         let Some(current) = self.sort else { return false };
         let count = self.places.len();
-        let mut sortable = (1..=count)
-            .map(|step| (current + step) % count)
-            .filter(|&index| self.columns[index].sorts && self.places[index].width > 0);
+        let mut sortable = (1..=count).map(|step| (current + step) % count).filter(|&index| {
+            index == self.usual || self.columns[index].sorts && self.places[index].width > 0
+        });
         let chosen = match action {
             Action::Sort => sortable.next(),
             Action::Reverse => Some(current),

@@ -25,11 +25,11 @@ pub const COLUMNS: &[Column] = &[
     Column::new("size").right().spare(1).sorts(),
     Column::new("struct+dyn").sorts(),
     Column::new("newer on").spare(2).sorts(),
-    Column::new("mapped at").cut_to(14).spare(3).sorts(),
-    Column::new("event").right().spare(4).sorts(),
-    Column::new("type").spare(5),
-    Column::new("host").spare(6).sorts(),
-    Column::new("device").spare(7),
+    Column::new("mapped at").cut_to(14).keeps_end().spare(3).sorts(),
+    Column::new("event").right().extra(4).sorts(),
+    Column::new("type").extra(5),
+    Column::new("host").extra(6).sorts(),
+    Column::new("device").extra(7),
 ];
 
 /// Deeper members, as of a linked list, are indented no further.
@@ -76,10 +76,14 @@ fn branch(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Line<'sta
     }
     let style = if mapping.descriptor { faint } else { Style::new().bold() };
     let mut line = Line::from(Span::styled(twig, faint));
-    line.push_span(Span::styled(name(mapping, scene.catalog), style));
-    if mapping.descriptor {
-        line.push_span(Span::styled(" descriptor", faint));
-    } else if scene.catalog.variable(mapping.var).is_some_and(|v| v.role == Role::Temporary) {
+    let name = name(mapping, scene.catalog);
+    let name = match (mapping.descriptor, row.depth) {
+        (true, 0) => format!("{name}'s descriptor"),
+        (true, _) => "descriptor".to_owned(),
+        _ => name,
+    };
+    line.push_span(Span::styled(name, style));
+    if scene.catalog.variable(mapping.var).is_some_and(|v| v.role == Role::Temporary) {
         line.push_span(Span::styled(" temporary", faint));
     }
     if row.has_members && folded {

@@ -9,7 +9,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 const COLUMNS: &[Column] =
-    &[Column::new("").cut_to(10), Column::new(""), Column::new("").cut_to(12)];
+    &[Column::new("").cut_to(10), Column::new(""), Column::new("").cut_to(12).keeps_end()];
 
 pub fn draw(
     buffer: &mut Buffer,

@@ -118,7 +118,7 @@ fn why_empty(scene: &Scene) -> String {
             "Nothing is mapped. The driver's allocations are in the Memory view.".to_owned()
         }
         _ if scene.model.events < scene.events => {
-            "Nothing is mapped now. → steps forward.".to_owned()
+            "Nothing is mapped now. ← and → step through time.".to_owned()
         }
         _ if scene.process.directives > 0 => {
             "Nothing is mapped any more. ← steps back, and < goes to the start.".to_owned()

@@ -12,7 +12,7 @@ const COLUMNS: &[Column] = &[
     Column::new(""),
     Column::new("").spare(2),
     Column::new("").spare(1),
-    Column::new("").cut_to(12),
+    Column::new("").cut_to(12).keeps_end(),
     Column::new("").right(),
 ];
 

@@ -11,6 +11,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -33,6 +34,8 @@ struct Rows {
     /// Each field's suffix, its bytes within the element, and how to read them.
     fields: Vec<(String, Range<u64>, Option<Encoding>)>,
     stride: u64,
+    /// Where attached pointers are. They differ by design.
+    attached: BTreeSet<u64>,
     len: usize,
 }
 
@@ -60,6 +63,11 @@ impl Rows {
         };
         Self {
             len: (mapping.bytes.div_ceil(stride) as usize).saturating_mul(fields.len()),
+            attached: mapping
+                .attachments
+                .iter()
+                .map(|a| a.slot.wrapping_sub(mapping.host))
+                .collect(),
             fields,
             stride,
         }
@@ -152,7 +160,11 @@ impl Values {
     }
 
     fn differs(&self, row: usize) -> bool {
+        let field = &self.rows.fields[row % self.rows.fields.len()].1;
+        let [start, end] =
+            [field.start, field.end].map(|at| self.rows.start(row).saturating_add(at));
         matches!(self.bytes(row), [Some(host), Some(device)] if host != device)
+            && self.rows.attached.range(start..end).next().is_none()
     }
 
     fn differing(&self, from: usize) -> impl Iterator<Item = usize> {
