@@ -12,6 +12,7 @@ pub mod export;
 pub mod findings;
 pub mod import;
 pub mod model;
+pub mod progress;
 pub mod record;
 pub mod report;
 pub mod symbols;

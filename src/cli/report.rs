@@ -1,8 +1,9 @@
 //! `accscope report`
 
 use super::inputs::InputArgs;
+use crate::progress::Progress;
 use crate::report::{Filter, Look, Report};
-use crate::timeline::{Input, Inputs, Progress};
+use crate::timeline::{Input, Inputs};
 use anyhow::{Result, bail};
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

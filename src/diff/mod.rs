@@ -11,8 +11,9 @@ mod side;
 mod text;
 mod variables;
 
+use crate::progress::Progress;
 use crate::report::{Diagnostic, Report};
-use crate::timeline::{Inputs, Progress};
+use crate::timeline::Inputs;
 use align::{Alignment, Parting};
 use anyhow::Result;
 use side::Side;

@@ -9,9 +9,10 @@ mod proto;
 use crate::catalog::Catalog;
 use crate::event::Event;
 use crate::findings::Analysis;
+use crate::progress::Progress;
 use crate::report::{Report, Suppressions, log};
 use crate::text::printable;
-use crate::timeline::{Cursor, Progress, TraceFile};
+use crate::timeline::{Cursor, TraceFile};
 use anyhow::Result;
 use std::io::{self, Write};
 

@@ -85,6 +85,7 @@ impl<'a, 'b> Work<'a, 'b> {
                     self.device.table.remove(host, self.step.at, false);
                 }
                 self.device.raw.clear();
+                self.device.raw_bytes = 0;
             }
             _ => {}
         }
@@ -95,10 +96,12 @@ impl<'a, 'b> Work<'a, 'b> {
         match (self.construct, item.clause) {
             (Construct::Malloc, _) if item.host != 0 => {
                 let block = RawBlock { bytes: item.bytes, made: self.step.at };
+                self.free(item.host);
                 self.device.raw.insert(item.host, block);
+                self.device.raw_bytes = self.device.raw_bytes.saturating_add(item.bytes);
             }
             (Construct::Malloc, _) | (_, Clause::DevicePtr) => {}
-            (Construct::Free, _) => drop(self.device.raw.remove(&item.host)),
+            (Construct::Free, _) => self.free(item.host),
             (Construct::Memcpy, _) => self.transfer(item, direction_of(item)),
             (Construct::Update, _) => {
                 if self.require(item)? {
@@ -120,6 +123,11 @@ impl<'a, 'b> Work<'a, 'b> {
             _ => return self.acquire(item),
         }
         Ok(false)
+    }
+
+    fn free(&mut self, address: u64) {
+        let bytes = self.device.raw.remove(&address).map_or(0, |block| block.bytes);
+        self.device.raw_bytes = self.device.raw_bytes.saturating_sub(bytes);
     }
 
     fn note(&mut self, item: &Item, outcome: Outcome) {

@@ -33,6 +33,8 @@ pub struct Device {
     pub table: Table,
     /// Raw memory from `acc_malloc` and `omp_target_alloc`, by device address.
     pub raw: BTreeMap<u64, RawBlock>,
+    /// Their total size.
+    pub raw_bytes: u64,
     pub kernels: u64,
     /// How many operations each queue has been given since the host last waited for it.
     pub queues: BTreeMap<Queue, u64>,

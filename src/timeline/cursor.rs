@@ -1,7 +1,7 @@
 //! A place in a trace, with the state there. It moves only forwards.
 
-use super::Progress;
 use crate::event::Event;
+use crate::progress::Progress;
 use crate::trace::{Events, Reader, State};
 
 /// How many events are replayed between looks at the clock or the progress bar.

@@ -1,11 +1,12 @@
 //! The INPUT arguments of the commands: traces, folders of traces, logs, and `-`.
 
-use super::{Cursor, Progress};
+use super::Cursor;
 use crate::catalog::Catalog;
 use crate::catalog::Definition;
 use crate::event::{Event, Sink};
 use crate::findings::{Analyser, Analysis};
 use crate::import;
+use crate::progress::Progress;
 use crate::report::Report;
 use crate::trace::{self, Reader, Writer};
 use anyhow::{Context, Result, bail};

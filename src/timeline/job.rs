@@ -1,6 +1,7 @@
 //! Several traces as one job: an overview of them all, and a timeline of the one that is selected.
 
-use super::{Cursor, Input, Inputs, Progress, Timeline, TraceFile};
+use super::{Cursor, Input, Inputs, Timeline, TraceFile};
+use crate::progress::Progress;
 use crate::report::{Diagnostic, Rank, Report, Suppressions};
 use anyhow::Result;
 use std::path::PathBuf;

@@ -5,7 +5,6 @@
 mod cursor;
 mod input;
 mod job;
-mod progress;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -13,12 +12,12 @@ mod window;
 pub use cursor::Cursor;
 pub use input::{Input, Inputs, TraceFile};
 pub use job::Job;
-pub use progress::Progress;
 pub use window::Entry;
 
 use crate::catalog::Catalog;
 use crate::event::{Event, ProcessId};
 use crate::findings::Analysis;
+use crate::progress::Progress;
 use crate::trace::{Condition, Error, Reader};
 use cursor::STRIDE;
 use std::ops::Range;
@@ -30,6 +29,8 @@ use window::{Effects, Output, Window};
 const CHECKPOINT_LEAD: u64 = 4096;
 /// A state with more rows than this is too dear to keep a third copy of.
 const MOST_CHECKPOINT_ROWS: u64 = 100_000;
+/// With more rows than this, snapshots are too far apart to replay from one unasked.
+const MOST_ROWS_FOR_A_DETOUR: u64 = 20_000;
 /// A larger snapshot cannot be restored within one frame.
 const MOST_BYTES_IN_A_FRAME: u64 = 1 << 20;
 
@@ -78,6 +79,11 @@ impl Timeline {
             true
         });
         self.condition = self.reader.verify_briefly();
+        // A snapshot at the end tells nothing of what the last events did, and those are shown first.
+        if self.effects.is_empty() && self.head.state.rows() <= MOST_ROWS_FOR_A_DETOUR {
+            self.seek(self.len().saturating_sub(1));
+            self.cursor = None;
+        }
     }
 
     /// Takes in new events for about `budget`, and returns whether anything changed.

@@ -18,6 +18,8 @@ fn a_seek_in_either_direction_shows_what_the_live_run_showed() {
     let stored = Stored::new(&events, None);
     let mut timeline = Timeline::open(&stored.path).unwrap();
     assert_eq!(timeline.len(), events.len() as u64);
+    let last_end = timeline.events(timeline.len() - 1..timeline.len());
+    assert_eq!(last_end[0].effects[0].outcome, Outcome::Counted { structured: 0, dynamic: 1 });
     for to in [199_000, 198_999, 0, 9_000, 8_999, 7, 9_001] {
         assert_eq!(timeline.seek(to).model, sample::analyse(&events[..to as usize]).model);
         assert_eq!(timeline.position(), to);

@@ -133,6 +133,10 @@ impl Effects {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn of(&self, number: u64) -> Vec<Effect> {
         self.0.get(&number).cloned().unwrap_or_default()
     }

@@ -35,6 +35,8 @@ pub enum Work {
 pub struct Follower {
     pub catalog: Catalog,
     pub state: State,
+    work: Receiver<Work>,
+    tickets: Receiver<()>,
     store: SharedStore,
     keep: Option<Keep>,
     /// The event at which the next snapshot is due.
@@ -44,36 +46,55 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(store: SharedStore, keep: Option<Keep>) -> Self {
+    pub fn new(
+        store: SharedStore,
+        keep: Option<Keep>,
+        work: Receiver<Work>,
+        tickets: Receiver<()>,
+    ) -> Self {
         let (catalog, state) = (Catalog::default(), State::default());
         let next_snapshot = state.snapshot_spacing();
-        Self { catalog, state, store, keep, next_snapshot, bytes_since_base: 0, base_bytes: 0 }
+        Self {
+            catalog,
+            state,
+            work,
+            tickets,
+            store,
+            keep,
+            next_snapshot,
+            bytes_since_base: 0,
+            base_bytes: 0,
+        }
     }
 
-    pub fn run(mut self, work: Receiver<Work>, tickets: Receiver<()>) -> Self {
-        for work in work {
-            let (entry, chunk) = match work {
-                Work::Stored(entry, file) => (entry, entry.read(&file)),
-                Work::Held(chunk) => {
-                    tickets.recv().ok();
-                    (chunk.entry(0), Ok(chunk))
-                }
-            };
-            let outcome = chunk.and_then(|chunk| self.analyse(&chunk));
-            if entry.is(Kind::Events) {
-                if outcome.is_err() {
-                    self.state.skip_to(entry.last(), &self.catalog);
-                }
-                self.save(entry.bytes());
+    /// Waits for the next chunk and analyses it. Returns false once there are no more.
+    pub fn step(&mut self) -> bool {
+        let (entry, chunk) = match self.work.recv() {
+            Ok(Work::Stored(entry, file)) => (entry, entry.read(&file)),
+            Ok(Work::Held(chunk)) => {
+                self.tickets.recv().ok();
+                (chunk.entry(0), Ok(chunk))
             }
+            Err(_) => return false,
+        };
+        let outcome = chunk.and_then(|chunk| self.analyse(&chunk));
+        if entry.is(Kind::Events) {
+            if outcome.is_err() {
+                self.state.skip_to(entry.last(), &self.catalog);
+            }
+            self.save(entry.bytes());
         }
+        true
+    }
+
+    /// Stores the final state, from which a report needs no replay.
+    pub fn finish(&mut self) {
         if self.state.position() >= FEWEST_FOR_SNAPSHOT {
             self.snapshot();
         }
         if let Some(keep) = &self.keep {
             self.store.lock().trim(keep.bytes, &keep.path);
         }
-        self
     }
 
     fn analyse(&mut self, chunk: &Chunk) -> Result<(), Error> {

@@ -197,15 +197,16 @@ impl Reader {
 
     /// The latest stored state up to event `to`, if restoring it beats replaying from event `from`.
     pub fn shortcut(&self, from: u64, to: u64, most_bytes: u64) -> Option<State> {
+        let first = self.first();
         let helps = |state: &Entry| {
             let (at, bytes) = (state.first(), state.raw_bytes());
-            let pays = from < self.first() || at.saturating_sub(from) > bytes / BYTES_PER_EVENT;
+            let pays = from < first || at.saturating_sub(from) > bytes / BYTES_PER_EVENT;
             at > from && at <= to && pays && bytes <= most_bytes
         };
         let remembered = self.remembered.iter().rfind(|chunk| helps(&chunk.entry(0)));
         let floor = remembered.map_or(0, |chunk| chunk.entry(0).first());
         // Another build's base has lost the detectors' memory, so it serves only as the start.
-        let exact = |state: &Entry| state.count() == LAYOUT || state.first() == self.first();
+        let exact = |state: &Entry| state.count() == LAYOUT || state.first() == first;
         let stored = self.states.iter().rev().take_while(|state| state.first() > floor);
         stored
             .filter(|state| helps(state) && exact(state))

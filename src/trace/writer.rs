@@ -10,10 +10,12 @@ use super::store::{Keep, Store};
 use crate::catalog::{Catalog, Definition};
 use crate::event::{Event, EventKind, Sink};
 use crate::findings::Analysis;
+use crate::progress::Progress;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::{self, JoinHandle};
 
@@ -49,6 +51,8 @@ pub struct Writer {
     store: SharedStore,
     chunks: SyncSender<(Label, Vec<u8>)>,
     follower: JoinHandle<Follower>,
+    /// Tells the follower's thread to hand back what is left of its work.
+    finishing: Arc<AtomicBool>,
 }
 
 impl Writer {
@@ -67,13 +71,16 @@ impl Writer {
         let lags = read_back.is_some();
         let storer = Storer { store: store.clone(), read_back, work, tickets };
         thread::Builder::new().name("trace-store".into()).spawn(|| storer.run(to_store))?;
-        let follower = Follower::new(store.clone(), options.keep);
+        let mut follower = Follower::new(store.clone(), options.keep, to_follow, to_redeem);
+        let finishing = Arc::new(AtomicBool::new(false));
+        let recalled = finishing.clone();
         let follower = thread::Builder::new().name("trace-analyse".into()).spawn(move || {
             if lags {
                 // On Linux this affects the calling thread alone.
                 rustix::process::nice(FOLLOWER_NICENESS).ok();
             }
-            follower.run(to_follow, to_redeem)
+            while !recalled.load(Ordering::Relaxed) && follower.step() {}
+            follower
         })?;
         Ok(Self {
             encoder: Encoder::default(),
@@ -85,6 +92,7 @@ impl Writer {
             store,
             chunks,
             follower,
+            finishing,
         })
     }
 
@@ -117,15 +125,26 @@ impl Writer {
         }
     }
 
-    /// Waits for the analysis to catch up, and completes the file.
+    /// Completes the analysis and the file, with a progress bar if that takes long.
     pub fn finish(mut self) -> Written {
         self.flush();
+        let mut progress = Progress::new("analysing", Some(self.events()));
         drop(self.chunks);
-        let Follower { catalog, state, .. } =
+        // The rest is done here, since a thread cannot take back the priority that it gave up.
+        self.finishing.store(true, Ordering::Relaxed);
+        let mut follower =
             self.follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        while follower.step() {
+            progress.set(follower.state.position());
+        }
+        follower.finish();
         let mut store = self.store.lock();
         store.close();
-        Written { catalog, analysis: state.analysis, error: store.error.take() }
+        Written {
+            catalog: follower.catalog,
+            analysis: follower.state.analysis,
+            error: store.error.take(),
+        }
     }
 }
 

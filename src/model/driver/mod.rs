@@ -140,10 +140,8 @@ impl Process {
 
     /// The bytes in use on a device: what the driver gave out, or else what the table accounts for.
     pub fn bytes_in_use(&self, id: DeviceId) -> u64 {
-        let known = self.devices.get(&id).map_or(0, |device| {
-            let raw = device.raw.values().map(|block| block.bytes);
-            raw.fold(device.table.bytes(), u64::saturating_add)
-        });
+        let known =
+            self.devices.get(&id).map_or(0, |on| on.table.bytes().saturating_add(on.raw_bytes));
         known.max(self.driver.blocks.usage(id).bytes)
     }
 }

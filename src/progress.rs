@@ -27,13 +27,14 @@ impl Progress {
         Self { bar, due: Some(Instant::now() + PATIENCE) }
     }
 
-    /// For work that is part of a larger task, or that happens behind a view.
+    /// For work that is part of a larger task.
     pub fn hidden() -> Self {
         Self { bar: ProgressBar::hidden(), due: None }
     }
 
     pub fn set(&mut self, done: u64) {
-        if self.due.take_if(|due| Instant::now() >= *due).is_some() {
+        let view_is_up = || crossterm::terminal::is_raw_mode_enabled().unwrap_or(false);
+        if self.due.take_if(|due| Instant::now() >= *due).is_some() && !view_is_up() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.bar.set_position(done);
