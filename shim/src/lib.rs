@@ -18,8 +18,10 @@ pub mod frames;
 pub mod gomp;
 pub mod memory;
 pub mod modules;
+pub mod nvidia;
 pub mod real;
 pub mod session;
+pub mod stdio;
 pub mod stop;
 pub mod thread;
 

@@ -1,6 +1,6 @@
 //! What a runtime says that it did, where the requests behind it are not known.
 
-use super::{Clause, Construct, DeviceId, Dialect};
+use super::{Clause, Construct, DeviceId, DeviceInfo, DeviceKind, Dialect};
 use crate::catalog::{Catalog, VarId};
 use crate::model::{Direction, MappingKind};
 use crate::text;
@@ -62,6 +62,15 @@ pub struct Row {
     pub permanent: bool,
     /// What brought the counts to these values.
     pub by: Option<(Construct, Clause)>,
+}
+
+impl DeviceInfo {
+    /// A GPU of which only the runtime is known.
+    pub fn gpu(device: DeviceId, runtime: &str) -> Self {
+        let (name, identity, visible, capacity) = Default::default();
+        let runtime = Some(runtime.to_owned());
+        Self { device, kind: DeviceKind::Gpu, runtime, name, identity, visible, capacity }
+    }
 }
 
 impl Stated {

@@ -6,7 +6,7 @@ use super::{Finding, Kind};
 use crate::catalog::{Encoding, Language, Role, SiteId};
 use crate::event::{Clause, Construct, Modifiers};
 use crate::import::described_array;
-use crate::model::{Mapping, MappingKind, Table};
+use crate::model::{Mapping, MappingKind, Moment, Table};
 use crate::text;
 use std::collections::BTreeMap;
 
@@ -171,7 +171,7 @@ fn temporary(failure: &Failure, finding: &mut Finding) -> Option<()> {
             .to_owned(),
     );
     let caller = failure.catalog.site(failure.at.site).caller;
-    finding.relate(crate::model::Moment { event: 0, site: caller }, "called from here");
+    finding.relate(Moment { event: 0, site: caller }, "called from here");
     finding.fix = Some(
         "pass the whole array or a contiguous section, or make the dummy argument assumed-shape"
             .to_owned(),
@@ -228,11 +228,14 @@ fn unmapped_earlier(failure: &Failure, finding: &mut Finding) -> Option<()> {
     let opened = old.mapping.ledger.entries().first().map(|entry| entry.change.construct);
     let argument =
         if name.is_some() { argument(failure) } else { old_name.unwrap_or("...").into() };
-    if removed.site == made.site {
-        finding.relate(removed, format!("mapped{alias} only until this construct ended"));
+    if old.by_region {
+        // Compilers give the end of a region the line of whatever lies near it.
+        finding.relate(
+            Moment { site: made.site, ..removed },
+            format!("mapped{alias} only until this construct ended"),
+        );
     } else {
-        let how = if old.by_region { "as its region ended here" } else { "here" };
-        finding.relate(removed, format!("last unmapped {how}"));
+        finding.relate(removed, "last unmapped here");
         finding.relate(made, format!("mapped{alias} here"));
     }
     let at = |site| failure.place(site).map_or(String::new(), |place| format!(" at {place}"));

@@ -180,15 +180,8 @@ impl<'a> Log<'a> {
         if name.is_some() || !self.stream.devices.contains(&device) {
             self.stream.devices.retain(|known| *known != device);
             self.stream.devices.push(device);
-            let info = DeviceInfo {
-                device,
-                kind: DeviceKind::Gpu,
-                runtime: Some(runtime.to_owned()),
-                name: name.map(str::to_owned),
-                identity: None,
-                visible: None,
-                capacity: None,
-            };
+            let info =
+                DeviceInfo { name: name.map(str::to_owned), ..DeviceInfo::gpu(device, runtime) };
             self.send(SiteId::UNKNOWN, EventKind::Device(Box::new(info)));
         }
     }

@@ -21,6 +21,7 @@ mod scan;
 mod sources;
 
 pub use complaint::{Cause, Complaint};
+pub use names::{site, variable};
 pub use scan::described_array;
 
 use crate::event::{EventKind, Sink};

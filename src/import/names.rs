@@ -9,6 +9,28 @@ use rustc_hash::FxHashMap;
 /// No program has more places or variables, so further ones go unnamed to bound the memory.
 const MOST: usize = 1 << 18;
 
+/// A place as a runtime gives it. An empty `file` or `function`, and line 0, are unknown.
+pub fn site(file: &str, line: u32, function: &str) -> Site {
+    let given = |text: &str| !matches!(text, "" | "unknown" | "(null)" | "(OpenACC API)");
+    Site {
+        file: given(file).then(|| file.to_owned()),
+        line: (line > 0).then_some(line),
+        function: given(function).then(|| demangle(function)),
+        language: language_of(file),
+        ..Site::default()
+    }
+}
+
+/// The variable that a runtime names so, section and all.
+pub fn variable(text: &str) -> Option<Variable> {
+    let name = variable_name(text)?;
+    let describes = described_array(name).is_some() || name == "descriptor";
+    let role = if describes { Role::Descriptor } else { Role::Data };
+    // Only a C++ symbol is mangled; Fortran's `_module_16` blocks are best left as they are.
+    let name = if name.starts_with("_Z") { demangle(name) } else { name.to_owned() };
+    Some(Variable { name, role, ..Variable::default() })
+}
+
 pub struct Names {
     pub interner: Interner,
     finder: SourceFinder,
@@ -24,7 +46,6 @@ impl Names {
         Self { interner, finder, sources, sites, site_count: 0, variables }
     }
 
-    /// An empty `file` or `function`, and line 0, are unknown.
     pub fn site(&mut self, file: &str, line: u32, function: &str) -> SiteId {
         if let Some(&known) = self.sites.get(file).and_then(|lines| lines.get(&line)) {
             return known;
@@ -32,24 +53,17 @@ impl Names {
         if self.site_count == MOST {
             return SiteId::UNKNOWN;
         }
-        let given = |text: &str| !matches!(text, "" | "unknown" | "(null)" | "(OpenACC API)");
-        let found = given(file).then(|| self.finder.find(file)).flatten();
-        if let Some(path) = &found {
-            self.sources.store(path, line, &mut self.interner);
+        let mut site = site(file, line, function);
+        if let Some(path) = self.finder.find(file) {
+            self.sources.store(&path, line, &mut self.interner);
+            site.file = Some(path);
         }
-        let id = self.interner.site(Site {
-            file: found.or_else(|| given(file).then(|| file.to_owned())),
-            line: (line > 0).then_some(line),
-            function: given(function).then(|| demangle(function)),
-            language: language_of(file),
-            ..Site::default()
-        });
+        let id = self.interner.site(site);
         self.sites.entry(file.to_owned()).or_default().insert(line, id);
         self.site_count += 1;
         id
     }
 
-    /// `text` is the runtime's name for it, section and all.
     pub fn variable(&mut self, text: &str) -> VarId {
         let Some(name) = variable_name(text) else { return VarId::UNKNOWN };
         if let Some(&known) = self.variables.get(name) {
@@ -58,11 +72,7 @@ impl Names {
         if self.variables.len() == MOST {
             return VarId::UNKNOWN;
         }
-        let describes = described_array(name).is_some() || name == "descriptor";
-        let role = if describes { Role::Descriptor } else { Role::Data };
-        // Only a C++ symbol is mangled; Fortran's `_module_16` blocks are best left as they are.
-        let shown = if name.starts_with("_Z") { demangle(name) } else { name.to_owned() };
-        let id = self.interner.variable(Variable { name: shown, role, ..Variable::default() });
+        let id = variable(name).map_or(VarId::UNKNOWN, |new| self.interner.variable(new));
         self.variables.insert(name.to_owned(), id);
         id
     }

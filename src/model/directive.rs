@@ -266,7 +266,8 @@ impl<'a, 'b> Work<'a, 'b> {
             Counter::Dynamic => row.dynamic.min(1),
         };
         let counts = count(row, change, at, times);
-        let last = row.structured == 0 && row.dynamic == 0 && !row.permanent;
+        let last =
+            row.structured == 0 && row.dynamic == 0 && !row.permanent && row.unknown.is_empty();
         let (start, end) = (row.host, row.end());
         let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
         let item = &Item { var, ..*item };

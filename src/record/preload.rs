@@ -43,6 +43,12 @@ impl Libraries {
         let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
         command.env("LD_PRELOAD", preload_list(&ours, &theirs, env::var_os(session).as_deref()));
         command.env(session, shared.path()?);
+        // The shim, which comes first, is also a tool for the OpenACC profiling interface.
+        let mut tools = OsString::from(ours.split(':').next().unwrap_or_default());
+        if let Some(theirs) = env::var_os("ACC_PROFLIB") {
+            tools.extend([";".as_ref(), theirs.as_os_str()]);
+        }
+        command.env("ACC_PROFLIB", tools);
         // AddressSanitizer refuses to start behind a preloaded library unless it is told not to mind.
         let mut sanitizer = OsString::from("verify_asan_link_order=0");
         if let Some(options) = env::var_os("ASAN_OPTIONS") {

@@ -1,6 +1,7 @@
 //! End-to-end tests, with real compilers and runtimes. Each topic is a module, and keeps its
 //! programs under tests/programs/TOPIC/.
 
+mod nvidia;
 mod support;
 
 mod cases;

@@ -1,7 +1,7 @@
 //! libgomp gives up by printing to stderr and calling `exit`. This catches the words and the moment.
 
 use crate::arch::{self, Call};
-use crate::{modules, real, session, shield, tap, thread};
+use crate::{modules, nvidia, real, session, shield, stdio, tap, thread};
 use accscope_wire::layout::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
@@ -11,19 +11,16 @@ thread_local! {
     static SAID: Cell<[u8; 512]> = const { Cell::new([0; 512]) };
 }
 
-unsafe extern "C" {
-    static stderr: usize;
-    fn vsnprintf(buffer: *mut u8, size: usize, format: usize, arguments: *mut arch::VaList) -> i32;
-}
-
 fn from_libgomp(call: &Call) -> bool {
     session::config().is_some() && modules::is_within(call.pc(), "libgomp")
 }
 
 /// Keeps the text of a `vfprintf` whose format is argument `format`.
 fn overhear(call: &Call, format: usize) {
-    // SAFETY: libc defines it, and it is only compared.
-    if call.arg(0) != unsafe { stderr } || !from_libgomp(call) {
+    // SAFETY: that argument is a `va_list`, and copying it leaves it as it is.
+    let arguments = || unsafe { *(call.arg(format + 1) as *const arch::VaList) };
+    nvidia::fatal::overhear(call.pc(), call.arg(0), call.arg(format), arguments);
+    if !stdio::is_stderr(call.arg(0)) || !from_libgomp(call) {
         return;
     }
     let mut said = SAID.get();
@@ -33,11 +30,8 @@ fn overhear(call: &Call, format: usize) {
         (said[used], used) = (b'\n', used + 1);
     }
     said[used..].fill(0);
-    // SAFETY: the format and a copy of its arguments are what libgomp passed, and the size is the buffer's.
-    unsafe {
-        let mut arguments = *(call.arg(format + 1) as *const arch::VaList);
-        vsnprintf(said[used..].as_mut_ptr(), said.len() - used, call.arg(format), &mut arguments);
-    }
+    // SAFETY: the format and its arguments are what libgomp passed.
+    unsafe { stdio::format(&mut said[used..], call.arg(format), arguments()) };
     // Its debugging output ends its own lines; its errors do not.
     if said.iter().rfind(|&&byte| byte != 0) != Some(&b'\n') {
         SAID.set(said);
@@ -56,6 +50,7 @@ tap!(#[unsafe(no_mangle)] __vfprintf_chk => |call| {
 
 tap!(#[unsafe(no_mangle)] exit => |call| {
     shield(|| {
+        nvidia::fatal::exiting(call.pc(), call.int(0));
         let said = SAID.replace([0; 512]);
         if said[0] != 0 && from_libgomp(call) && let Some(session) = session::current() {
             let pc = thread::with(thread::Thread::directive).unwrap_or(0);

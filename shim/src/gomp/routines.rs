@@ -80,8 +80,14 @@ fn simple(
     call: &mut Call,
     real: &Real,
     construct: Construct,
-    describe: impl FnOnce(&Call) -> (Map, i32),
+    describe: impl Fn(&Call) -> (Map, i32),
 ) -> usize {
+    let address = real.require(call.pc());
+    if !selection::is_libgomp(address)
+        && let Some(result) = crate::nvidia::routine(call, address, construct, describe(call).0)
+    {
+        return result;
+    }
     routine(call, real, |session, call, forward| {
         let (map, queue) = describe(call);
         request(call, construct, queue, &[map]).carry_out(session, call, forward)

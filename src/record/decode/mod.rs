@@ -7,6 +7,7 @@
 mod context;
 mod cuda;
 mod gomp;
+mod nvidia;
 mod process;
 
 pub use context::*;
@@ -89,4 +90,5 @@ families! {
     0x00..=0x0f => process: process::Process,
     0x10..=0x1f => gomp: gomp::Gomp,
     0x40..=0x4f => cuda: cuda::Cuda,
+    0x80..=0x8f => nvidia: nvidia::Nvidia,
 }

@@ -1,7 +1,9 @@
 //! x86-64, with the System V calling convention.
 
 mod call;
+mod variadic;
 pub use call::*;
+pub use variadic::*;
 
 /// What a `va_list` argument points to. Copying it is `va_copy`.
 pub type VaList = [usize; 3];

@@ -5,6 +5,7 @@
 
 pub mod cuda;
 pub mod gomp;
+pub mod nvidia;
 pub mod process;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
