@@ -1,6 +1,8 @@
 //! End-to-end tests, with real compilers and runtimes. Each topic is a module, and keeps its
 //! programs under tests/programs/TOPIC/.
 
+mod failures;
+mod logs;
 mod nvidia;
 mod support;
 
