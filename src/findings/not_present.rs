@@ -17,9 +17,9 @@ type Explanation = fn(&Failure, &mut Finding) -> Option<()>;
 const EXPLANATIONS: [Explanation; 9] = [
     listed_after_all,
     on_another_device,
+    parent_of_attachment,
     descriptor,
     temporary,
-    parent_of_attachment,
     unmapped_earlier,
     parent,
     mapped_at_another_address,
@@ -128,7 +128,7 @@ fn on_another_device(failure: &Failure, finding: &mut Finding) -> Option<()> {
 fn descriptor(failure: &Failure, finding: &mut Finding) -> Option<()> {
     let name = failure.complaint.name.as_deref()?;
     let flagged = failure.variable().is_some_and(|v| v.role == Role::Descriptor)
-        || failure.item.is_some_and(|i| i.has(Modifiers::DESCRIPTOR) && i.clause != Clause::Attach);
+        || failure.item.is_some_and(|item| item.has(Modifiers::DESCRIPTOR));
     let array = described_array(name).or(flagged.then_some(name))?;
     let alias = if array == name { String::new() } else { format!(" `{name}`") };
     finding.label = format!("the descriptor of `{array}`");

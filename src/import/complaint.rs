@@ -41,7 +41,7 @@ const PHRASES: &[(Cause, &[&str])] = &[
         &[
             "partially present",
             "overlaps present region",
-            "is already present",
+            "already present",
             "explicit extension not allowed",
             "is already mapped",
             "object when only",
@@ -52,7 +52,7 @@ const PHRASES: &[(Cause, &[&str])] = &[
     (
         Cause::Absent,
         &[
-            "was not found on device",
+            "clause was not found",
             "not found in present table",
             "find_in_present_table failed",
             "does not exist for host address",

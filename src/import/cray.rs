@@ -119,8 +119,8 @@ impl Cray {
         let identity = (device, var, bytes);
         for action in actions.split(", ") {
             match action {
-                "copy to acc" => self.transfer(Upload, log),
-                "copy to host" => self.transfer(Download, log),
+                _ if action.starts_with("copy to acc") => self.transfer(Upload, log),
+                _ if action.starts_with("copy to host") => self.transfer(Download, log),
                 // The runtime's own buffers are released with no size, and are no rows.
                 _ if name.is_empty() => {}
                 "allocate" => {

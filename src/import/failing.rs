@@ -1,7 +1,7 @@
 //! Gathers the lines of a failure, which a table, other ranks and the program's output keep apart.
 
-use super::scan::{has, hex_after};
-use super::{Cause, Complaint};
+use super::Complaint;
+use super::scan::{around, has, hex_after};
 use crate::catalog::SiteId;
 
 const MOST_LINES: usize = 16;
@@ -37,12 +37,18 @@ impl Failing {
 
     pub fn add(&mut self, line: &str, offset: u64) {
         self.offsets = (if self.is_open() { self.offsets.0 } else { offset }, offset);
-        if self.lines.iter().all(|known| known != line) {
+        if !self.is_echoed_by(line) && self.lines.iter().all(|known| known != line) {
             if self.lines.len() == MOST_LINES {
                 self.lines.remove(MOST_LINES / 2);
             }
             self.lines.push(line.to_owned());
         }
+    }
+
+    /// Whether another rank with no label is saying the same, before either has said where.
+    pub fn is_echoed_by(&self, line: &str) -> bool {
+        let words = |line| around(line, " host:").map_or(line, |(words, _)| words);
+        self.site == SiteId::UNKNOWN && self.lines.iter().any(|known| words(known) == words(line))
     }
 
     /// Drops the requests of other ranks that share this writer, going by the verdict's address.
@@ -61,7 +67,7 @@ impl Failing {
     /// The whole message and its place, unless it only follows from the previous failure.
     pub fn close(&mut self) -> Option<(String, SiteId)> {
         let (message, site) = self.take();
-        let Complaint { cause, headline, .. } = Complaint::read(&message);
+        let Complaint { headline, name, host, .. } = Complaint::read(&message);
         let cleaning_up =
             ["Free", "Destroy", "Unload", "Release"].iter().any(|w| has(&headline, w));
         // Ranks with no label share a writer, so a second failure may be a second rank's.
@@ -69,7 +75,7 @@ impl Failing {
             None => true,
             Some(previous) if *previous == headline => true,
             Some(_) if cleaning_up => false,
-            Some(_) => matches!(cause, Cause::Absent | Cause::Overlaps) || site != SiteId::UNKNOWN,
+            Some(_) => name.is_some() || host.is_some() || site != SiteId::UNKNOWN,
         };
         self.previous.get_or_insert(headline);
         stands_alone.then_some((message, site))

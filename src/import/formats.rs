@@ -8,6 +8,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use memchr::{memchr2, memrchr2};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 /// Beyond this many labels, the numbers are not ranks.
 const MOST_WRITERS: usize = 1 << 17;
@@ -18,12 +19,17 @@ pub struct Line<'a> {
     pub before: &'a str,
     /// From the mark to the end of the line.
     pub text: &'a str,
+    /// All that precedes the mark. A name or a place with a digit in it passes for a host's name.
+    whole_prefix: &'a str,
 }
 
 impl Line<'_> {
-    /// The word that the mark is attached to, or else the one before it.
-    pub fn word_before(&self) -> &str {
-        self.before.split_ascii_whitespace().next_back().unwrap_or_default()
+    /// The word before the mark, once `attached` has been taken from the mark's front.
+    pub fn word_before(&self, attached: &str) -> &str {
+        let before = self.whole_prefix.strip_suffix(attached).unwrap_or(self.whole_prefix);
+        let word = before.split_ascii_whitespace().next_back().unwrap_or_default();
+        // Open MPI puts no space after its tag.
+        word.rsplit(">:").next().unwrap_or(word)
     }
 }
 
@@ -72,6 +78,15 @@ formats! {
     libgomp: libgomp::Libgomp,
 }
 
+/// Finds every format's marks at once, and says whose each is.
+static SEARCH: LazyLock<(AhoCorasick, Vec<Which>)> = LazyLock::new(|| {
+    let all = MARKS.iter().flat_map(|(which, marks)| marks.iter().map(|mark| (*which, *mark)));
+    let (owners, marks): (Vec<_>, Vec<_>) = all.unzip();
+    let mut builder = AhoCorasick::builder();
+    builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::DFA));
+    (builder.build(marks).expect("a few short marks fit any automaton"), owners)
+});
+
 /// One rank's lines, or all the lines that have no label.
 #[derive(Default)]
 struct Writer {
@@ -82,36 +97,29 @@ struct Writer {
 
 pub struct Readers {
     pub shared: Shared,
-    marks: AhoCorasick,
-    owners: Vec<Which>,
+
     writers: Vec<Writer>,
     labels: FxHashMap<Label, usize>,
 }
 
 impl Readers {
     pub fn new(name: &str, options: &Options) -> Self {
-        let all = MARKS.iter().flat_map(|(which, marks)| marks.iter().map(|mark| (*which, *mark)));
-        let (owners, marks): (Vec<_>, Vec<_>) = all.unzip();
-        let marks = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostFirst)
-            .kind(Some(AhoCorasickKind::DFA))
-            .build(marks)
-            .expect("a few short marks fit any automaton");
         let shared = Shared::new(name, options);
-        Self { shared, marks, owners, writers: vec![Writer::default()], labels: <_>::default() }
+        Self { shared, writers: vec![Writer::default()], labels: <_>::default() }
     }
 
     /// Reads whole lines. Those with no mark, the program's own, cost only the search.
     pub fn read(&mut self, text: &[u8], sink: &mut dyn Sink) {
+        let (marks, owners) = &*SEARCH;
         let (base, mut from) = (self.shared.offset, 0);
-        while let Some(mark) = self.marks.find(Input::new(text).range(from..)) {
+        while let Some(mark) = marks.find(Input::new(text).range(from..)) {
             let at = mark.start();
             let start = memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |end| end + 1);
             let end = memchr2(b'\n', b'\r', &text[at..]).map_or(text.len(), |length| at + length);
             self.shared.offset = base + at as u64;
             let before = utf8(&text[start..at.min(start + lines::LONGEST)]);
             let rest = utf8(&text[at..end.min(at + lines::LONGEST)]);
-            let which = self.owners[mark.pattern()];
+            let which = owners[mark.pattern()];
             // A line that was the program's may still end with a runtime's.
             let taken = self.line(which, &before, rest.trim_ascii_end(), sink);
             from = if taken || end - start > lines::LONGEST { end } else { mark.end() };
@@ -119,14 +127,15 @@ impl Readers {
         self.shared.offset = base + text.len() as u64;
     }
 
-    fn line(&mut self, which: Which, before: &str, text: &str, sink: &mut dyn Sink) -> bool {
-        let (index, before) = if before.is_empty() { (0, before) } else { self.writer(before) };
+    fn line(&mut self, which: Which, whole_prefix: &str, text: &str, sink: &mut dyn Sink) -> bool {
+        let (index, before) =
+            if whole_prefix.is_empty() { (0, "") } else { self.writer(whole_prefix) };
         let Writer { stream, formats, latest } = &mut self.writers[index];
         let mut log = Log::new(stream, &mut self.shared, sink);
         if let Some(other) = latest.replace(which).filter(|other| *other != which) {
             formats.flush(other, &mut log);
         }
-        formats.read(which, &Line { before, text }, &mut log);
+        formats.read(which, &Line { before, text, whole_prefix }, &mut log);
         log.taken()
     }
 

@@ -278,8 +278,7 @@ impl Llvm {
         if kind.starts_with("fatal error ") {
             self.flush(log);
             log.verdict(line.text);
-            let place = line.before.trim_end_matches("Lib").split_ascii_whitespace().next_back();
-            let site = site_of(place.unwrap_or_default(), log);
+            let site = site_of(line.word_before("Lib"), log);
             log.locate(site);
         } else if kind.starts_with("error: ") && ADVERTS.iter().any(|advert| has(kind, advert)) {
             return log.recognise();

@@ -286,14 +286,20 @@ impl Log<'_> {
 
     /// A line that leads up to a verdict, and is the failure if the log stops short of one.
     pub fn preface(&mut self, line: &str) {
-        self.record();
+        if !self.stream.failing.is_echoed_by(line) {
+            self.go_on();
+        }
+        self.recognise();
         self.stream.failing.add(line, self.shared.offset);
     }
 
     /// The line with which the runtime ends the process. Its place and table may yet follow.
     pub fn verdict(&mut self, line: &str) {
+        let is_echo = self.stream.failing.is_echoed_by(line);
         self.preface(line);
-        self.stream.failing.keep_own_request(line);
+        if !is_echo {
+            self.stream.failing.keep_own_request(line);
+        }
         self.stream.failing.has_verdict = true;
     }
 

@@ -40,14 +40,15 @@ fn absent_data_says_where_it_was_unmapped() {
 
 #[test]
 fn absent_data_says_which_device_has_it() {
-    let run = run("#pragma acc enter data copyin(u)\nacc_set_device_num(1, acc_get_device_type());\n\
+    let run =
+        run("#pragma acc enter data copyin(u)\nacc_set_device_num(1, acc_get_device_type());\n\
                    #pragma acc serial present(u)\nu[0] = 1;");
     assert_eq!(alarm(&run, "not-present", 8)["message"], "`u` is on device 0, not on device 1");
 }
 
 #[test]
 fn an_absent_parent_is_told_from_its_member() {
-    let run = run("mesh.x = malloc(80);\n#pragma acc enter data copyin(mesh.x[0:10])");
+    let run = run("mesh.x = malloc(80);\n#pragma acc enter data attach(mesh.x)");
     alarm(&run, "not-present", 7);
     assert_says(&run, "map the parent first, with `#pragma acc enter data copyin(mesh)`");
 }
@@ -83,7 +84,8 @@ fn a_full_device_names_what_was_wanted_and_what_holds_it() {
 
 #[test]
 fn a_null_from_acc_malloc_is_a_warning() {
-    let run = run_c(Toolchain::OpenAcc, &["--device-memory", "1M"], "return !!acc_malloc(1 << 24);");
+    let run =
+        run_c(Toolchain::OpenAcc, &["--device-memory", "1M"], "return !!acc_malloc(1 << 24);");
     assert_eq!((run.status, &alarm(&run, "out-of-memory", 6)["severity"]), (0, &"warning".into()));
     assert_says(&run, "more than the whole device");
 }
@@ -100,7 +102,8 @@ const KERNEL: &str = "#pragma acc serial copy(v)\nv[0]++;\n";
 
 #[test]
 fn blocks_that_pile_up_between_kernels_are_a_leak() {
-    let leaking = format!("for (int step = 0; step < 30; step++) {{\nacc_malloc(1000);\n{KERNEL}}}");
+    let leaking =
+        format!("for (int step = 0; step < 30; step++) {{\nacc_malloc(1000);\n{KERNEL}}}");
     assert_eq!(alarm(&run(&leaking), "leak", 7)["count"], 30);
     let failed = run(&format!("{leaking}\nreturn 3;"));
     assert_eq!(failed.report.findings(), [] as [Value; 0]);
@@ -118,8 +121,10 @@ fn buffers_that_are_set_up_once_are_no_leak() {
 
 #[test]
 fn fields_that_are_mapped_once_and_used_again_are_no_leak() {
-    let each = "for (int f = 0; f < 40; f++) {\ndouble *p = fields[f] ?: (fields[f] = calloc(8, 8));\n";
-    let kernel = "#pragma acc parallel loop present(p[0:8])\nfor (int i = 0; i < 8; i++) p[i] = f;\n";
+    let each =
+        "for (int f = 0; f < 40; f++) {\ndouble *p = fields[f] ?: (fields[f] = calloc(8, 8));\n";
+    let kernel =
+        "#pragma acc parallel loop present(p[0:8])\nfor (int i = 0; i < 8; i++) p[i] = f;\n";
     let set_up = format!("{each}#pragma acc enter data create(p[0:8])\n{kernel}}}\n");
     for later in [kernel, "#pragma acc update self(p[0:8])\n"] {
         run(&format!("{set_up}{each}{later}}}")).assert_clean();

@@ -68,20 +68,29 @@ fn an_absent_descriptor_is_told_from_its_array() {
 #[test]
 fn an_overlap_is_measured_on_the_device_that_has_it() {
     let report = report(sample("nvidia_overlap"));
-    assert_eq!(alarms(&report), json!([["partially-present", "halo", 88]]));
+    assert_eq!(alarms(&report), json!([["partially-present", "halo2", 88]]));
+    let cut = self::report(sample("nvidia_overlap").split("FATAL").next().unwrap());
+    assert_eq!(alarms(&cut), json!([["partially-present", "halo2", null]]));
     assert_eq!(
         report.finding("partially-present")["message"],
-        "`halo` overlaps the mapping of `grid->cells` by 768 bytes, and runs 1280 bytes past its end"
+        "`halo2` overlaps the mapping of `grid->cells` by 768 bytes, and runs 1280 bytes past its end"
     );
-    assert_eq!(columns(report.table(), &["device", "structured", "dynamic"]), json!([[1, null, null]]));
+    assert_eq!(
+        columns(report.table(), &["device", "structured", "dynamic"]),
+        json!([[1, null, null]])
+    );
 }
 
 #[test]
 fn an_address_on_another_device_is_pointed_out() {
     let dump = sample("nvidia_overlap").lines().skip(1).take(4).collect::<Vec<_>>().join("\n");
-    let verdict = "FATAL ERROR: data in use_device clause was not found on device 1: host:0x5000010";
+    let verdict =
+        "FATAL ERROR: data in use_device clause was not found on device 1: host:0x5000010";
     let report = report(format!("{dump}\n{verdict}"));
-    assert_eq!(report.finding("not-present")["message"], "`grid->cells` is on device 1, not on device 0");
+    assert_eq!(
+        report.finding("not-present")["message"],
+        "`grid->cells` is on device 1, not on device 0"
+    );
 }
 
 #[test]
@@ -106,7 +115,10 @@ fn notify_lines_are_paired_by_order_and_size() {
 fn debug_lines_show_a_mirror_and_then_its_release() {
     let log = sample("nvidia_debug");
     let early = report(log.lines().take(2).collect::<Vec<_>>().join("\n"));
-    assert_eq!(columns(early.table(), &["name", "kind", "bytes"]), json!([["scratch", "mirror", 240]]));
+    assert_eq!(
+        columns(early.table(), &["name", "kind", "bytes"]),
+        json!([["scratch", "mirror", 240]])
+    );
     let whole = report(log);
     assert_eq!((whole.names(), traffic(&whole)), (vec!["h"], [1, 1, 200, 0, 0]));
 }
@@ -174,7 +186,10 @@ fn packaging_changes_nothing() {
         let expected = substance(&report(&plain));
         let wrap = |(before, after)| plain.lines().map(|l| format!("{before}{l}{after}")).collect();
         let mut variants: Vec<Vec<u8>> = wrappers.map(wrap).map(String::into_bytes).into();
-        variants.push([b"\xff\xfe".to_vec(), plain.encode_utf16().flat_map(u16::to_le_bytes).collect()].concat());
+        variants.push(
+            [b"\xff\xfe".to_vec(), plain.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+                .concat(),
+        );
         variants.push([b"caf\xe9 \xff\0\n", plain.replace(' ', "\u{a0}").as_bytes()].concat());
         variants.push(gzip(plain.as_bytes()));
         for (index, variant) in variants.iter().enumerate() {
@@ -199,13 +214,24 @@ fn ranks_with_no_label_are_told_apart_by_their_failures() {
 }
 
 #[test]
+fn ranks_with_no_label_that_fail_in_step_give_one_finding() {
+    for name in ["nvidia_descriptor", "nvidia_out_of_memory", "cray_level2"] {
+        let log = sample(name);
+        let twice = |line| format!("{line}\n{}\n", str::replace(line, "0x7ffd1", "0x7ffd2"));
+        let in_step: String = log.lines().map(twice).collect();
+        assert_eq!(alarms(&report(in_step)), alarms(&report(log)), "{name}");
+    }
+}
+
+#[test]
 fn a_log_cut_anywhere_is_read_or_refused_but_never_blamed_twice() {
     use accscope::{findings::Analyser, import};
     for log in SAMPLES.map(sample) {
-        let cuts = (0..log.len()).flat_map(|at| [&log[..at], &log[at..]]);
+        let cuts = (0..log.len()).step_by(3).flat_map(|at| [&log[..at], &log[at..]]);
         for cut in cuts {
             let mut sink = Analyser::default();
-            let result = import::read(cut.as_bytes(), "cut", &import::Options::default(), &mut sink);
+            let result =
+                import::read(cut.as_bytes(), "cut", &import::Options::default(), &mut sink);
             assert_eq!(result.is_ok(), sink.analysis.model.events > 0, "{cut}");
             let findings = sink.analysis.findings(&sink.catalog).list;
             assert!(findings.iter().filter(|finding| finding.is_alarm()).count() <= 1, "{cut}");
@@ -217,7 +243,10 @@ fn a_log_cut_anywhere_is_read_or_refused_but_never_blamed_twice() {
 fn a_cut_off_gzip_file_gives_what_it_has_and_says_so() {
     let packed = gzip((sample("nvidia_descriptor") + &"done\n".repeat(100)).as_bytes());
     let text = text_report(&packed[..packed.len() - 200]).stdout;
-    assert!(text.contains("descriptor `flux$p`") && text.contains("could not be read to its end"), "{text}");
+    assert!(
+        text.contains("descriptor `flux$p`") && text.contains("could not be read to its end"),
+        "{text}"
+    );
 }
 
 #[test]

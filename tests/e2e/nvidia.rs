@@ -162,5 +162,5 @@ fn a_static_libgomp_is_seen_through_the_profiling_interface() {
     run.assert_clean();
     // With no device to be had, it reports its constructs as run on the host.
     let logged = |line: &&str| line.contains("kernel") && line.contains("on the host");
-    assert_eq!(run.stderr.lines().filter(logged).count(), 2, "{}", run.stderr);
+    assert_eq!(run.stdout.lines().filter(logged).count(), 2, "{}", run.stdout);
 }

@@ -33,7 +33,7 @@ impl Format for Debug {
             // A back trace names these functions too, but with their underscores.
             Some(_) if line.before.ends_with('_') => None,
             Some(call) => self.call(call, log),
-            None => self.mapping(line.word_before(), line.text, log),
+            None => self.mapping(line.word_before(""), line.text, log),
         };
     }
 }

@@ -74,18 +74,20 @@ impl Dump {
         let split = counts.split(' ').next().and_then(|counts| counts.split_once('+'));
         let line = after(counts, " line:").unwrap_or_default();
         let is_static = line.starts_with("-1");
+        let name = after(counts, " name:").unwrap_or_default();
+        let (name, file) = around(name, " file:").unwrap_or((name, ""));
         let row = Row {
             device,
             host,
             bytes,
             device_address: hex(address),
-            var: log.variable(after(counts, " name:").unwrap_or_default()),
+            var: log.variable(name),
             kind: if is_static { MappingKind::Mirror } else { MappingKind::Mapped },
             structured: split.and_then(|(structured, _)| decimal(structured)),
             dynamic: split.and_then(|(_, dynamic)| decimal(dynamic)),
             ..Row::default()
         };
-        let site = log.site("", decimal(line).unwrap_or(0), "");
+        let site = log.site(file, decimal(line).unwrap_or(0), "");
         log.list(site, row);
         self.listed = true;
         Some(())

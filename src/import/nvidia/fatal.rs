@@ -23,7 +23,7 @@ impl Format for Fatal {
         "Failing in Thread:",
         "Accelerator Fatal Error: ",
         "call to cu",
-        "malloc: cu",
+        "returns error code ",
         "pool allocator: ",
         "Out of memory allocating ",
         "total/free CUDA memory",
@@ -41,7 +41,11 @@ impl Format for Fatal {
         let starts = |words| text.starts_with(words);
         if starts("lives at") {
             if has(text, " present") {
-                log.preface(&format!("{} {text}", line.word_before()));
+                log.preface(&format!("{} {text}", line.word_before("")));
+            }
+        } else if starts("returns") {
+            if line.word_before("").starts_with("cu") {
+                log.verdict(&format!("{} {text}", line.word_before("")));
             }
         } else if is_preface(text) {
             log.preface(text);
@@ -77,7 +81,7 @@ fn is_verdict(text: &str) -> bool {
     const OURS: [&str; 4] = [" clause ", "on device", "on the device", "AUTO ALLOCATION"];
     match text.split(' ').next() {
         Some("FATAL") => OURS.iter().any(|words| has(text, words)),
-        Some("call" | "malloc:") => has(text, " returned error ") || has(text, " returns error "),
+        Some("call") => has(text, " returned error "),
         Some("pool") => has(text, "too big") || has(text, "fail"),
         first => first == Some("Accelerator"),
     }

@@ -36,6 +36,7 @@ impl Format for Notify {
         "launch CUDA kernel ",
         "launch kernel ",
         "construct file=",
+        "region file=",
         "Implicit wait ",
         "Accelerator Kernel Timing data",
     ];
@@ -67,14 +68,20 @@ impl Format for Notify {
     }
 }
 
+/// The file, the function, and the rest from the line's number on.
+fn place(text: &str) -> Option<(&str, &str, &str)> {
+    let (file, rest) = around(after(text, " file=")?, " function=")?;
+    around(rest, " line=").map(|(function, rest)| (file, function, rest))
+}
+
 fn size_class(device: DeviceId, bytes: u64) -> (DeviceId, u64) {
     (device, bytes.div_ceil(GRAIN))
 }
 
 impl Notify {
     fn record(&mut self, line: &Line, log: &mut Log) -> Option<()> {
-        let (file, rest) = around(after(line.text, " file=")?, " function=")?;
-        let (function, rest) = around(rest, " line=")?;
+        // A routine such as `acc_copyin` has no place.
+        let (file, function, rest) = place(line.text).unwrap_or(("", "", line.text));
         let device = decimal_after(rest, " device=")?;
         log.record();
         log.device(device, RUNTIME, None);
