@@ -46,18 +46,23 @@ impl App<'_> {
         let said: Vec<_> = said.collect();
         let guide_rows =
             guide.as_ref().map_or(0, |_| (said.len() as u16 + frame).min(area.height / 2));
+        let notices = self.scenery.session.notices().iter().filter(|_| self.cautions);
+        let cautions = notices
+            .flat_map(|text| wrap(&Line::styled(format!(" ▲ {text}"), theme.host), area.width, 3));
+        let cautions: Vec<_> = cautions.take(usize::from(area.height / 8)).collect();
         let time_rows = if overlay { 0 } else { frame };
-        let rows = [
-            1,
-            1,
-            area.height.saturating_sub(3 + guide_rows + time_rows),
-            guide_rows,
-            time_rows,
-            1,
-        ];
-        let [top, tabs, body, guide_area, time, foot] =
-            Layout::vertical(rows.map(Constraint::Length)).areas(area);
+        let [top, tabs, body, guide_area, time, cautions_area, foot] = Layout::vertical([
+            Constraint::Length(1),
+            Constraint::Length(1),
+            Constraint::Fill(1),
+            Constraint::Length(guide_rows),
+            Constraint::Length(time_rows),
+            Constraint::Length(cautions.len() as u16),
+            Constraint::Length(1),
+        ])
+        .areas(area);
 
+        widgets::put_all(buffer, cautions_area, &cautions);
         header::draw(buffer, top, &self.scenery.session, theme);
         self.draw_foot(buffer, foot, guide.as_ref());
         if let Some(guide) = guide {

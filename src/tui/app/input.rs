@@ -39,7 +39,7 @@ impl App<'_> {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        self.message = None;
+        (self.message, self.cautions) = (None, false);
         if key.modifiers.contains(KeyModifiers::ALT) && !self.scenery.typing {
             // Esc and a key that follows at once arrive as that key with Alt.
             self.key(KeyCode::Esc.into());
@@ -99,6 +99,7 @@ impl App<'_> {
             (MouseEventKind::ScrollUp, Some(_)) => return self.act(Action::Earlier),
             (MouseEventKind::ScrollDown, Some(_)) => return self.act(Action::Later),
             (MouseEventKind::Down(MouseButton::Left), _) => {
+                (self.message, self.cautions) = (None, false);
                 return self.act(tab.map_or(Action::Click(at), |index| Action::View(index + 1)));
             }
             (MouseEventKind::ScrollUp, _) => -WHEEL_ROWS,

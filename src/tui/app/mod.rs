@@ -3,6 +3,7 @@
 mod draw;
 mod input;
 mod moves;
+mod opening;
 mod playback;
 
 use super::ranks::Ranks;
@@ -11,9 +12,7 @@ use super::source::Source;
 use super::timebar::Timebar;
 use super::widgets::Scroll;
 use super::{Panel, Query, Scene, Session, Stamp, Theme, View};
-use crate::findings::{Finding, Severity};
 use crate::model::Outcome;
-use crate::record::live::Reason;
 use playback::Playback;
 use ratatui::layout::Rect;
 use std::time::{Duration, Instant};
@@ -63,7 +62,7 @@ pub struct App<'a> {
     /// How many of the current finding's causes have been visited.
     causes: usize,
     /// Whether to go to the first finding when the run stops or ends.
-    pub opens_on_finding: bool,
+    pub(super) opens_on_finding: bool,
     /// The stop, or the end, that has been dealt with.
     arrived: Option<u64>,
     /// Whether the user has chosen a view or a moment.
@@ -76,6 +75,8 @@ pub struct App<'a> {
     tabs: Vec<Rect>,
     /// Shown at the foot until the next key.
     message: Option<String>,
+    /// Whether what limits the trace is being shown, as it is on opening, until the first key.
+    cautions: bool,
     began: Instant,
     pub(super) errand: Option<Errand>,
 }
@@ -108,6 +109,7 @@ impl<'a> App<'a> {
             timebar: Timebar::default(),
             tabs: Vec::new(),
             message: None,
+            cautions: false,
             began: Instant::now(),
             errand: None,
         }
@@ -123,13 +125,15 @@ impl<'a> App<'a> {
 
     /// The event that the time cursor is at, or is about to be at.
     pub fn cursor(&self) -> u64 {
-        self.target.unwrap_or(self.scenery.session.stamp().event)
+        let session = &self.scenery.session;
+        self.target.map_or(session.stamp().event, |event| event.min(session.len()))
     }
 
-    /// Moves the time cursor before the next frame.
+    /// Moves the time cursor before the next frame. At the end, it stays with new events.
     pub fn seek(&mut self, event: u64) {
         let all = self.scenery.session.event_numbers();
-        self.target = Some(event.max(all.start).min(all.end - 1));
+        // The end of a growing trace may have moved on by then.
+        self.target = Some(if event >= all.end - 1 { u64::MAX } else { event.max(all.start) });
         (self.source.chosen, self.source.scrolled) = (None, 0);
     }
 
@@ -221,71 +225,5 @@ impl<'a> App<'a> {
             self.source.now = session.site();
         }
         self.panels[self.view as usize].work(session, query, deadline + began.elapsed())
-    }
-
-    /// When the run has just stopped or ended, goes to what there is to see.
-    fn arrive(&mut self) -> bool {
-        let session = &self.scenery.session;
-        let (held, len) = (session.held().cloned(), session.len());
-        let ended = session.program().is_none() && !session.is_growing();
-        let stop = held.as_ref().map(|held| held.event).or(ended.then_some(u64::MAX));
-        if stop.is_none()
-            || std::mem::replace(&mut self.arrived, stop) == stop
-            || !self.opens_on_finding
-        {
-            return false;
-        }
-        let findings = session.findings();
-        match held {
-            Some(held) if held.reason == Reason::Fatal => {
-                let own = |f: &Finding| {
-                    f.severity == Severity::Error && f.processes.contains(&held.process)
-                };
-                let now = session.stopped_at().unwrap_or(0);
-                let failure = findings
-                    .iter()
-                    .position(|f| own(f) && f.event >= now)
-                    .or(findings.iter().rposition(own));
-                self.seek(len);
-                self.open_on(failure);
-            }
-            Some(held) => {
-                let found = findings.iter().position(|finding| finding.event == held.event);
-                self.seek(len);
-                self.scenery.finding =
-                    found.map(|index| self.scenery.session.findings()[index].clone());
-            }
-            None if self.steered && self.cursor() < len => {}
-            None => self.open_at_rest(!self.steered),
-        }
-        true
-    }
-
-    /// Opens a run that is over on its first finding, or else may rewind to where there is most to see.
-    fn open_at_rest(&mut self, rewind: bool) {
-        let session = &self.scenery.session;
-        let process = session.stamp().process;
-        let alarm = |finding: &Finding| finding.is_alarm() && finding.processes.contains(&process);
-        let first = session.findings().iter().position(alarm);
-        let empty = session.latest_process().devices.values().all(|device| device.table.is_empty());
-        let notice = session.notices().first().cloned();
-        if first.is_some() {
-            self.open_on(first);
-        } else if let Some(fullest) = session.fullest().filter(|_| empty && rewind) {
-            self.seek(fullest);
-            self.say("This is when the most data was on the device. > goes to the end.");
-        }
-        self.message = notice.or(self.message.take());
-    }
-
-    fn open_on(&mut self, finding: Option<usize>) {
-        let Some(index) = finding else { return };
-        self.open_finding(index);
-        if !self.steered || self.scenery.session.held().is_some() {
-            self.scenery.session.seek(self.cursor());
-            let empty = self.scenery.session.process().devices.values().all(|d| d.table.is_empty());
-            (self.view, self.scenery.typing) =
-                (if empty { View::Findings } else { View::Table }, false);
-        }
     }
 }

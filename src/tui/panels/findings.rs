@@ -26,11 +26,17 @@ pub struct FindingsPanel {
     scroll: Scroll,
     /// What there is to say where nothing was found.
     verdict: String,
+    notices: Vec<String>,
 }
 
 impl Default for FindingsPanel {
     fn default() -> Self {
-        Self { list: List::new(COLUMNS), scroll: Scroll::default(), verdict: String::new() }
+        Self {
+            list: List::new(COLUMNS),
+            scroll: Scroll::default(),
+            verdict: String::new(),
+            notices: Vec::new(),
+        }
     }
 }
 
@@ -59,7 +65,7 @@ impl FindingsPanel {
 
 impl Panel for FindingsPanel {
     fn work(&mut self, session: &Session, _query: &Query, _deadline: Instant) -> bool {
-        self.verdict = session.verdict();
+        (self.verdict, self.notices) = (session.verdict(), session.notices().to_vec());
         false
     }
 
@@ -68,7 +74,7 @@ impl Panel for FindingsPanel {
         if shown.is_empty() {
             let inside = widgets::pane(buffer, area, theme, "Findings", "");
             let why = match scene.findings {
-                [] => &self.verdict,
+                [] => &[std::slice::from_ref(&self.verdict), &self.notices].concat().join("\n\n"),
                 _ => &scene.no_match("finding"),
             };
             return widgets::notice(buffer, inside, theme, why);
@@ -85,7 +91,15 @@ impl Panel for FindingsPanel {
 
         let finding = &scene.findings[shown[self.list.selected]];
         let inside = widgets::pane(buffer, below, theme, "Explanation", &occurrences(finding));
-        let lines = explain(finding, scene, inside.width);
+        let mut lines = explain(finding, scene, inside.width);
+        for notice in &self.notices {
+            lines.push(Line::default());
+            lines.extend(wrap(
+                &Line::styled(format!(" About this run: {notice}"), theme.faint),
+                inside.width,
+                1,
+            ));
+        }
         self.scroll.draw(buffer, inside, theme, &lines);
     }
 

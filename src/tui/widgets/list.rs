@@ -207,6 +207,7 @@ impl List {
         };
         if chosen.is_some() {
             (self.reversed, self.sort) = (chosen == self.sort && !self.reversed, chosen);
+            self.selected = 0;
         }
         chosen.is_some()
     }

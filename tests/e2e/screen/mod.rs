@@ -1,5 +1,6 @@
 //! The real TUI, driven through a pty.
 
+mod guide;
 mod live;
 mod replay;
 mod snapshots;

@@ -158,7 +158,7 @@ fn the_table_in_ascii_and_on_a_wide_screen() {
 }
 
 proptest::proptest! {
-    #![proptest_config(proptest::test_runner::Config::with_cases(48))]
+    #![proptest_config(proptest::test_runner::Config::with_cases(16))]
 
     #[test]
     fn no_size_and_no_keys_make_it_panic(

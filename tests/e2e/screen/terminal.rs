@@ -81,7 +81,7 @@ fn a_light_terminal_gets_its_own_colours() {
 fn it_follows_resizes() {
     let scratch = snapshots::recorded();
     let mut screen = replay(&scratch, &[TRACE]);
-    let before = screen.expect("Present table");
+    let before = screen.press("j").expect("grid: references");
     screen.resize(20, 5).expect("accscope needs");
     screen.resize(200, 50).expect("0x7f0000001000");
     screen.resize(80, 24).expect_that("the first screen", |shown| shown == before);

@@ -181,7 +181,10 @@ impl Panel for TablePanel {
             return None;
         }
         if self.list.act(action, self.rows.len()) {
-            self.chosen = self.rows.get(self.list.selected).map(|row| row.key.1);
+            let same_order = (self.list.sort, self.list.reversed)
+                == (Some(self.wish.column), self.wish.reversed);
+            self.chosen =
+                self.rows.get(self.list.selected).filter(|_| same_order).map(|row| row.key.1);
             (self.ledger.top, self.contents.top) = (0, 0);
             return None;
         }

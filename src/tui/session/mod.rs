@@ -1,10 +1,13 @@
 //! What the screen looks at: the traces of a job, one process of it, and perhaps the live program.
 
+mod moments;
+mod program;
+
 use crate::catalog::{Catalog, SiteId};
 use crate::event::{Event, EventKind, ProcessId};
-use crate::findings::{Finding, Kind, Severity};
+use crate::findings::{Finding, Kind};
 use crate::model::{Model, Moment, Process};
-use crate::record::live::{Held, Live, Reason, Side, State};
+use crate::record::live::{Live, Reason, State};
 use crate::report::{Diagnostic, Rank, Suppressions};
 use crate::timeline::{Entry, Inputs, Job};
 use std::ops::Range;
@@ -13,11 +16,7 @@ use std::time::Instant;
 
 /// How many stretches the memory over time is divided into.
 const BUCKETS: usize = 512;
-/// How far a step looks for an event of the chosen process.
-const LONGEST_STEP: u64 = 4096;
-/// The fullest moment is looked for among this many.
-const FINEST: u64 = 4096;
-/// In rows.
+/// The rows of a large table.
 const LARGE: usize = 50_000;
 
 /// Equal stamps mean an equal state, so what was worked out from it still holds.
@@ -263,89 +262,6 @@ impl<'a> Session<'a> {
         self.job.timeline().output()
     }
 
-    /// Whether an event is listed, and stepped to, for the chosen process.
-    pub fn concerns(&self, event: &Event) -> bool {
-        match event.kind {
-            // The first only completes its directive, and the second has a view of its own.
-            EventKind::Placed(_) | EventKind::Output(_) => false,
-            EventKind::Run(_)
-            | EventKind::Finished(_)
-            | EventKind::Caveat(_)
-            | EventKind::Lost(_) => true,
-            _ => event.process == self.process,
-        }
-    }
-
-    /// The closest event of the chosen process beyond `from` that is `wanted`. Where none is near,
-    /// it is the last one looked at.
-    pub fn nearest(
-        &self,
-        from: u64,
-        forward: bool,
-        wanted: impl Fn(&Event) -> bool,
-    ) -> Option<Entry> {
-        let all = self.event_numbers();
-        let mut last = None;
-        for (near, far) in [(0, 8), (8, 256), (256, LONGEST_STEP)] {
-            let mut entries = self.events(match forward {
-                true => from + 1 + near..from + 1 + far,
-                false => from.saturating_sub(far).max(all.start)..from.saturating_sub(near),
-            });
-            if !forward {
-                entries.reverse();
-            }
-            let found = entries
-                .iter()
-                .position(|entry| self.concerns(&entry.event) && wanted(&entry.event));
-            if let Some(index) = found {
-                return Some(entries.swap_remove(index));
-            }
-            last = entries.pop();
-        }
-        last.filter(|entry| entry.number.abs_diff(from) == LONGEST_STEP)
-    }
-
-    /// Where in the source the chosen process is at the time cursor.
-    pub fn site(&self) -> SiteId {
-        let placed = |event: &Event| event.site != SiteId::UNKNOWN;
-        let now = self.stamp().event;
-        // Before its first directive, a program is shown on its way there.
-        let ahead = || self.nearest(now, true, placed).filter(|_| !self.model().run.imported);
-        let entry = self.nearest(now + 1, false, placed).or_else(ahead);
-        entry.map_or(SiteId::UNKNOWN, |entry| entry.event.site)
-    }
-
-    /// The first event at which the chosen process had the most on its devices, or one close to it.
-    pub fn fullest(&self) -> Option<u64> {
-        let slices = (self.len() + 1).min(FINEST);
-        let series = self.job.timeline().memory(self.process, slices as usize);
-        let (slice, _) = series
-            .iter()
-            .enumerate()
-            .rev()
-            .max_by_key(|&(_, bytes)| bytes)
-            .filter(|(_, bytes)| **bytes > 0)?;
-        let event =
-            (u128::from(self.len() + 1) * (slice as u128 + 1) / u128::from(slices)) as u64 - 1;
-        // Device addresses arrive just after their directive.
-        Some(self.nearest(event, true, |_| true).map_or(event, |next| next.number - 1))
-    }
-
-    /// The event at which a finding is best seen in the chosen process.
-    pub fn moment_of(&self, finding: &Finding) -> u64 {
-        let repeated_here = finding.process != self.process && finding.severity == Severity::Error;
-        match self.latest_process().failed.filter(|_| repeated_here) {
-            Some(failure) => failure.event,
-            None if finding.kind == Kind::Leak => self.fullest().unwrap_or(0).max(finding.event),
-            None => finding.event,
-        }
-    }
-
-    /// The directive at which the program is stopped.
-    pub fn stopped_at(&self) -> Option<u64> {
-        self.held().and(self.stopped_at)
-    }
-
     /// Whether more events may come.
     pub fn is_growing(&self) -> bool {
         self.following && !self.job.timeline().is_whole()
@@ -354,49 +270,6 @@ impl<'a> Session<'a> {
     /// What there is to say where nothing was found.
     pub fn verdict(&self) -> String {
         let so_far = if self.is_growing() { "So far" } else { "This run has" };
-        let conclusion = format!("{so_far} {}.", self.job.overview().conclusion());
-        std::iter::once(&conclusion).chain(self.notices()).cloned().collect::<Vec<_>>().join("\n\n")
-    }
-
-    /// The program, until it has ended.
-    pub fn program(&self) -> Option<&'a Live> {
-        self.live.as_ref().filter(|(_, state)| !state.ended).map(|&(live, _)| live)
-    }
-
-    pub fn state(&self) -> Option<&State> {
-        self.live.as_ref().map(|(_, state)| state)
-    }
-
-    fn holds(&self) -> &[Held] {
-        self.state().map_or(&[], |state| &state.held)
-    }
-
-    /// Why the program is stopped, once the screen has caught up with it.
-    pub fn held(&self) -> Option<&Held> {
-        let seen = self.holds().iter().filter(|held| held.event <= self.len());
-        seen.min_by_key(|held| (held.process != self.process, held.reason != Reason::Fatal))
-    }
-
-    /// Whether the program's memory is now as it was at the time cursor.
-    pub fn can_read(&self) -> bool {
-        self.held().is_some_and(|held| held.process == self.process)
-            && self.stopped_at.is_some_and(|from| from <= self.stamp().event)
-    }
-
-    pub fn read(&self, side: Side, address: u64, len: usize) -> Option<Vec<u8>> {
-        self.program()?.read(self.process, side, address, len)
-    }
-
-    /// The columns and rows of the program's terminal.
-    pub fn terminal_size(&self) -> (u16, u16) {
-        self.terminal_size
-    }
-
-    pub(super) fn resize_terminal(&mut self, size: (u16, u16)) {
-        if std::mem::replace(&mut self.terminal_size, size) != size
-            && let Some(program) = self.program()
-        {
-            program.resize(size.0, size.1);
-        }
+        format!("{so_far} {}.", self.job.overview().conclusion())
     }
 }

@@ -1,0 +1,75 @@
+//! Where the screen goes by itself when a run stops or ends.
+
+use super::App;
+use crate::findings::{Finding, Severity};
+use crate::model::Process;
+use crate::record::live::{Held, Reason};
+use crate::tui::View;
+
+fn maps_nothing(process: &Process) -> bool {
+    process.devices.values().all(|device| device.table.is_empty())
+}
+
+impl App<'_> {
+    /// Deals with a new stop, or with the end. Returns whether there was one.
+    pub(super) fn arrive(&mut self) -> bool {
+        let session = &self.scenery.session;
+        let ended = session.program().is_none() && !session.is_growing();
+        let held = session.held().cloned();
+        let stop = held.as_ref().map(|held| held.event).or(ended.then_some(u64::MAX));
+        if stop.is_none() || stop == self.arrived || !self.opens_on_finding {
+            return false;
+        }
+        self.arrived = stop;
+        match held {
+            Some(held) => self.open_at_stop(&held),
+            None if self.steered && self.cursor() < session.len() => {}
+            None => self.open_at_rest(!self.steered),
+        }
+        true
+    }
+
+    fn open_at_stop(&mut self, held: &Held) {
+        self.seek(u64::MAX);
+        let (findings, now) = (self.session().findings(), self.session().stopped_at().unwrap_or(0));
+        let own = |f: &Finding| f.processes.contains(&held.process);
+        let new = findings
+            .iter()
+            .position(|f| own(f) && f.is_alarm() && (now..=held.event).contains(&f.event));
+        // Where another process failed in the same way first, the finding is dated by that.
+        let repeated = || findings.iter().rposition(|f| own(f) && f.severity == Severity::Error);
+        match held.reason {
+            Reason::Fatal => {
+                new.or_else(repeated).into_iter().for_each(|index| self.open_on(index, true))
+            }
+            _ => self.scenery.finding = new.map(|index| findings[index].clone()),
+        }
+    }
+
+    /// Opens a run that is over on its first finding. With `freely`, it also chooses the view, and
+    /// rewinds a healthy run to where there is most to see.
+    pub(super) fn open_at_rest(&mut self, freely: bool) {
+        self.cautions = true;
+        let session = &self.scenery.session;
+        let alarm = |f: &Finding| f.is_alarm() && f.processes.contains(&session.stamp().process);
+        if let Some(first) = session.findings().iter().position(alarm) {
+            self.open_on(first, freely);
+        } else if freely
+            && maps_nothing(session.latest_process())
+            && let Some(fullest) = session.fullest()
+        {
+            self.seek(fullest);
+            self.say("This is when the most data was on the device. > goes to the end.");
+        }
+    }
+
+    fn open_on(&mut self, finding: usize, choose_view: bool) {
+        self.open_finding(finding);
+        if choose_view {
+            self.scenery.session.seek(self.cursor());
+            self.view =
+                if maps_nothing(self.session().process()) { View::Findings } else { View::Table };
+            self.scenery.typing = false;
+        }
+    }
+}
