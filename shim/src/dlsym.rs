@@ -7,12 +7,16 @@
 use crate::arch::Call;
 use crate::{real, session, shield, tap};
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// The families of functions that are wrapped: how their names begin, and who knows them.
 const FAMILIES: &[(&[u8], Registry)] =
     &[(b"cu", crate::cuda::wrapper), (b"GOMP_OFFLOAD_", crate::gomp::gpu::wrapper)];
+
+/// How the shim's other exports begin. A program that probes for one must not find the shim's alone.
+const EXPORTED: &[&[u8]] = &[b"acc_", b"GOACC_", b"GOMP_", b"omp_", b"__tgt_", b"__pgi_"];
 
 type Registry = fn(name: &[u8]) -> Option<&'static Wrapper>;
 
@@ -78,40 +82,51 @@ fn next() -> Dlsym {
 fn answer(call: &Call) -> Option<usize> {
     let name = std::ptr::NonNull::new(call.arg(1) as *mut u8)?;
     // SAFETY: the caller passes a C string, whose end matches no byte of a prefix.
-    let matches = |(index, &byte)| unsafe { name.add(index).read_volatile() } == byte;
-    let (_, registry) =
-        FAMILIES.iter().find(|(prefix, _)| prefix.iter().enumerate().all(matches))?;
+    let matches = |(index, &byte): (usize, &u8)| unsafe { name.add(index).read_volatile() } == byte;
+    let begins = |prefix: &[u8]| prefix.iter().enumerate().all(matches);
+    let registry = FAMILIES.iter().find(|(prefix, _)| begins(prefix)).map(|family| family.1);
+    if registry.is_none() && !EXPORTED.iter().any(|prefix| begins(prefix)) {
+        return None;
+    }
     // SAFETY: as above.
     let name = unsafe { CStr::from_ptr(name.as_ptr().cast()) };
-    let wrapper = registry(name.to_bytes())?;
-    let (handle, caller) = (call.arg(0) as *mut c_void, call.pc());
-    // SAFETY: the handle is the caller's, a special one or a live library's.
-    let look_up = |handle| unsafe { next()(handle, name.as_ptr()) as usize };
+    let wrapper = registry.and_then(|registry| registry(name.to_bytes()));
     shield(|| {
-        // Only the executable comes before the shim. Any other RTLD_NEXT is a wrapper's behind it.
-        if real::is_ours(caller) || handle == libc::RTLD_NEXT && !in_executable(caller) {
-            return None;
+        let (found, export) = find(call.arg(0) as *mut c_void, name, call.pc())?;
+        if found == 0 {
+            return Some(0);
         }
-        let mut found = Some(look_up(handle)).filter(|&found| found != 0)?;
-        if real::is_ours(found as u64) {
-            // The shim's own export is no sign that the function exists.
-            let own = (handle == libc::RTLD_DEFAULT && !in_executable(caller)).then_some(caller);
-            let private = own
-                .and_then(real::library_at)
-                .map(|library| look_up(std::mem::ManuallyDrop::into_inner(library).into_raw()));
-            let private = private.filter(|&found| found != 0 && !real::is_ours(found as u64));
-            // This look-up comes last, since its failure is what `dlerror` is to report.
-            found = match (look_up(libc::RTLD_NEXT), private) {
-                (0, None) => return Some(0),
-                (0, Some(private)) => private,
-                (global, _) => global,
-            };
-        }
-        let address = if session::config().is_some() { wrapper.wrap(found) } else { found };
+        let wrapped = wrapper.filter(|_| session::config().is_some()).map(|w| w.wrap(found));
         // SAFETY: it takes no argument. A look-up that succeeds leaves no error behind.
         unsafe { libc::dlerror() };
-        Some(address)
+        wrapped.or(export)
     })?
+}
+
+/// What the look-up would find without the shim, and the shim's export if that comes first.
+/// After 0, `dlerror` has the reason. `None` leaves the look-up to the real `dlsym`.
+fn find(handle: *mut c_void, name: &CStr, caller: u64) -> Option<(usize, Option<usize>)> {
+    // SAFETY: the handle is the caller's, a special one or a live library's.
+    let look_up = |handle| unsafe { next()(handle, name.as_ptr()) as usize };
+    let from_executable = in_executable(caller);
+    // Only the executable comes before the shim. Any other RTLD_NEXT is a wrapper's behind it.
+    if real::is_ours(caller) || handle == libc::RTLD_NEXT && !from_executable {
+        return None;
+    }
+    let first = look_up(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle });
+    if !real::is_ours(first as u64) {
+        return (first != 0 && handle != libc::RTLD_NEXT).then_some((first, None));
+    }
+    // A library's RTLD_DEFAULT also reaches what it depends on, even where that is private.
+    let library = (handle == libc::RTLD_DEFAULT && !from_executable).then_some(caller);
+    let private = library.and_then(real::library_at).map(ManuallyDrop::into_inner);
+    let private = private.map(|library| look_up(library.into_raw()));
+    // This look-up comes last, since its failure is what `dlerror` is to report.
+    let found = match look_up(libc::RTLD_NEXT) {
+        0 => private.filter(|&found| !real::is_ours(found as u64)).unwrap_or(0),
+        global => global,
+    };
+    Some((found, Some(first)))
 }
 
 fn in_executable(address: u64) -> bool {

@@ -15,4 +15,5 @@ mod holds;
 mod launchers;
 mod reports;
 mod screen;
+mod cuda;
 mod shadow;

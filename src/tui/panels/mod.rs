@@ -2,7 +2,9 @@
 
 mod events;
 mod findings;
+mod memory;
 mod output;
+mod pages;
 mod table;
 mod transfers;
 
@@ -100,6 +102,8 @@ macro_rules! views {
 
 views! {
     Table: table::TablePanel,
+    Memory: memory::MemoryPanel,
+    Pages: pages::PagesPanel,
     Events: events::EventsPanel,
     Findings: findings::FindingsPanel,
     Transfers: transfers::TransfersPanel,

@@ -57,7 +57,11 @@ impl Source {
 
     /// Builds [`PROGRAM`] in a new folder.
     pub fn build(self) -> Program {
-        let scratch = Scratch::new();
+        self.build_within(Scratch::new())
+    }
+
+    /// Builds [`PROGRAM`] in a folder that holds what it needs.
+    pub fn build_within(self, scratch: Scratch) -> Program {
         self.build_in(&scratch, PROGRAM);
         Program { scratch, source: self.text }
     }

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #define STRING(name) #name
-#define EXPORTED(name) dlsym(dlopen("libcuda.so.1", RTLD_LAZY), STRING(name))
+#define DRIVER dlopen("libcuda.so.1", RTLD_LAZY)
+#define EXPORTED(name) dlsym(DRIVER, STRING(name))
 
 #if defined BY_DLSYM
 #define FIND(text, name) ((__typeof__(&name))EXPORTED(name))
@@ -20,7 +21,7 @@ static void *by_address(const char *name)
 #else
   int flags = CU_GET_PROC_ADDRESS_LEGACY_STREAM;
 #endif
-  __typeof__(&cuGetProcAddress) get = EXPORTED(cuGetProcAddress);
+  __typeof__(&cuGetProcAddress) get = dlsym(DRIVER, "cuGetProcAddress_v2");
   void *found;
   get("cuGetProcAddress", (void **)&get, CUDA_VERSION, flags, NULL);
   get(name, &found, CUDA_VERSION, flags, NULL);

@@ -1,0 +1,137 @@
+//! The heat map of one allocation: strips of two rows, where each page lives and how often it moved.
+
+use crate::event::{PAGE_BYTES, Side};
+use crate::model::{Block, Pages};
+use crate::text;
+use crate::tui::Theme;
+use crate::tui::widgets::{self, put, put_right};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use std::ops::Range;
+
+/// The columns left of a strip, for its offset.
+const CAPTION: u16 = 11;
+/// The most columns that one page takes.
+const WIDEST: u64 = 4;
+
+/// Some pages, summed up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Census {
+    pub on_host: u64,
+    pub on_device: u64,
+    pub unmoved: u64,
+    pub most_moves: u32,
+}
+
+impl Census {
+    pub fn of(pages: &Pages, range: Range<u64>) -> Self {
+        let mut census = Self { unmoved: range.end - range.start, ..Self::default() };
+        for (run, page) in pages.runs(range) {
+            let side =
+                if page.side == Side::Host { &mut census.on_host } else { &mut census.on_device };
+            *side += run.end - run.start;
+            census.unmoved -= run.end - run.start;
+            census.most_moves = census.most_moves.max(page.moves);
+        }
+        census
+    }
+
+    /// The letter is in lower case where only some of the pages live there.
+    fn letter(&self) -> char {
+        let letter = match (self.on_host, self.on_device) {
+            (0, 0) => return '·',
+            (host, device) if host > device => 'H',
+            _ => 'D',
+        };
+        let mixed = self.on_host.min(self.on_device) + self.unmoved > 0;
+        if mixed { letter.to_ascii_lowercase() } else { letter }
+    }
+}
+
+/// How an allocation is spread over strips.
+pub struct Grid {
+    columns: u64,
+    pub strips: u16,
+    pages_a_cell: u64,
+    cell_width: u64,
+}
+
+impl Grid {
+    pub fn new(block: &Block, width: u16, most_strips: u16) -> Self {
+        let count = block.page_numbers().end - block.page_numbers().start;
+        let room = u64::from(width.saturating_sub(CAPTION + 1).max(1));
+        // Powers of two keep the offsets round.
+        let columns = 1 << room.ilog2();
+        let pages_a_cell =
+            count.div_ceil(columns * u64::from(most_strips.max(1))).next_power_of_two();
+        let cell_width = (columns / count.max(1)).clamp(1, WIDEST);
+        let strips = count.div_ceil(columns * pages_a_cell) as u16;
+        Self { columns, strips, pages_a_cell, cell_width }
+    }
+
+    /// Draws the strips, and a key beneath them. `hottest` is the most that any page has moved.
+    pub fn draw(
+        &self,
+        buffer: &mut Buffer,
+        area: Rect,
+        theme: &Theme,
+        of: (&Block, &Pages),
+        hottest: u32,
+    ) {
+        let (all, pages) = (of.0.page_numbers(), of.1);
+        let mut rows = area.rows();
+        for offset in
+            (0..u64::from(self.strips)).map(|strip| strip * self.columns * self.pages_a_cell)
+        {
+            let (mut sides, mut heats) = (Line::default(), Line::default());
+            let starts =
+                (0..self.columns).map(|cell| all.start + offset + cell * self.pages_a_cell);
+            for start in starts.take_while(|&start| start < all.end) {
+                let census = Census::of(pages, start..all.end.min(start + self.pages_a_cell));
+                let wide = |c: char| c.to_string().repeat(self.cell_width as usize);
+                let side = match census.letter().to_ascii_uppercase() {
+                    'H' => theme.host,
+                    'D' => theme.device,
+                    _ => theme.faint,
+                };
+                let heat = match census.most_moves {
+                    ..=2 => theme.faint,
+                    3..8 => theme.accent,
+                    _ if census.most_moves < hottest / 2 => theme.warning,
+                    _ => theme.error,
+                };
+                sides.push_span(Span::styled(wide(census.letter()), side));
+                let level = widgets::level(census.most_moves.into(), hottest.max(8).into());
+                heats.push_span(Span::styled(wide(level), heat));
+            }
+            let captions = [
+                "moves".to_owned(),
+                format!("+{}", text::bytes(offset.saturating_mul(PAGE_BYTES))),
+            ];
+            for ((caption, line), row) in captions.into_iter().zip([heats, sides]).zip(&mut rows) {
+                let margin = CAPTION.min(row.width);
+                put_right(
+                    buffer,
+                    Rect { width: margin.saturating_sub(1), ..row },
+                    &Line::styled(caption, theme.faint),
+                );
+                put(buffer, Rect { x: row.x + margin, width: row.width - margin, ..row }, &line);
+            }
+        }
+        rows.take(1).for_each(|row| put(buffer, row, &self.key(theme, hottest)));
+    }
+
+    fn key(&self, theme: &Theme, hottest: u32) -> Line<'static> {
+        let (most, cell) = (hottest.max(8), text::counted(self.pages_a_cell, "page"));
+        Line::from(vec![
+            Span::styled(" H", theme.host),
+            Span::styled(" on the host  ", theme.faint),
+            Span::styled("D", theme.device),
+            Span::styled(
+                format!(" on a device  · never moved  █ {most} moves  {cell} a cell"),
+                theme.faint,
+            ),
+        ])
+    }
+}

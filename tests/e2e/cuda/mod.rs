@@ -1,0 +1,53 @@
+//! The CUDA driver, against a stand-in that is compiled with NVIDIA's own headers.
+
+mod bugs;
+mod pages;
+mod routes;
+
+use crate::support::*;
+use std::path::PathBuf;
+
+/// Where tests/run puts NVIDIA's headers.
+fn headers() -> PathBuf {
+    let folder = in_repository("target/cuda/nvidia/cu13/include");
+    assert!(folder.join("cuda.h").exists(), "NVIDIA's headers are missing; tests/run fetches them");
+    folder
+}
+
+/// A file of tests/programs/cuda, with the headers and the stand-in's folder at hand.
+fn source(name: &str) -> Source {
+    let folders = [headers(), in_repository("tests/programs/cuda")];
+    let [nvidia, own] = folders.map(|folder| format!("-I{}", folder.display()));
+    let link = ["-L.", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"];
+    Source::file(format!("cuda/{name}")).with(Toolchain::Plain).flags(&[&nvidia, &own]).flags(&link)
+}
+
+/// Builds the stand-ins for the driver and for CUPTI in a folder.
+fn install_stand_in(scratch: &Scratch) {
+    let compile = |files: &[&str], arguments: &[&str]| {
+        let folder = in_repository("tests/programs/cuda/standin");
+        let mut gcc = scratch.command("gcc");
+        gcc.args(["-fPIC", "-Werror", "-I"]).arg(headers()).args(arguments);
+        gcc.args(files.iter().map(|file| folder.join(file))).finish().success();
+    };
+    compile(&["streamed.c"], &["-c", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"]);
+    let driver =
+        ["-shared", "-Wl,-Bsymbolic,-soname,libcuda.so.1", "streamed.o", "-o", "libcuda.so.1"];
+    compile(&["driver.c", "streamed.c", "unused.c"], &driver);
+    compile(&["cupti.c"], &["-shared", "-o", "libcupti.so.13"]);
+}
+
+/// Builds a program beside the stand-in, after whatever else `prepare` builds there.
+fn build(source: Source, prepare: impl FnOnce(&Scratch)) -> Program {
+    let scratch = Scratch::new();
+    install_stand_in(&scratch);
+    prepare(&scratch);
+    source.build_within(scratch)
+}
+
+const ON_GPU: &[&str] = &["--device", "gpu"];
+const LINKED: &[&str] = &["-l:libcuda.so.1"];
+
+fn log(program: &Program) -> String {
+    program.accscope(&["export", "--format", "log", TRACE]).finish().success().stdout
+}
