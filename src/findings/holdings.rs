@@ -102,7 +102,8 @@ pub fn piles<'a>(holdings: impl Iterator<Item = Holding<'a>>, catalog: &Catalog)
     let mut groups: BTreeMap<_, Vec<Holding>> = BTreeMap::new();
     for ((id, var), mut members) in exact {
         let site = catalog.site(id);
-        let key = (&site.file, site.line.ok_or(id), catalog.name(var));
+        let key =
+            (&site.file, site.line.ok_or(site.function.as_ref().ok_or(id)), catalog.name(var));
         groups.entry(key).or_default().append(&mut members);
     }
     let pile = |mut members: Vec<Holding<'a>>| {

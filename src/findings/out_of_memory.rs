@@ -42,7 +42,9 @@ pub fn explain(failure: &Failure) -> Finding {
     for (rank, pile) in piles.iter().take(HOLDERS_SHOWN).enumerate() {
         let (size, what, made) =
             (text::bytes(pile.bytes), pile.describe(catalog), pile.last().made);
-        let place = catalog.site(made.site).line.map(|_| catalog.site(made.site).label());
+        let place = Some(catalog.site(made.site))
+            .filter(|site| site.line.is_some() || site.function.is_some())
+            .map(|site| site.label());
         let place = place.map_or(String::new(), |place| format!(", from {place}"));
         finding.notes.push(format!("{size:>9}  {what}{place}"));
         if rank < 2 && made.site != failure.at.site {

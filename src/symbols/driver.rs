@@ -34,10 +34,11 @@ impl Symbols {
         disown_kernel_stubs(&mut places);
         let caller = caller(&places);
         let outermost = places.iter().rfind(|(module, _)| is_one_of(module, &RUNTIMES));
-        let fallback = outermost.or(places.first()).map(|(_, place)| place.site.clone());
+        let library = places.iter().find(|(module, _)| !is_one_of(module, &CONDUITS));
+        let fallback = outermost.or(library).map(|(_, place)| place.site.clone());
         let mut sites = site::users(places.iter().map(|(_, place)| place));
-        if sites.is_empty() {
-            sites.extend(fallback);
+        if sites.first().is_none_or(|own| own.line.is_none() && caller != Caller::Program) {
+            sites = Vec::from_iter(fallback);
         }
         let var =
             sites.first().filter(|_| caller == Caller::Program).and_then(|at| self.receiver(at));
@@ -85,11 +86,11 @@ fn disown_kernel_stubs(places: &mut [(&str, Place)]) {
 }
 
 fn caller(places: &[(&str, Place)]) -> Caller {
+    let in_runtime = places.iter().any(|(module, _)| is_one_of(module, &RUNTIMES));
     let with_line = places.iter().position(|(_, p)| p.is_users && p.site.line.is_some());
     let program = places.iter().position(|(module, p)| p.is_users && !module.contains(".so"));
     let Some(own) = with_line.or(program) else {
-        let runtime = places.iter().any(|(module, _)| is_one_of(module, &RUNTIMES));
-        return if runtime { Caller::Runtime } else { Caller::Library };
+        return if in_runtime { Caller::Runtime } else { Caller::Library };
     };
     let foreign = |module: &&str| *module != places[own].0 && !is_one_of(module, &CONDUITS);
     let pooled = |(_, place): &(&str, Place)| {

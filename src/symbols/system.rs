@@ -101,6 +101,7 @@ const FUNCTIONS: &[&str] = &[
 pub(super) fn is_library(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     LIBRARY_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || ["/site-packages/", "/dist-packages/"].iter().any(|part| path.contains(part))
         || (name.contains(".so") && LIBRARIES.iter().any(|start| name.starts_with(start)))
 }
 

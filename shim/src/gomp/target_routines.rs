@@ -4,6 +4,7 @@ use super::request::{Request, session_outside_runtime};
 use super::{placement, selection};
 use crate::arch::Call;
 use crate::real::Real;
+use crate::session::Session;
 use crate::{device, hook, real, thread};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, flag, kind};
 
@@ -19,16 +20,24 @@ fn routine(
     let real = real.require(call.pc());
     // SAFETY: `real` is the routine that was called, and none takes more than seven arguments.
     let forward = |call: &Call| unsafe { call.forward(real) };
-    let Some(session) = session_outside_runtime().filter(|_| selection::is_libgomp(real)) else {
+    let Some(session) = recording(real) else {
         return forward(call);
     };
     let result =
         thread::with(|thread| thread.within(call.pc(), || placement::around_end(call, forward)));
-    if let Some((construct, device, map)) = describe(call, result) {
-        let request = Request::new(construct, flag::OPENMP | flag::ROUTINE, device);
-        Request { extra: &[map], ..request }.announce(session, call);
+    if let Some(deed) = describe(call, result) {
+        announce(deed, session, call);
     }
     result
+}
+
+fn recording(real: usize) -> Option<Session> {
+    session_outside_runtime().filter(|_| selection::is_libgomp(real))
+}
+
+fn announce((construct, device, map): Deed, session: Session, call: &Call) {
+    let request = Request::new(construct, flag::OPENMP | flag::ROUTINE, device);
+    Request { extra: &[map], ..request }.announce(session, call);
 }
 
 /// The device that an argument names, unless it names the host.
@@ -47,9 +56,16 @@ hook!(#[unsafe(no_mangle)] omp_target_alloc => |call| routine(call, real!(omp_ta
     Some((Construct::Malloc, device, Map::new(kind::ALLOC, address, call.arg(0), 0)))
 }));
 
-hook!(#[unsafe(no_mangle)] omp_target_free => |call| routine(call, real!(omp_target_free), |call, _| {
-    Some((Construct::Free, device(call, 1)?, Map::new(kind::DELETE, call.arg(0), 0, 0)))
-}));
+// A bad free is fatal, so this one is recorded first.
+hook!(#[unsafe(no_mangle)] omp_target_free => |call| {
+    let real = real!(omp_target_free);
+    if let Some(session) = recording(real.require(call.pc()))
+        && let Some(device) = device(call, 1)
+    {
+        announce((Construct::Free, device, Map::new(kind::DELETE, call.arg(0), 0, 0)), session, call);
+    }
+    routine(call, real, |_, _| None)
+});
 
 hook!(#[unsafe(no_mangle)] omp_target_memcpy => |call| routine(call, real!(omp_target_memcpy), |call, result| {
     succeeded(result)?;

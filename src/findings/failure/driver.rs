@@ -112,7 +112,8 @@ impl Watch {
             event::Cause::Other => refusal(event, error, complaint.headline, context),
         };
         // Libraries try what may not work, and their attempts are of no interest while they cope.
-        let shown = event.caller == Caller::Program || finding.kind == Kind::OutOfMemory;
+        let shown = event.caller == Caller::Program
+            || finding.kind == Kind::OutOfMemory && self.driver.unrecovered.is_none();
         self.driver
             .unrecovered
             .get_or_insert_with(|| Finding { count: (!shown).into(), ..finding.clone() });
@@ -124,7 +125,7 @@ impl Watch {
     fn fault(&self, event: &Driver, headline: String, context: &Context) -> Finding {
         let suspects = &self.driver.suspects[..];
         let kernel = |launch: &Launch| {
-            let name = context.catalog.name(launch.name).and_then(|name| name.split('(').next());
+            let name = context.catalog.name(launch.name);
             name.map_or("a kernel".to_owned(), |name| format!("kernel `{name}`"))
         };
         let culprit = if let [only] = suspects { kernel(only) } else { "a kernel".to_owned() };

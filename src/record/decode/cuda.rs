@@ -29,8 +29,7 @@ impl Decoder for Cuda {
             }
             wire::Kernel::KIND => {
                 let (kernel, tail) = record.parts::<wire::Kernel>()?;
-                let name =
-                    Variable { name: symbols::demangle(&tail.text()), ..Variable::default() };
+                let name = Variable { name: kernel_name(&tail.text()), ..Variable::default() };
                 let name = context.look_up(|_, _, interner| interner.variable(name));
                 self.kernels.insert(kernel.handle, name);
             }
@@ -128,6 +127,13 @@ impl Cuda {
 #[inline]
 fn emit(from: DriverCaller, device: DeviceId, call: DriverCall, context: &mut Context) {
     context.emit_at(from.site, EventKind::Driver(Driver { device, caller: from.caller, call }));
+}
+
+/// Without template arguments, which can run to pages.
+fn kernel_name(mangled: &str) -> String {
+    let mut name = symbols::demangle(mangled);
+    name.truncate(name.find('<').unwrap_or(name.len()));
+    name
 }
 
 fn failure(failed: &wire::Failed, text: &str) -> Option<Failure> {

@@ -86,8 +86,8 @@ fn the_cust_demo_shows_its_bugs() {
     std::fs::copy(scratch.path("libcuda.so.1"), toolkit.join("lib64/libcuda.so")).unwrap();
     let mut cargo = scratch.command(env!("CARGO"));
     cargo.current_dir(in_repository("demos/cuda")).env("CUDA_LIBRARY_PATH", &toolkit);
-    cargo.args(["build", "--locked", "--target-dir", "target"]).finish().success();
-    let demo = in_repository("demos/cuda/target/debug/cuda-demo");
+    cargo.args(["build", "--locked", "--examples", "--target-dir", "target"]).finish().success();
+    let demo = in_repository("demos/cuda/target/debug/examples/cuda-demo");
     let text = std::fs::read_to_string(in_repository("demos/cuda/src/main.rs")).unwrap();
     let run = |bug| {
         let mut recorder = scratch.recorder(ON_GPU, &[demo.to_str().unwrap(), bug]);

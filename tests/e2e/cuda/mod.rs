@@ -1,6 +1,7 @@
 //! The CUDA driver, against a stand-in that is compiled with NVIDIA's own headers.
 
 mod bugs;
+mod memory;
 mod pages;
 mod routes;
 
@@ -47,6 +48,16 @@ fn build(source: Source, prepare: impl FnOnce(&Scratch)) -> Program {
 
 const ON_GPU: &[&str] = &["--device", "gpu"];
 const LINKED: &[&str] = &["-l:libcuda.so.1"];
+
+/// What a view shows, without the header above it and the time bar below.
+fn view(screen: &str) -> String {
+    let lines: Vec<_> = screen.lines().collect();
+    lines[2..lines.len() - 2].join("\n").trim_end().to_owned()
+}
+
+fn replay(scratch: &Scratch, columns: u16, rows: u16) -> Pty {
+    Pty::start(&mut scratch.accscope(&["replay", TRACE]), columns, rows)
+}
 
 fn log(program: &Program) -> String {
     program.accscope(&["export", "--format", "log", TRACE]).finish().success().stdout

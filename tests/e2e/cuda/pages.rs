@@ -42,3 +42,36 @@ fn without_cupti_prefetches_are_followed_and_the_report_says_so() {
         assert!(run.stderr.contains(reason), "{}", run.stderr);
     }
 }
+
+#[test]
+fn the_view_shows_each_pages_place_and_count_live_and_in_replay() {
+    let program = scripted();
+    let mut command = program.accscope(&["run", "-o", TRACE]);
+    let mut live = Pty::start(command.args(WITH_PAGES).args(["--", PROGRAM]), 80, 24);
+    live.expect("exited 0");
+    let shown = view(&live.press(">").click("Pages").expect("328 migrations"));
+    live.press("q").wait();
+    // Four columns to a page. The first four moved 80 times, and of the prefetched six, two came back.
+    let (sides, moves) = ("HHHH····DDDDHH··", "████    ▁▁▁▁▁▁");
+    for row in [sides, moves] {
+        let wide: String = row.chars().flat_map(|cell| [cell; 4]).collect();
+        assert!(shown.contains(&wide), "{shown}");
+    }
+    insta::assert_snapshot!("pages", shown);
+    let mut replayed = replay(&program, 80, 24);
+    replayed.expect("Pages");
+    assert_eq!(view(&replayed.press(">").click("Pages").expect("328 migrations")), shown);
+    insta::assert_snapshot!("pages_wide", view(&replayed.resize(132, 40).expect("╭ Pages")));
+}
+
+#[test]
+fn the_view_says_what_prefetch_calls_cannot_tell() {
+    let program = scripted();
+    program.run_with(ON_GPU, &[]).assert_clean();
+    let mut screen = replay(&program, 80, 24);
+    screen.expect("Pages");
+    insta::assert_snapshot!(
+        "pages_from_calls",
+        view(&screen.click("Pages").expect("6 migrations"))
+    );
+}

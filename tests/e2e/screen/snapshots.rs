@@ -136,6 +136,8 @@ fn each_view_at_two_sizes() {
         let mut all = screen.expect("not-present");
         all += &screen.press(key::DOWN).expect("grid: references");
         for (tab, text) in [
+            ("Memory", "addresses"),
+            ("Pages", "no managed memory"),
             ("Events", "what happened"),
             ("Findings", "Explanation"),
             ("Transfers", "direction"),

@@ -25,7 +25,7 @@ const COLUMNS: &[Column] = &[
     Column::new("on host").right().spare(2),
     Column::new("on device").right().spare(1),
     Column::new("moves").right().sorts(),
-    Column::new("first seen at").cut_to(13).spare(3),
+    Column::new("made at").cut_to(13).spare(3),
     Column::new(""),
 ];
 const PULL_COLUMNS: &[Column] =

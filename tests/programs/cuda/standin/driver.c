@@ -35,11 +35,15 @@ static struct block *around(CUdeviceptr address)
   return NULL;
 }
 
-/* No address is given out twice, so that a second free is always refused. */
+/* No address is given out twice, so that a second free is always refused. They are the same in
+   every run, so that screens are. */
 static CUdeviceptr fresh(size_t bytes)
 {
-  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  return (CUdeviceptr)mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  static char *next = (char *)0x200000000;
+  char *address = next;
+  next += (bytes + 0xffff) & ~0xffff;
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+  return (CUdeviceptr)mmap(address, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
 }
 
 CUresult allocate(enum kind kind, CUdeviceptr *address, size_t bytes)
