@@ -17,6 +17,7 @@ const ALLOCATORS: [&str; 4] = ["cudaMalloc", "cudaHostAlloc", "cuMemAlloc", "cuM
 #[derive(Clone, Copy, Debug)]
 pub struct DriverCaller {
     pub site: SiteId,
+    pub has_line: bool,
     pub caller: Caller,
     /// The variable that receives the result, if the call is an allocation.
     pub var: VarId,
@@ -43,7 +44,8 @@ impl Symbols {
         let var =
             sites.first().filter(|_| caller == Caller::Program).and_then(|at| self.receiver(at));
         let var = var.map_or(VarId::UNKNOWN, |variable| interner.variable(variable));
-        DriverCaller { site: self.intern_chain(sites, interner), caller, var }
+        let has_line = sites.first().is_some_and(|site| site.line.is_some());
+        DriverCaller { has_line, site: self.intern_chain(sites, interner), caller, var }
     }
 
     fn receiver(&mut self, site: &Site) -> Option<Variable> {
@@ -86,10 +88,10 @@ fn disown_kernel_stubs(places: &mut [(&str, Place)]) {
 }
 
 fn caller(places: &[(&str, Place)]) -> Caller {
-    let in_runtime = places.iter().any(|(module, _)| is_one_of(module, &RUNTIMES));
     let with_line = places.iter().position(|(_, p)| p.is_users && p.site.line.is_some());
     let program = places.iter().position(|(module, p)| p.is_users && !module.contains(".so"));
     let Some(own) = with_line.or(program) else {
+        let in_runtime = places.iter().any(|(module, _)| is_one_of(module, &RUNTIMES));
         return if in_runtime { Caller::Runtime } else { Caller::Library };
     };
     let foreign = |module: &&str| *module != places[own].0 && !is_one_of(module, &CONDUITS);

@@ -101,7 +101,9 @@ const FUNCTIONS: &[&str] = &[
 pub(super) fn is_library(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     LIBRARY_FOLDERS.iter().any(|folder| path.starts_with(folder))
-        || ["/site-packages/", "/dist-packages/"].iter().any(|part| path.contains(part))
+        || ["/site-packages/", "/dist-packages/", "/lib-dynload/", "/bin/python"]
+            .iter()
+            .any(|part| path.contains(part))
         || (name.contains(".so") && LIBRARIES.iter().any(|start| name.starts_with(start)))
 }
 

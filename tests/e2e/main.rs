@@ -8,9 +8,9 @@ mod support;
 
 mod cases;
 mod command_line;
+mod cuda;
 mod diff;
 mod export;
-mod cuda;
 mod hazards;
 mod holds;
 mod launchers;

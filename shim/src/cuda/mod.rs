@@ -7,6 +7,7 @@ mod cupti;
 mod describe;
 pub mod driver;
 mod graph;
+mod python;
 mod stack;
 mod table;
 
@@ -161,9 +162,9 @@ impl Recording<'_> {
 
     fn origin(&mut self) -> u64 {
         let directive = || thread::with(thread::Thread::directive);
-        *self
-            .origin
-            .get_or_insert_with(|| directive().unwrap_or_else(|| stack::identify(self.call)))
+        *self.origin.get_or_insert_with(|| {
+            directive().unwrap_or_else(|| python::refine(self.session, stack::identify(self.call)))
+        })
     }
 
     fn blank(&mut self) -> Operation {

@@ -1,9 +1,9 @@
 //! The records of driver calls and page migrations.
 
 use super::{Context, Decoder, Raw};
-use crate::catalog::{SiteId, VarId, Variable};
+use crate::catalog::{Site, SiteId, VarId, Variable};
 use crate::event::*;
-use crate::symbols::{self, DriverCaller};
+use crate::symbols::{self, DriverCaller, Symbols};
 use accscope_wire::records::Record;
 use accscope_wire::records::cuda::{self as wire, Operation, op, status};
 use rustc_hash::FxHashMap;
@@ -12,6 +12,8 @@ use rustc_hash::FxHashMap;
 pub struct Cuda {
     /// By the number of the stack.
     callers: FxHashMap<u64, DriverCaller>,
+    /// By their own numbers: the stacks under lines of Python, and those lines.
+    scripts: FxHashMap<u64, (u64, SiteId)>,
     /// Both by handle.
     kernels: FxHashMap<u64, VarId>,
     graphs: FxHashMap<u64, Vec<Operation>>,
@@ -33,6 +35,17 @@ impl Decoder for Cuda {
                 let name = context.look_up(|_, _, interner| interner.variable(name));
                 self.kernels.insert(kernel.handle, name);
             }
+            wire::Script::KIND => {
+                let (script, tail) = record.parts::<wire::Script>()?;
+                let text = tail.text();
+                let (file, function) = text.rsplit_once('\n')?;
+                let (file, function) = (Some(file.to_owned()), Some(function.to_owned()));
+                let site =
+                    Site { file, function, line: script.line.try_into().ok(), ..Site::default() };
+                let site =
+                    context.look_up(|symbols, _, interner| symbols.intern_site(site, interner));
+                self.scripts.insert(context.head.pc, (script.stack, site));
+            }
             wire::Graph::KIND => {
                 let (graph, tail) = record.parts::<wire::Graph>()?;
                 self.graphs.insert(graph.handle, tail.array()?.to_vec());
@@ -45,17 +58,20 @@ impl Decoder for Cuda {
 
 impl Cuda {
     fn caller(&mut self, context: &mut Context) -> DriverCaller {
-        let (pc, var) = (context.head.pc, VarId::UNKNOWN);
+        let pc = context.head.pc;
+        let plain =
+            |site, caller| DriverCaller { site, has_line: false, caller, var: VarId::UNKNOWN };
         if pc & wire::STACK == 0 {
-            return DriverCaller { site: context.site(pc), caller: Caller::Runtime, var };
+            return plain(context.site(pc), Caller::Runtime);
         }
-        if let Some(known) = self.callers.get(&pc) {
-            return *known;
-        }
-        match context.inspect(|symbols, stopped, interner| symbols.driver_caller(stopped, interner))
-        {
-            Some(found) => *self.callers.entry(pc).or_insert(found),
-            None => DriverCaller { site: SiteId::UNKNOWN, caller: Caller::Library, var },
+        let (stack, script) = self.scripts.get(&pc).copied().unwrap_or((pc, SiteId::UNKNOWN));
+        let native = self.callers.get(&stack).copied().or_else(|| {
+            let found = context.inspect(Symbols::driver_caller)?;
+            Some(*self.callers.entry(stack).or_insert(found))
+        });
+        match native {
+            Some(native) if native.has_line || script == SiteId::UNKNOWN => native,
+            _ => plain(script, Caller::Library),
         }
     }
 

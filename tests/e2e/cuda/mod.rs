@@ -59,6 +59,6 @@ fn replay(scratch: &Scratch, columns: u16, rows: u16) -> Pty {
     Pty::start(&mut scratch.accscope(&["replay", TRACE]), columns, rows)
 }
 
-fn log(program: &Program) -> String {
-    program.accscope(&["export", "--format", "log", TRACE]).finish().success().stdout
+fn log(scratch: &Scratch) -> String {
+    scratch.accscope(&["export", "--format", "log", TRACE]).finish().success().stdout
 }

@@ -124,3 +124,21 @@ fn the_table_of_functions_agrees_with_the_header() {
     }
     assert!(checked > 150, "only {checked} functions were read from the table");
 }
+
+#[test]
+fn a_call_from_python_has_its_line() {
+    let scratch = Scratch::new();
+    install_stand_in(&scratch);
+    let script = in_repository("tests/programs/cuda/script.py");
+    let text = std::fs::read_to_string(&script).unwrap();
+    let line = |marker| text.lines().position(|line| line.contains(marker)).unwrap() + 1;
+    let run = scratch.record(ON_GPU, &["python3", script.to_str().unwrap()]);
+    let finding = run.report.finding("out-of-memory");
+    assert_eq!((&finding["severity"], &finding["function"]), (&"error".into(), &"allocate".into()));
+    assert_eq!(finding["line"], line("# the allocation"));
+    let log = log(&scratch);
+    assert!(
+        log.contains(&format!("script.py:{} driver create context", line("# the context"))),
+        "{log}"
+    );
+}

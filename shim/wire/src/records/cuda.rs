@@ -42,6 +42,15 @@ record! {
     }
 }
 
+record! {
+    /// The head's `pc` stands for a native stack at a line of Python. The tail is that line's file
+    /// and function, a line each.
+    Script = 0x44 {
+        stack: u64,
+        line: u64,
+    }
+}
+
 pub mod op {
     /// `detail` is a [`memory`](super::memory), and `other` the context that owns it, or 0.
     pub const ALLOC: u8 = 1;
