@@ -64,9 +64,18 @@ fn layout() -> u32 {
 fn build_shim(out: &Path) -> PathBuf {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. Every profile shares one shim.
     let directory = out.ancestors().nth(4).unwrap_or(out).join("shim");
+    // A release gives up quick rebuilds for hooks that are optimised as a whole.
+    let settings: &[&str] = match env::var("PROFILE").as_deref() {
+        Ok("release") => &[
+            "profile.shim.package.accscope-shim.incremental=false",
+            "profile.shim.package.accscope-shim.codegen-units=1",
+        ],
+        _ => &[],
+    };
     run(Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args(["build", "--package", "accscope-shim", "--profile", "shim", "--target-dir"])
         .arg(&directory)
+        .args(settings.iter().flat_map(|setting| ["--config", setting]))
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_ENCODED_RUSTFLAGS"));
     directory.join("shim/libaccscope_shim.so")

@@ -1,21 +1,23 @@
 //! What the shim keeps for each thread. None of it has a destructor, so it outlives theirs.
 
+use crate::arch;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+/// It starts as zeros.
 pub struct Thread {
+    /// The number plus one.
     number: Cell<u32>,
     /// The program's instruction that called the runtime, while the thread is inside that call.
     directive: Cell<u64>,
 }
 
-thread_local! {
-    static THREAD: Thread = const { Thread { number: Cell::new(u32::MAX), directive: Cell::new(0) } };
-}
+const _: () = assert!(size_of::<Thread>() <= 8 * arch::LOCAL_WORDS);
 
 #[inline]
 pub fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
-    THREAD.with(work)
+    // SAFETY: the words are large enough, zeros are a valid `Thread`, and only this thread has them.
+    work(unsafe { &*arch::local_words().cast() })
 }
 
 impl Thread {
@@ -23,10 +25,10 @@ impl Thread {
     #[inline]
     pub fn number(&self) -> u32 {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        if self.number.get() == u32::MAX {
-            self.number.set(NEXT.fetch_add(1, Relaxed));
+        if self.number.get() == 0 {
+            self.number.set(NEXT.fetch_add(1, Relaxed) + 1);
         }
-        self.number.get()
+        self.number.get() - 1
     }
 
     /// The place of the directive that the runtime is carrying out on this thread, if any.

@@ -5,11 +5,12 @@
 use super::clock::Clock;
 use super::decode::{Context, Decoder, Decoders, Names, Origin, Raw};
 use super::life::{Identity, Life};
+use super::repeats::{Keeping, Repeats};
 use super::shared::Mapped;
 use super::stopped::Stopped;
 use super::{Observer, Verdict};
 use crate::catalog::SiteId;
-use crate::event::{Event, EventKind, Exit, ProcessId};
+use crate::event::{Event, EventKind, Exit, ProcessId, Sink};
 use crate::symbols::AddressSpace;
 use accscope_wire::layout::{RING_WORDS, Slot, turn};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -47,6 +48,7 @@ pub struct Followed {
     slot: Mapped<Slot>,
     origin: Origin,
     decoders: Decoders,
+    repeats: Repeats,
     position: u64,
     time: u64,
     mailbox: Mailbox,
@@ -62,6 +64,7 @@ impl Followed {
             slot,
             origin: Origin { id, pid, space: AddressSpace::of(pid), places: Default::default() },
             decoders: Decoders::default(),
+            repeats: Repeats::default(),
             position: 0,
             time: 0,
             mailbox: Mailbox::Free,
@@ -127,25 +130,36 @@ impl Followed {
         };
         let head = record.head;
         self.time = self.time.max(reader.clock.time(head.ticks));
-        let stopped = (head.stopped != 0 && lives)
-            .then_some(Stopped { mailbox: &self.slot.mailbox, process: self.identity });
-        if stopped.is_some() {
-            sink.settling(self.time);
+        if head.stopped != 0 && lives {
+            self.serve_stop(record, &mut reader.names, sink);
+            return true;
         }
-        let (origin, names) = (&mut self.origin, &mut reader.names);
-        let mut context = Context { head, time: self.time, origin, stopped, names, sink };
-        if self.decoders.decode(record, &mut context).is_none() {
-            context.emit_at(SiteId::UNKNOWN, EventKind::Lost(1));
-        }
-        if stopped.is_some() {
-            self.settle(head.pc, sink);
+        let pure = Decoders::is_pure(head.kind);
+        let (time, origin, names) = (self.time, &mut self.origin, &mut reader.names);
+        let mut decode = |sink: &mut dyn Sink| {
+            let context = Context { head, time, origin, stopped: None, names, sink };
+            self.decoders.decode_or_lose(record, context);
+        };
+        match pure.then(|| self.repeats.recognise(record)).flatten().map(|entry| &mut entry.event) {
+            Some(Some(event)) => {
+                event.time = time;
+                sink.event(event);
+            }
+            Some(last) => decode(&mut Keeping { sink, last }),
+            None => decode(sink),
         }
         true
     }
 
     #[cold]
-    fn settle(&mut self, pc: u64, observer: &mut impl Observer) {
-        let skip = self.origin.places.entry(pc).or_default().skips();
+    fn serve_stop(&mut self, record: Raw, names: &mut Names, observer: &mut impl Observer) {
+        let (head, time, origin) = (record.head, self.time, &mut self.origin);
+        let stopped = Some(Stopped { mailbox: &self.slot.mailbox, process: self.identity });
+        observer.settling(time);
+        let context = Context { head, time, origin, stopped, names, sink: observer };
+        self.decoders.decode_or_lose(record, context);
+        self.repeats.forget(head.pc);
+        let skip = self.origin.places.entry(head.pc).or_default().skips();
         match observer.stopped(self.id()) {
             Verdict::Resume => self.resume(skip),
             Verdict::Hold => self.mailbox = Mailbox::Held,

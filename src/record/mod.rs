@@ -10,6 +10,7 @@ pub mod live;
 mod places;
 mod preload;
 mod recorder;
+mod repeats;
 mod shared;
 mod signals;
 mod stopped;

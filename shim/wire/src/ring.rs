@@ -25,11 +25,13 @@ pub struct Ring<Words> {
     words: Words,
 }
 
+#[inline]
 fn tag(position: u64) -> u64 {
     position.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> LENGTH_BITS
 }
 
 impl<const N: usize> Ring<[AtomicU64; N]> {
+    #[inline]
     fn word(&self, position: u64) -> &AtomicU64 {
         &self.words[position as usize % N]
     }

@@ -12,6 +12,11 @@ pub struct Gomp;
 
 impl Decoder for Gomp {
     #[inline]
+    fn is_pure(_kind: u16) -> bool {
+        true
+    }
+
+    #[inline]
     fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
         let (request, tail) = record.parts::<wire::Request>()?;
         let mut directive = Directive {

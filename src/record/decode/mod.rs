@@ -12,6 +12,8 @@ mod process;
 
 pub use context::*;
 
+use crate::catalog::SiteId;
+use crate::event::EventKind;
 use accscope_wire::records::{Head, Record};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -19,7 +21,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 #[derive(Clone, Copy)]
 pub struct Raw<'a> {
     pub head: &'a Head,
-    rest: &'a [u8],
+    pub(super) rest: &'a [u8],
 }
 
 /// What follows a record's body.
@@ -63,8 +65,23 @@ impl<'a> Tail<'a> {
 
 /// Reads one family of records. Each process has its own, to keep state in.
 pub trait Decoder: Default {
+    /// Whether a record of this kind gives one event, and the same one each time that it comes.
+    /// Such a record is not decoded again.
+    #[inline]
+    fn is_pure(_kind: u16) -> bool {
+        false
+    }
+
     /// `None` means that the record makes no sense; it is then counted as lost.
     fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()>;
+}
+
+impl Decoders {
+    pub fn decode_or_lose(&mut self, record: Raw, mut context: Context) {
+        if self.decode(record, &mut context).is_none() {
+            context.emit_at(SiteId::UNKNOWN, EventKind::Lost(1));
+        }
+    }
 }
 
 macro_rules! families {
@@ -75,6 +92,14 @@ macro_rules! families {
         }
 
         impl Decoder for Decoders {
+            #[inline]
+            fn is_pure(kind: u16) -> bool {
+                match kind {
+                    $($kinds => <$decoder>::is_pure(kind),)*
+                    _ => false,
+                }
+            }
+
             #[inline]
             fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
                 match record.head.kind {

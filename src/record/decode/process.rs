@@ -9,6 +9,11 @@ pub struct Process;
 
 impl Decoder for Process {
     #[inline]
+    fn is_pure(kind: u16) -> bool {
+        matches!(kind, wire::End::KIND | wire::Placed::KIND)
+    }
+
+    #[inline]
     fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
         let kind = match record.head.kind {
             wire::End::KIND => EventKind::End,

@@ -1,8 +1,10 @@
 //! x86-64, with the System V calling convention.
 
 mod call;
+mod local;
 mod variadic;
 pub use call::*;
+pub use local::*;
 pub use variadic::*;
 
 /// What a `va_list` argument points to. Copying it is `va_copy`.

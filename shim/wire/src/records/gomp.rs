@@ -67,6 +67,7 @@ impl Map {
         }
     }
 
+    #[inline]
     pub fn other(&self) -> u64 {
         self.detail >> 16
     }
@@ -144,10 +145,12 @@ pub mod kind {
     /// `host` holds a queue.
     pub const WAIT: u8 = 0xff;
 
+    #[inline]
     pub const fn is_attachment(kind: u8) -> bool {
         matches!(kind, ATTACH | ATTACH_ZERO_LENGTH | DETACH | FORCE_DETACH)
     }
 
+    #[inline]
     pub const fn is_pointer(kind: u8) -> bool {
         matches!(kind, POINTER | ALWAYS_POINTER | POINTER_TO_ZERO_LENGTH) || is_attachment(kind)
     }
