@@ -52,10 +52,27 @@ tap!(#[unsafe(no_mangle)] exit => |call| {
     shield(|| {
         nvidia::fatal::exiting(call.pc(), call.int(0));
         let said = SAID.replace([0; 512]);
-        if said[0] != 0 && from_libgomp(call) && let Some(session) = session::current() {
-            let pc = thread::with(thread::Thread::directive).unwrap_or(0);
-            session.stop(&Registers { pc, ..Registers::default() }, &Fatal {}, &said);
+        if said[0] != 0 && from_libgomp(call) {
+            give_up(&said);
         }
     });
     real!(exit).require(call.pc())
 });
+
+tap!(#[unsafe(no_mangle)] __assert_fail => |call| {
+    shield(|| {
+        if from_libgomp(call) {
+            // SAFETY: the first argument is the text of the assertion.
+            let claim = unsafe { std::ffi::CStr::from_ptr(call.arg(0) as _) }.to_string_lossy();
+            give_up(format!("its own assertion failed: {claim}").as_bytes());
+        }
+    });
+    real!(__assert_fail).require(call.pc())
+});
+
+fn give_up(words: &[u8]) {
+    if let Some(session) = session::current() {
+        let pc = thread::with(thread::Thread::directive).unwrap_or(0);
+        session.stop(&Registers { pc, ..Registers::default() }, &Fatal {}, words);
+    }
+}

@@ -271,10 +271,10 @@ extern "C" fn no() -> i32 {
 }
 
 // A kernel is host code here, so the runtime's own answer would be that it runs on the host.
-tap!(#[unsafe(no_mangle)] accscope_plugin_omp_is_initial_device => |call| {
+tap!(#[unsafe(no_mangle)] omp_is_initial_device => |call| {
     if device::is_running_kernel() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device).require(call.pc()) }
 });
 
-tap!(#[unsafe(no_mangle)] accscope_plugin_omp_is_initial_device_ => |call| {
+tap!(#[unsafe(no_mangle)] omp_is_initial_device_ => |call| {
     if device::is_running_kernel() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device_).require(call.pc()) }
 });
