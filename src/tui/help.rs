@@ -25,7 +25,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, theme: &Theme, scroll: &mut Scroll)
         let last = columns.len() - 1;
         columns[last].push(vec![Span::styled(format!(" {heading:COLUMN$}"), theme.strong)]);
         columns[last].extend(group.iter().map(|binding| {
-            let keys = Span::styled(format!("  {:KEYS$} ", binding.label()), theme.accent);
+            let keys =
+                Span::styled(format!("  {:KEYS$} ", theme.spell(&binding.label())), theme.accent);
             vec![keys, Span::raw(format!("{:1$}", binding.does, COLUMN - KEYS - 2))]
         }));
     }

@@ -112,6 +112,23 @@ impl Theme {
         }
     }
 
+    /// Names the arrow keys in words where their signs would turn into `<` and `>`, which are keys too.
+    pub fn spell(&self, text: &str) -> String {
+        let words =
+            [("←→", "left/right"), ("←", "left"), ("→", "right"), ("↑", "up"), ("↓", "down")];
+        let words = words.into_iter().filter(|_| self.ascii);
+        words.fold(text.to_owned(), |text, (sign, word)| text.replace(sign, word))
+    }
+
+    /// The mark after the title of the column that a list is sorted by.
+    pub fn order(&self, reversed: bool) -> &'static str {
+        match (reversed, self.ascii) {
+            (true, _) => "↑",
+            (false, false) => "↓",
+            (false, true) => "*",
+        }
+    }
+
     /// Fits a finished frame to the terminal.
     pub fn adapt(&self, buffer: &mut Buffer) {
         for cell in &mut buffer.content {

@@ -246,7 +246,7 @@ impl List {
         let Some(index) = self.sort.filter(|&index| self.places[index].width > 0) else { return };
         let (place, column) = (self.places[index], self.columns[index]);
         let x = if column.right { place.right() } else { place.x + column.title.len() as u16 };
-        let mark = Line::styled(if self.reversed { "↑" } else { "↓" }, theme.accent);
+        let mark = Line::styled(theme.order(self.reversed), theme.accent);
         put(buffer, Rect { x, width: 1, ..place }, &mark);
     }
 }

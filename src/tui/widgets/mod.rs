@@ -107,6 +107,7 @@ pub fn short_count(count: u64) -> String {
 pub fn hints(theme: &Theme, hints: &[(&str, &str)], room: usize) -> Line<'static> {
     let mut line = Line::default();
     for (key, does) in hints {
+        let key = theme.spell(key);
         if line.width() + key.width() + does.width() + 3 <= room {
             line.push_span(Span::styled(format!(" {key}"), theme.accent.bold()));
             line.push_span(Span::styled(format!(" {does} "), theme.faint));

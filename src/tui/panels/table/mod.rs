@@ -85,7 +85,12 @@ impl TablePanel {
         };
         let inside = widgets::pane(buffer, area, scene.theme, "Present table", &remark);
         if self.rows.is_empty() && self.job.is_none() {
-            return widgets::notice(buffer, inside, scene.theme, &why_empty(scene));
+            return widgets::notice(
+                buffer,
+                inside,
+                scene.theme,
+                &scene.theme.spell(&why_empty(scene)),
+            );
         }
         self.list.draw(buffer, inside, scene.theme, self.rows.len(), |index| {
             let row = self.rows[index];
