@@ -111,7 +111,12 @@ impl Symbols {
         let text = source.zip(own).and_then(|(source, own)| Text::read(&source, own, directive));
         let text = text.unwrap_or_default();
         let given = directive.items.clone();
-        let matching = match_items(&scope, &text, &given, hints);
+        let mut matching = prepare(&scope, &text, &given, hints);
+        match (directive.construct, &matching.entries[..]) {
+            (Construct::Malloc, [only]) => matching.found.fill(only.receiver()),
+            (Construct::Malloc, _) => {}
+            _ => matching.run(),
+        }
         if directive.construct == Construct::Kernel
             && let Some(pragma) = &text.pragma
         {
@@ -183,7 +188,7 @@ impl Symbols {
     }
 }
 
-fn match_items<'s, 'a>(
+fn prepare<'s, 'a>(
     scope: &'s Scope<'s, 'a>,
     text: &Text,
     items: &'s [Item],
@@ -204,10 +209,7 @@ fn match_items<'s, 'a>(
         entry.slot(item).or_else(|| entry.found_anyway(item))
     });
     let (entries, found) = (entries.collect(), hinted.collect());
-    let mut matching =
-        Matching { scope, items, entries, found, reversed: text.is_reversed(language) };
-    matching.run();
-    matching
+    Matching { scope, items, entries, found, reversed: text.is_reversed(language) }
 }
 
 /// Marks the items of a kernel that its text does not name, and those that it makes private.

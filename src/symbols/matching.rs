@@ -119,6 +119,15 @@ impl<'a> Entry<'a> {
             && (!placed || (copied && element == Some(item.bytes)))
     }
 
+    /// What is about to be given the address of an allocation, and still holds an older one.
+    pub fn receiver(&self) -> Option<Found<'a>> {
+        let mut meaning = self.only_meaning().cloned();
+        if let Some(Meaning { span, .. }) = &mut meaning {
+            (span.start, span.borrowed) = (None, false);
+        }
+        self.found(meaning.as_ref())
+    }
+
     pub fn found_anyway(&self, item: &Item) -> Option<Found<'a>> {
         let (fit, meaning) = best_fit(&self.meanings, item.host);
         let found = self.found(meaning.filter(|_| fit <= Fit::Within).or(self.only_meaning()))?;

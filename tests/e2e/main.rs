@@ -16,5 +16,7 @@ mod hazards;
 mod holds;
 mod launchers;
 mod reports;
+mod names;
+mod shadow;
 mod screen;
 mod shadow;

@@ -36,8 +36,9 @@ impl Call {
         }
         text = without_casts(text);
         let (mut found, rest) = Designator::prefix(text.trim_start_matches('&'), false)?;
-        if let Some(offset) = rest.strip_prefix('+') {
-            found.steps.push(super::Step::Index(vec![offset.trim().to_owned()]));
+        if !text.starts_with('&') {
+            let offset = rest.trim_start_matches('+').trim();
+            found.steps.push(super::Step::Index(vec![offset.to_owned()]));
         }
         (rest.is_empty() || rest.starts_with('+')).then_some(found)
     }

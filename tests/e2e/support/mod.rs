@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 mod command;
+mod events;
 mod libgomp;
 mod program;
 mod pty;
@@ -13,6 +14,7 @@ mod run;
 mod scratch;
 
 pub use command::*;
+pub use events::*;
 pub use program::*;
 pub use pty::*;
 pub use run::*;
