@@ -221,6 +221,12 @@ impl Catalog {
         self.sites.get(&id).unwrap_or(&self.unknown)
     }
 
+    /// Whether two sites are one line, whichever calls led there.
+    pub fn same_place(&self, one: SiteId, other: SiteId) -> bool {
+        let (a, b) = (self.site(one), self.site(other));
+        one == other || (a.line.is_some() && a.line == b.line && a.file == b.file)
+    }
+
     pub fn variable(&self, id: VarId) -> Option<&Variable> {
         self.variables.get(&id)
     }

@@ -12,8 +12,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// The families of functions that are wrapped: how their names begin, and who knows them.
-const FAMILIES: &[(&[u8], Registry)] =
-    &[(b"cu", crate::cuda::wrapper), (b"GOMP_OFFLOAD_", crate::gomp::gpu::wrapper)];
+const FAMILIES: &[(&[u8], Registry)] = &[
+    (b"cu", crate::cuda::wrapper),
+    (b"GOMP_OFFLOAD_", crate::gomp::gpu::wrapper),
+    (b"__omp_offloading_", crate::llvm::wrapper),
+];
 
 /// How the shim's other exports begin. A program that probes for one must not find the shim's alone.
 const EXPORTED: &[&[u8]] = &[b"acc_", b"GOACC_", b"GOMP_", b"omp_", b"__tgt_", b"__pgi_"];

@@ -16,6 +16,7 @@ pub mod device;
 pub mod dlsym;
 pub mod frames;
 pub mod gomp;
+pub mod llvm;
 pub mod memory;
 pub mod modules;
 pub mod nvidia;

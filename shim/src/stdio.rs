@@ -1,6 +1,7 @@
 //! What it takes to overhear a runtime's messages.
 
-use crate::arch::VaList;
+use crate::arch::{VaList, VariadicCall};
+use crate::{llvm, nvidia, real, tap_variadic};
 
 unsafe extern "C" {
     static stderr: usize;
@@ -22,3 +23,19 @@ pub unsafe fn format(buffer: &mut [u8], format: usize, mut arguments: VaList) ->
     let length = unsafe { vsnprintf(buffer.as_mut_ptr(), buffer.len(), format, &mut arguments) };
     usize::try_from(length).unwrap_or(0).min(buffer.len().saturating_sub(1))
 }
+
+fn printing(call: &VariadicCall, format: usize) {
+    let arguments = || call.rest(format + 1);
+    nvidia::fatal::overhear(call.pc(), call.arg(0), call.arg(format), arguments);
+    llvm::overhear(call.pc(), call.arg(0), call.arg(format), arguments);
+}
+
+tap_variadic!(#[unsafe(no_mangle)] fprintf => |call| {
+    printing(call, 1);
+    real!(fprintf).require(call.pc())
+});
+
+tap_variadic!(#[unsafe(no_mangle)] __fprintf_chk => |call| {
+    printing(call, 2);
+    real!(__fprintf_chk).require(call.pc())
+});

@@ -141,6 +141,12 @@ bitflags::bitflags! {
         const MANAGED = 1 << 9;
         /// An overlap with a smaller mapping counts as present: OpenMP's implicit maps.
         const MAY_OVERLAP = 1 << 10;
+        /// Leaves the counts of a mapping alone, though it makes one and copies as others do:
+        /// libomptarget's way with a struct that has a mapper.
+        const UNCOUNTED = 1 << 14;
+        /// Nothing undoes it, not even the end of its region: libomptarget's attachments, and its
+        /// references to global pointers.
+        const LASTING = 1 << 15;
     }
 }
 

@@ -56,11 +56,6 @@ impl Finding {
             self.related.push(Related { site: at.site, event, label: label.into() });
         }
     }
-
-    fn same_place(&self, other: &Self, catalog: &Catalog) -> bool {
-        let (a, b) = (catalog.site(self.site), catalog.site(other.site));
-        self.site == other.site || (a.line.is_some() && a.line == b.line && a.file == b.file)
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,7 +70,9 @@ impl Findings {
     /// Adds a finding, or counts it as a repeat of one of its kind, variable and line.
     pub fn add(&mut self, new: Finding, catalog: &Catalog) {
         let repeats = |old: &&mut Finding| {
-            old.kind == new.kind && old.variable == new.variable && old.same_place(&new, catalog)
+            old.kind == new.kind
+                && old.variable == new.variable
+                && catalog.same_place(old.site, new.site)
         };
         if let Some(old) = self.list.iter_mut().find(repeats) {
             let count = old.count.saturating_add(new.count);

@@ -69,8 +69,8 @@ impl<'a, 'b> Work<'a, 'b> {
         }
         for item in &request.items {
             match self.apply(item, &request.items) {
-                Ok(true) => held.push(*item),
-                Ok(false) => {}
+                Ok(true) if !item.has(Modifiers::LASTING) => held.push(*item),
+                Ok(_) => {}
                 Err(Refused) => return,
             }
         }
@@ -177,7 +177,7 @@ impl<'a, 'b> Work<'a, 'b> {
             row.var = item.var;
         }
         let just_made = row.made.event == at.event;
-        if !item.has(Modifiers::MEMBER) {
+        if !item.has(Modifiers::MEMBER | Modifiers::UNCOUNTED) {
             let counts = count(row, change, at, 1);
             self.note(item, counts);
         }
@@ -258,6 +258,10 @@ impl<'a, 'b> Work<'a, 'b> {
             return Ok(());
         };
         if !row.covers(item.host, item.bytes) && !by_region && !item.has(Modifiers::MAY_OVERLAP) {
+            if item.has(Modifiers::IF_PRESENT) && !item.has(Modifiers::MUST_BE_PRESENT) {
+                self.note(item, Outcome::Ignored);
+                return Ok(());
+            }
             return self.refuse(item, Outcome::Overlaps);
         }
         let times = match change.counter {
@@ -265,9 +269,11 @@ impl<'a, 'b> Work<'a, 'b> {
             Counter::Dynamic if item.has(Modifiers::FINALIZE) => row.dynamic,
             Counter::Dynamic => row.dynamic.min(1),
         };
-        let counts = count(row, change, at, times);
-        let last =
-            row.structured == 0 && row.dynamic == 0 && !row.permanent && row.unknown.is_empty();
+        let counted = !item.has(Modifiers::UNCOUNTED);
+        let last = row.structured.saturating_add(row.dynamic) == times
+            && !row.permanent
+            && row.unknown.is_empty();
+        let counts = count(row, change, at, if counted { times } else { 0 });
         let (start, end) = (row.host, row.end());
         let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
         let item = &Item { var, ..*item };
@@ -281,7 +287,7 @@ impl<'a, 'b> Work<'a, 'b> {
                 self.note(part, Outcome::Skipped(Direction::Download));
             }
         }
-        if last {
+        if last && counted {
             self.device.table.remove(start, at, by_region);
             self.note(item, Outcome::Removed);
         }
@@ -290,14 +296,22 @@ impl<'a, 'b> Work<'a, 'b> {
 
     fn attach(&mut self, item: &Item) -> Result<bool, Refused> {
         let made = self.step.at;
+        let is_new = |row: &Mapping| row.made.event == made.event;
+        let moved = item.has(Modifiers::LASTING)
+            && self.device.table.find(item.other, 0).is_some_and(is_new);
         let Some(parent) = self.device.table.find_mut(item.host, 0) else {
             if item.has(Modifiers::IF_PRESENT) {
                 return Ok(false);
             }
             return self.refuse(item, Outcome::Absent);
         };
+        if item.has(Modifiers::LASTING) {
+            parent
+                .attachments
+                .retain(|a| a.slot != item.host || (a.target == item.other && !moved));
+        }
         if let Some(known) = parent.attachments.iter_mut().rfind(|a| a.slot == item.host) {
-            known.count = known.count.saturating_add(1);
+            known.count = known.count.saturating_add((!item.has(Modifiers::LASTING)).into());
             return Ok(true);
         }
         let (slot, target, var) = (item.host, item.other, item.var);

@@ -56,6 +56,7 @@ impl Place {
             return self.recall(directive);
         }
         self.latest = look_up(directive);
+        self.site = Some(self.latest.site_alone);
         if known || room {
             self.earlier.insert(key, self.latest.clone());
         }

@@ -13,11 +13,22 @@ use crate::catalog::{Interner, Language, Role, Site, Storage, Variable};
 use crate::event::{Clause, Construct, Dialect, Directive, Item, Modifiers};
 use gimli::constants as dw;
 
+/// What a runtime knows of a directive's source. libgomp knows nothing.
+#[derive(Debug, Default)]
+pub struct Hints {
+    /// Its file, as the compiler was given it, and its line.
+    pub location: Option<(String, u32)>,
+    /// What each item is called, such as `a[0:n]`.
+    pub names: Vec<Option<String>>,
+}
+
 /// What the source says of a request.
 #[derive(Default)]
 struct Text {
     pragma: Option<Pragma>,
     written: Vec<Written>,
+    /// Its first and last line.
+    lines: Option<(u32, u32)>,
 }
 
 fn is_routine(name: &str) -> bool {
@@ -36,11 +47,16 @@ impl Text {
                 clause,
                 in_order: false,
             });
-            return Some(Self { pragma: None, written: written.collect() });
+            let lines = if let [only] = &calls[..] { Some(only.lines) } else { None };
+            return Some(Self { pragma: None, written: written.collect(), lines });
         }
         let wanted = (directive.dialect, directive.construct);
         if let Some(pragma) = text::directive_at(&source.lines, line, fortran, wanted) {
-            return Some(Self { written: pragma.written.clone(), pragma: Some(pragma) });
+            return Some(Self {
+                written: pragma.written.clone(),
+                lines: Some(pragma.lines),
+                pragma: Some(pragma),
+            });
         }
         // gfortran turns a procedure's `declare` into a data region at its first line.
         (directive.construct == Construct::Data).then_some(())?;
@@ -49,7 +65,7 @@ impl Text {
         let written = all.iter().flat_map(|pragma| &pragma.written);
         let written =
             written.map(|written| Written { in_order: false, ..written.clone() }).collect();
-        Some(Self { pragma: all.first().cloned(), written })
+        Some(Self { pragma: None, written, lines: all.first().map(|pragma| pragma.lines) })
     }
 
     /// GCC's C and C++ parsers build their lists backwards, and splitting a combined construct
@@ -75,18 +91,7 @@ impl Symbols {
         &mut self,
         stopped: &Stopped,
         directive: &mut Directive,
-        interner: &mut Interner,
-    ) -> Naming {
-        self.name_with_hints(stopped, directive, &[], interner)
-    }
-
-    /// Like [`name_directive`](Self::name_directive), for a runtime that has names of its own:
-    /// `hints` holds what it calls each item, such as `a[0:n]`.
-    pub fn name_with_hints(
-        &mut self,
-        stopped: &Stopped,
-        directive: &mut Directive,
-        hints: &[Option<String>],
+        hints: &Hints,
         interner: &mut Interner,
     ) -> Naming {
         let frames = unwind::frames(&self.modules, stopped);
@@ -96,6 +101,9 @@ impl Symbols {
             if let Some(jump) = tail_call(frame.loaded.module, frame.pc(), wanted) {
                 stack.restore_jump(frame.loaded, jump);
             }
+        }
+        if let (Some(location), Some(own)) = (&hints.location, stack.activations.first_mut()) {
+            own.place.correct(location);
         }
         let in_runtime =
             stack.activations.iter().take_while(|a| a.machine.frame.loaded.module.is_system);
@@ -111,7 +119,7 @@ impl Symbols {
         let text = source.zip(own).and_then(|(source, own)| Text::read(&source, own, directive));
         let text = text.unwrap_or_default();
         let given = directive.items.clone();
-        let mut matching = prepare(&scope, &text, &given, hints);
+        let mut matching = prepare(&scope, &text, &given, &hints.names);
         match (directive.construct, &matching.entries[..]) {
             (Construct::Malloc, [only]) => matching.found.fill(only.receiver()),
             (Construct::Malloc, _) => {}
@@ -131,22 +139,37 @@ impl Symbols {
             named
         });
         let items = items.collect();
-        let mut sites = self.directive_sites(&matching, text.pragma.as_ref(), directive);
+        let mut sites = self.directive_sites(&matching, text.lines, directive);
         let site = self.intern_chain(sites.clone(), interner);
         sites.truncate(1);
         Naming { site, site_alone: self.intern_chain(sites, interner), items }
+    }
+
+    /// Whether the source shows that the thread is beginning a `target data` region rather than
+    /// making a `target enter data`, which libomptarget is not told.
+    pub fn begins_region(&mut self, stopped: &Stopped, hints: &Hints) -> bool {
+        let pragma = || {
+            let pc = stopped.registers.pc;
+            let mut place =
+                site::places(self.modules.at(stopped.space, pc)?, pc, true).swap_remove(0);
+            place.correct(hints.location.as_ref()?);
+            let Site { file, line, language, .. } = place.site;
+            let (source, wanted) = (self.sources.get(&file?)?, (Dialect::OpenMp, Construct::Data));
+            text::directive_at(&source.lines, line?, language == Some(Language::Fortran), wanted)
+        };
+        pragma().is_some()
     }
 
     /// The directive's site, then its callers'.
     fn directive_sites(
         &mut self,
         matching: &Matching,
-        pragma: Option<&Pragma>,
+        lines: Option<(u32, u32)>,
         directive: &Directive,
     ) -> Vec<Site> {
-        let at = |site: Site, pragma: &Pragma| Site {
-            line: Some(pragma.first_line),
-            last_line: (pragma.last_line > pragma.first_line).then_some(pragma.last_line),
+        let at = |site: Site, (first, last): (u32, u32)| Site {
+            line: Some(first),
+            last_line: (last > first).then_some(last),
             ..site
         };
         // A `declare`d global is mapped when the device starts, by no statement of the program.
@@ -157,7 +180,7 @@ impl Symbols {
             let site = describe::declaration(span, &self.sources).map(|(file, pragma)| {
                 at(
                     Site { file: Some(file), language: span.root.language, ..Site::default() },
-                    &pragma,
+                    pragma.lines,
                 )
             });
             return site.or_else(|| site::of_declaration(span.root.die)).into_iter().collect();
@@ -165,7 +188,7 @@ impl Symbols {
         let Some((own, callers)) = matching.scope.activations.split_first() else { return vec![] };
         self.note_what_is_missing(own);
         let site = own.place.site.clone();
-        let site = pragma.map_or(site.clone(), |pragma| at(site, pragma));
+        let site = lines.map_or(site.clone(), |lines| at(site, lines));
         [site].into_iter().chain(site::users(callers.iter().map(|caller| &caller.place))).collect()
     }
 
@@ -200,7 +223,9 @@ fn prepare<'s, 'a>(
         let module = own.machine.frame.loaded.module;
         own.place.site.file.as_deref().is_some_and(|file| !module.is_older_than(file))
     });
-    let entries = text.written.iter().map(|written| Entry::new(written.clone(), scope, fresh));
+    // A runtime's own names leave the text nothing to add.
+    let written = if hints.iter().any(Option::is_some) { &[] } else { &text.written[..] };
+    let entries = written.iter().map(|written| Entry::new(written.clone(), scope, fresh));
     let hinted = items.iter().enumerate().map(|(index, item)| {
         let hint = hints.get(index)?.as_deref()?;
         let designator = Designator::parse(hint, language == Some(Language::Fortran));
@@ -209,7 +234,13 @@ fn prepare<'s, 'a>(
         entry.slot(item).or_else(|| entry.found_anyway(item))
     });
     let (entries, found) = (entries.collect(), hinted.collect());
-    Matching { scope, items, entries, found, reversed: text.is_reversed(language) }
+    Matching {
+        scope,
+        items,
+        entries,
+        found,
+        reversed: hints.is_empty() && text.is_reversed(language),
+    }
 }
 
 /// Marks the items of a kernel that its text does not name, and those that it makes private.

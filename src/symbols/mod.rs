@@ -26,6 +26,7 @@ mod unwind;
 pub mod value;
 
 pub use demangle::demangle;
+pub use directive::Hints;
 pub use driver::DriverCaller;
 pub use naming::Naming;
 pub(crate) use source::Sources;

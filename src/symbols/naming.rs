@@ -68,7 +68,8 @@ impl NamedItem {
 pub struct Naming {
     /// The directive's site, with its callers.
     pub site: SiteId,
-    pub(super) site_alone: SiteId,
+    /// The same without them, which holds for every call.
+    pub site_alone: SiteId,
     pub(super) items: Vec<NamedItem>,
 }
 

@@ -6,6 +6,7 @@ use super::module::Loaded;
 use super::system;
 use crate::catalog::Site;
 use gimli::constants as dw;
+use std::path::Path;
 
 /// A function that is active at some address. Inlining puts several at one.
 pub(super) struct Place {
@@ -13,6 +14,21 @@ pub(super) struct Place {
     pub is_users: bool,
     /// The blocks that are open, innermost first, and then the function.
     pub scopes: Vec<Die>,
+}
+
+impl Place {
+    /// Takes the file and line that a runtime was given, in place of the line table's.
+    pub fn correct(&mut self, (given, line): &(String, u32)) {
+        let function = self.scopes.last();
+        let declared = function.and_then(|function| function.file(dw::DW_AT_decl_file));
+        let mut known = [self.site.file.take(), declared].into_iter().flatten();
+        // flang gives a word in place of the file.
+        let is_it = |known: &String| !given.contains('.') || Path::new(known).ends_with(given);
+        let folder = function.and_then(|function| function.root()?.text(dw::DW_AT_comp_dir));
+        let whole = || Path::new(folder.unwrap_or("")).join(given).to_string_lossy().into_owned();
+        self.site.file = known.find(is_it).or_else(|| given.contains('.').then(whole));
+        (self.site.line, self.site.address) = (Some(*line), None);
+    }
 }
 
 fn function_name(function: Die) -> Option<String> {

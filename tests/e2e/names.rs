@@ -98,6 +98,8 @@ programs! {
     c_variables_after_link_time_optimisation: "variables.c", OpenAcc, ["-O2", "-flto"];
     cpp_classes: "classes.cpp", OpenAcc, [];
     cpp_classes_optimised: "classes.cpp", OpenAcc, ["-O2"];
+    openmp_from_clang: "openmp.c", Llvm, [];
+    openmp_from_clang_optimised: "openmp.c", Llvm, ["-O2"];
     openmp: "openmp.c", OpenMp, [];
     openmp_optimised: "openmp.c", OpenMp, ["-O2"];
 }

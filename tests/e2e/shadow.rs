@@ -11,11 +11,6 @@ use accscope::trace::Reader;
 const MARKER: Queue = Queue(99);
 const STEPS: &str = "600";
 
-/// How many sequences each test tries, unless `ACCSCOPE_TEST_SEEDS` says otherwise.
-fn seeds() -> u32 {
-    std::env::var("ACCSCOPE_TEST_SEEDS").map_or(4, |count| count.parse().unwrap())
-}
-
 fn with_driver(operations: &str, others: &[&str]) -> Source {
     let folder = in_repository("tests/programs/shadow");
     let files = ["driver.c"].iter().chain(others).map(|file| folder.join(file));

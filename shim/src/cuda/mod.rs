@@ -130,6 +130,9 @@ impl Recording<'_> {
     fn before(&mut self, real: usize) {
         driver::meet(real);
         let does = self.function.does;
+        if matches!(does, Does::Launch | Does::LaunchConfigured) {
+            crate::llvm::launching();
+        }
         cupti::before(does, || self.origin());
         // Once a free has returned, another thread may be given its address and say so first.
         if does.gives_back() && !self.captured() {

@@ -1,11 +1,12 @@
-//! OpenMP's `omp_target_*` routines, which Fortran calls by their C names too.
+//! OpenMP's `omp_target_*` routines, of libgomp and of libomptarget. Fortran calls them by their C
+//! names too.
 
 use super::request::{Request, session_outside_runtime};
 use super::{placement, selection};
 use crate::arch::Call;
 use crate::real::Real;
 use crate::session::Session;
-use crate::{device, hook, real, thread};
+use crate::{device, hook, llvm, real, thread};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, flag, kind};
 
 /// What a routine did to a device.
@@ -32,7 +33,7 @@ fn routine(
 }
 
 fn recording(real: usize) -> Option<Session> {
-    session_outside_runtime().filter(|_| selection::is_libgomp(real))
+    session_outside_runtime().filter(|_| selection::is_libgomp(real) || llvm::is_runtime(real))
 }
 
 fn announce((construct, device, map): Deed, session: Session, call: &Call) {
@@ -43,7 +44,10 @@ fn announce((construct, device, map): Deed, session: Session, call: &Call) {
 /// The device that an argument names, unless it names the host.
 fn device(call: &Call, index: usize) -> Option<u16> {
     let number = Some(call.int(index)).filter(|&number| number >= 0)?;
-    Some(selection::openmp(call, number)).filter(|&device| device != ON_HOST)
+    let is_llvms = real!(omp_target_alloc).find(call.pc()).is_some_and(llvm::is_runtime);
+    let device =
+        if is_llvms { llvm::choose(call, number.into()) } else { selection::openmp(call, number) };
+    Some(device).filter(|&device| device != ON_HOST)
 }
 
 fn succeeded(result: usize) -> Option<()> {

@@ -2,8 +2,8 @@
 //! the words on their way to standard error, which stays the program's own.
 
 use super::data::IN_HAND;
-use crate::arch::{VaList, VariadicCall};
-use crate::{real, session, shield, stdio, tap_variadic, thread};
+use crate::arch::VaList;
+use crate::{session, shield, stdio, thread};
 use accscope_wire::layout::Registers;
 use accscope_wire::records::nvidia::{GaveUp, Item, Said};
 
@@ -41,17 +41,3 @@ pub fn exiting(pc: u64, status: i32) {
         session.stop(&Registers { pc, ..Registers::default() }, &GaveUp {}, "");
     }
 }
-
-fn printing(call: &VariadicCall, format: usize) {
-    overhear(call.pc(), call.arg(0), call.arg(format), || call.rest(format + 1));
-}
-
-tap_variadic!(#[unsafe(no_mangle)] fprintf => |call| {
-    printing(call, 1);
-    real!(fprintf).require(call.pc())
-});
-
-tap_variadic!(#[unsafe(no_mangle)] __fprintf_chk => |call| {
-    printing(call, 2);
-    real!(__fprintf_chk).require(call.pc())
-});

@@ -246,7 +246,7 @@ impl Watch {
         let (mut at, mut construct) = (context.now(), None);
         if let Some(&Operation { at: began, action: Action::Directive(latest), .. }) = latest
             && !context.model.run.imported
-            && (at.site == SiteId::UNKNOWN || at.site == began.site)
+            && (at.site == SiteId::UNKNOWN || context.catalog.same_place(at.site, began.site))
         {
             (at, construct) = (began, Some(latest));
         }

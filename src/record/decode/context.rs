@@ -4,7 +4,7 @@ use crate::catalog::{Interner, SiteId, VarId};
 use crate::event::{Directive, Event, EventKind, ProcessId, Sink};
 use crate::record::places::Place;
 use crate::record::stopped::{Side, Stopped};
-use crate::symbols::{self, AddressSpace, Symbols};
+use crate::symbols::{self, AddressSpace, Hints, Symbols};
 use accscope_wire::records::Head;
 use rustc_hash::FxHashMap;
 
@@ -76,8 +76,14 @@ impl Context<'_> {
     /// Names a directive's items, afresh if its thread is stopped, and returns its site.
     #[inline]
     pub fn name(&mut self, directive: &mut Directive) -> SiteId {
+        self.name_with_hints(directive, &Hints::default())
+    }
+
+    /// As [`name`](Self::name), given what the runtime knows of the source.
+    #[inline]
+    pub fn name_with_hints(&mut self, directive: &mut Directive, hints: &Hints) -> SiteId {
         if let Some(thread) = self.stopped {
-            return self.name_afresh(thread, directive);
+            return self.name_afresh(thread, directive, hints);
         }
         match self.origin.places.get(&self.head.pc).map(|place| place.recall(directive)) {
             None | Some(SiteId::UNKNOWN) => self.site(self.head.pc),
@@ -86,12 +92,12 @@ impl Context<'_> {
     }
 
     #[cold]
-    fn name_afresh(&mut self, thread: Stopped, directive: &mut Directive) -> SiteId {
+    fn name_afresh(&mut self, thread: Stopped, directive: &mut Directive, hints: &Hints) -> SiteId {
         let Origin { space, places, .. } = self.origin;
         let Names { symbols, interner, .. } = self.names.used();
         places.entry(self.head.pc).or_default().learn(directive, |directive| {
             let stopped = symbols::Stopped::new(space, thread.registers(), &thread);
-            symbols.name_directive(&stopped, directive, interner)
+            symbols.name_directive(&stopped, directive, hints, interner)
         })
     }
 

@@ -7,6 +7,7 @@
 mod context;
 mod cuda;
 mod gomp;
+mod llvm;
 mod nvidia;
 mod process;
 
@@ -116,4 +117,5 @@ families! {
     0x10..=0x1f => gomp: gomp::Gomp,
     0x40..=0x4f => cuda: cuda::Cuda,
     0x80..=0x8f => nvidia: nvidia::Nvidia,
+    0x70..=0x7f => llvm: llvm::Llvm,
 }

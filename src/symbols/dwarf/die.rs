@@ -118,7 +118,8 @@ impl Die {
         matches!(self.tag, dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine)
     }
 
-    pub(super) fn root(self) -> Option<Self> {
+    /// Its unit's own entry.
+    pub fn root(self) -> Option<Self> {
         Self::at(self.debug, self.unit, self.unit.raw.header.root_offset())
     }
 

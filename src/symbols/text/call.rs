@@ -10,6 +10,8 @@ pub(in crate::symbols) struct Call {
     pub arguments: Vec<String>,
     /// What its result is assigned to.
     pub result: Option<Designator>,
+    /// Its first and last line.
+    pub lines: (u32, u32),
     fortran: bool,
 }
 
@@ -72,7 +74,8 @@ pub(in crate::symbols) fn calls_at(
 ) -> Vec<Call> {
     let given = (line as usize).saturating_sub(1);
     let (mut text, mut span) = (String::new(), 0..0);
-    let nearby = lines.iter().enumerate().take(given + REACH).skip(given.saturating_sub(REACH));
+    let first = given.saturating_sub(REACH);
+    let nearby = lines.iter().enumerate().take(given + REACH).skip(first);
     for (index, line) in nearby {
         let start = text.len();
         let code = without_comment(line, fortran);
@@ -80,6 +83,7 @@ pub(in crate::symbols) fn calls_at(
         span = if index == given { start..text.len() } else { span };
         text.push('\n');
     }
+    let line_of = |at: usize| (first + text[..at].matches('\n').count() + 1) as u32;
     let starts =
         text.char_indices().filter(|&(at, c)| is_word(c) && !text[..at].ends_with(is_word));
     // A call through an object has a hidden argument.
@@ -91,6 +95,7 @@ pub(in crate::symbols) fn calls_at(
             (at < span.end && span.start < end).then(|| Call {
                 arguments: split(inside, ',').into_iter().map(|a| a.replace('\n', " ")).collect(),
                 result: assigned(&text[..at], fortran),
+                lines: (line_of(at), line_of(end)),
                 fortran,
             })
         });

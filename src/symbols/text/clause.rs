@@ -16,8 +16,8 @@ pub(in crate::symbols) struct Written {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::symbols) struct Pragma {
     pub dialect: Dialect,
-    pub first_line: u32,
-    pub last_line: u32,
+    /// Its first and last line.
+    pub lines: (u32, u32),
     /// The directive's name, and the clauses that have no arguments.
     words: Vec<String>,
     pub written: Vec<Written>,
@@ -26,8 +26,7 @@ pub(in crate::symbols) struct Pragma {
 impl Pragma {
     /// `text` is what follows `acc` or `omp`, with its lines joined and its comments removed.
     pub(super) fn parse(dialect: Dialect, text: &str, fortran: bool, lines: (u32, u32)) -> Self {
-        let (first_line, last_line) = lines;
-        let mut pragma = Self { dialect, first_line, last_line, words: vec![], written: vec![] };
+        let mut pragma = Self { dialect, lines, words: vec![], written: vec![] };
         let text = if fortran { text.to_lowercase() } else { text.to_owned() };
         let mut rest = text.as_str();
         while let (name, after) = word(rest.trim_start_matches([',', ' ', '\t']))

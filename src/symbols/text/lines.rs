@@ -180,7 +180,7 @@ mod tests {
     fn kernel(text: &str, line: u32, fortran: bool) -> Option<(u32, u32, String)> {
         let wanted = (Dialect::OpenAcc, Construct::Kernel);
         let pragma = directive_at(&lines_of(text), line, fortran, wanted)?;
-        Some((pragma.first_line, pragma.last_line, names(&[pragma])))
+        Some((pragma.lines.0, pragma.lines.1, names(&[pragma])))
     }
 
     fn names(pragmas: &[Pragma]) -> String {

@@ -19,3 +19,8 @@ pub use program::*;
 pub use pty::*;
 pub use run::*;
 pub use scratch::*;
+
+/// How many sequences each random test tries, unless `ACCSCOPE_TEST_SEEDS` says otherwise.
+pub fn seeds() -> u32 {
+    std::env::var("ACCSCOPE_TEST_SEEDS").map_or(4, |count| count.parse().unwrap())
+}

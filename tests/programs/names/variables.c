@@ -41,7 +41,7 @@ int main(int argc, char **argv)
   int n = argc + 7;
   double *volatile first = calloc(n, sizeof(double));
   double *one = calloc(n, 8), *two = calloc(n, 8), *three = calloc(n, 8);
-  double *rows[2] = {calloc(n, 8), calloc(n, 8)};
+  double *volatile rows[2] = {calloc(n, 8), calloc(n, 8)};
   grid q = {n, calloc(n, 8), calloc(n, 8)};
   // => copyin q
 #pragma acc enter data copyin(q)

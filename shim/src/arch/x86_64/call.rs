@@ -38,6 +38,11 @@ impl Call {
         self.arg(index) as i32
     }
 
+    /// Which of the [`numbered_entries!`](crate::numbered_entries) was called.
+    pub fn entry_number(&self) -> usize {
+        self.rax
+    }
+
     /// Replaces one of the first six arguments.
     #[inline]
     pub fn set_arg(&mut self, index: usize, value: usize) {
@@ -201,6 +206,31 @@ macro_rules! tap {
                 "add rsp, 104",
                 ".cfi_adjust_cfa_offset -104",
                 "jmp r11"
+            )
+        }
+    };
+}
+
+/// The distance between the entry points of [`numbered_entries!`](crate::numbered_entries).
+pub const ENTRY_BYTES: usize = 10;
+
+/// Defines `$count` entry points in a row, from the address of `$name`. Each goes on to the
+/// [`tap!`](crate::tap) `$next`, which must stand for a function that is not variadic.
+#[macro_export]
+macro_rules! numbered_entries {
+    ($name:ident, $count:expr, $next:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn $name() {
+            // The jump is spelled out so that the assembler cannot shorten it.
+            std::arch::naked_asm!(
+                "2:",
+                ".rept {count}",
+                ".byte 0xb8", ".long (. - 2b) / 10",
+                ".byte 0xe9", ".long 3f - . - 4",
+                ".endr",
+                "3: jmp {next}",
+                count = const $count,
+                next = sym $next,
             )
         }
     };

@@ -17,3 +17,6 @@ pub const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.2.5";
 
 /// How far below a caller's stack pointer its call leaves the return address.
 pub const RETURN_ADDRESS_BELOW_FRAME: usize = 8;
+
+/// `e_machine` in the ELF files that this processor runs.
+pub const ELF_MACHINE: u16 = 62;

@@ -5,6 +5,7 @@
 
 pub mod cuda;
 pub mod gomp;
+pub mod llvm;
 pub mod nvidia;
 pub mod process;
 

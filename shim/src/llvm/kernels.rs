@@ -1,0 +1,38 @@
+//! Stands in front of the kernels of LLVM's host device, which looks each one up by name.
+
+use super::{images, request};
+use crate::arch::ENTRY_BYTES;
+use crate::dlsym::Wrapper;
+use crate::{numbered_entries, session, shield, tap};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Each device that is used has its own copy of each kernel.
+const MOST_KERNELS: usize = 8192;
+
+static WRAPPERS: [OnceLock<Wrapper>; MOST_KERNELS] = [const { OnceLock::new() }; MOST_KERNELS];
+
+numbered_entries!(entries, MOST_KERNELS, enter);
+
+tap!(enter => |call| {
+    request::launching();
+    WRAPPERS[call.entry_number()].get().map_or(0, Wrapper::real)
+});
+
+/// A new wrapper, if the name is a kernel's.
+pub fn wrapper(name: &[u8]) -> Option<&'static Wrapper> {
+    static USED: AtomicUsize = AtomicUsize::new(0);
+    type Entry = unsafe extern "C-unwind" fn();
+    shield(|| images::is_kernel(name))?.then_some(())?;
+    let number = USED.fetch_add(1, Relaxed);
+    if number == MOST_KERNELS {
+        session::caveat("the program has so many kernels that some of them are not looked into");
+    }
+    let wrapper = WRAPPERS.get(number)?;
+    let address = entries as Entry as usize + number * ENTRY_BYTES;
+    // SAFETY: it is the address of one of the entry points.
+    Some(
+        wrapper
+            .get_or_init(|| Wrapper::new(unsafe { std::mem::transmute::<usize, Entry>(address) })),
+    )
+}
