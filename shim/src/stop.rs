@@ -82,11 +82,25 @@ impl Session {
         self.stop_as(registers.pc, registers, record, tail);
     }
 
+    /// Stops at a call for the recorder's answer to a record. With no answer it is 0.
     #[cold]
-    fn stop_as<R: Record>(self, place: u64, registers: &Registers, record: &R, tail: impl Tail) {
-        crate::shield(|| {
+    pub fn ask<R: Record>(self, call: &Call, record: &R, tail: impl Tail) -> u32 {
+        // As no place of the program's, so that the call's own record still stops to be named.
+        self.stop_as(0, &call.registers(), record, tail)
+    }
+
+    #[cold]
+    fn stop_as<R: Record>(
+        self,
+        place: u64,
+        registers: &Registers,
+        record: &R,
+        tail: impl Tail,
+    ) -> u32 {
+        let stop = || {
             let Some(_mailbox) = MAILBOX.lock() else {
-                return self.emit(place, record, tail);
+                self.emit(place, record, tail);
+                return 0;
             };
             let mailbox = &self.slot.mailbox;
             store_bytes(&mailbox.registers, registers.as_bytes());
@@ -96,7 +110,9 @@ impl Session {
                 self.serve();
                 grant_skips(place, mailbox.skip.load(Relaxed));
             }
-        });
+            mailbox.answer.swap(0, Relaxed)
+        };
+        crate::shield(stop).unwrap_or(0)
     }
 
     fn serve(self) {

@@ -116,7 +116,7 @@ fn is_owed(holding: &Holding) -> bool {
         return false;
     }
     holding.mapping().is_none_or(|row| {
-        !row.permanent && !row.descriptor && row.structured == 0 && row.kind != MappingKind::Mirror
+        !row.permanent && !row.descriptor && row.structured == 0 && row.kind == MappingKind::Mapped
     })
 }
 

@@ -2,14 +2,17 @@
 
 use super::wording::{Wording, subject};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
+use crate::catalog::Catalog;
 use crate::event::{Construct, EventKind};
 use crate::event::{Memory, Stated};
-use crate::model::{Effect, Mapping, MappingKind, Outcome};
+use crate::model::{Effect, Mapping, MappingKind, Model, Moment, Outcome};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Where older drivers put device and managed memory. Linux puts nothing of the host's there.
 const DRIVER_ADDRESSES: Range<u64> = 1 << 33..1 << 40;
+
+const SYMPTOMS: [Kind; 3] = [Kind::StaleHost, Kind::StaleDevice, Kind::UninitializedDevice];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MirrorInManaged;
@@ -29,6 +32,22 @@ impl Detector for MirrorInManaged {
         for finding in created.filter_map(|effect| judge(effect, context)) {
             found.add(finding, context.catalog);
         }
+    }
+
+    /// What the checks saw go wrong with such a variable is this finding's symptom.
+    fn conclude(&self, _model: &Model, _catalog: &Catalog, found: &mut Findings) {
+        let is_cause =
+            |f: &Finding| f.kind == Kind::MirrorInManaged && f.is_alarm() && f.variable.is_some();
+        let mut causes: Vec<_> = found.list.extract_if(.., |finding| is_cause(finding)).collect();
+        for cause in &mut causes {
+            let variable = cause.variable.clone();
+            let follows = |f: &mut Finding| SYMPTOMS.contains(&f.kind) && f.variable == variable;
+            for symptom in found.list.extract_if(.., follows) {
+                cause.severity = cause.severity.min(symptom.severity);
+                cause.relate(Moment { event: symptom.event, site: symptom.site }, symptom.message);
+            }
+        }
+        found.list.append(&mut causes);
     }
 }
 

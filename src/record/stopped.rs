@@ -80,6 +80,11 @@ impl Stopped<'_> {
         }
     }
 
+    /// Answers the question that the thread has stopped with.
+    pub(super) fn answer(&self, answer: u32) {
+        self.mailbox.answer.store(answer, Relaxed);
+    }
+
     /// Lets the thread go, and its place make `skip` more calls without a stop.
     ///
     /// Returns false while the thread still owes the answer to a read that was given up on.

@@ -25,6 +25,8 @@ pub struct Hints {
 /// What the source says of a request.
 #[derive(Default)]
 struct Text {
+    /// Whether it is a procedure's `declare`, which gfortran turns into a region.
+    declares: bool,
     pragma: Option<Pragma>,
     written: Vec<Written>,
     /// Its first and last line.
@@ -48,7 +50,7 @@ impl Text {
                 in_order: false,
             });
             let lines = if let [only] = &calls[..] { Some(only.lines) } else { None };
-            return Some(Self { pragma: None, written: written.collect(), lines });
+            return Some(Self { pragma: None, written: written.collect(), lines, declares: false });
         }
         let wanted = (directive.dialect, directive.construct);
         if let Some(pragma) = text::directive_at(&source.lines, line, fortran, wanted) {
@@ -56,6 +58,7 @@ impl Text {
                 written: pragma.written.clone(),
                 lines: Some(pragma.lines),
                 pragma: Some(pragma),
+                declares: false,
             });
         }
         // gfortran turns a procedure's `declare` into a data region at its first line.
@@ -65,7 +68,12 @@ impl Text {
         let written = all.iter().flat_map(|pragma| &pragma.written);
         let written =
             written.map(|written| Written { in_order: false, ..written.clone() }).collect();
-        Some(Self { pragma: None, written, lines: all.first().map(|pragma| pragma.lines) })
+        Some(Self {
+            pragma: None,
+            written,
+            lines: all.first().map(|pragma| pragma.lines),
+            declares: true,
+        })
     }
 
     /// GCC's C and C++ parsers build their lists backwards, and splitting a combined construct
@@ -134,6 +142,9 @@ impl Symbols {
         let named = directive.items.iter_mut().zip(&given).zip(&matching.found);
         let items = named.map(|((item, given), found)| {
             let described = describe_item(&matching, &self.sources, found.as_ref(), item);
+            if text.declares && described.as_ref().is_some_and(|d| d.variable.declared) {
+                item.modifiers |= crate::event::Modifiers::MIRROR;
+            }
             let named = NamedItem::new(*given, *item, described, found.as_ref(), interner);
             *item = named.named;
             named

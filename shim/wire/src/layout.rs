@@ -66,6 +66,8 @@ pub struct Mailbox {
     pub turn: AtomicU32,
     /// With `RESUME`: how many more calls from this place need no stop.
     pub skip: AtomicU32,
+    /// With `RESUME`, after a record that asks a question.
+    pub answer: AtomicU32,
     /// With `PEEK_DEVICE`.
     pub device: AtomicU32,
     /// In: bytes wanted, at most what `data` holds. Out: bytes read, fewer where memory ends.

@@ -6,7 +6,7 @@ mod pages;
 pub use blocks::*;
 pub use pages::*;
 
-use super::{Direction, Process, Step, Tally};
+use super::{Direction, MappingKind, Process, Step, Tally};
 use crate::catalog::VarId;
 use crate::event::*;
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,17 @@ pub(super) fn apply(process: &mut Process, event: &Driver, step: &mut Step) {
     if let (DriverCall::Launch { kernels, .. }, true) = (&event.call, billed) {
         process.device(event.device).kernels += u64::from(*kernels);
         step.bill.kernels += u64::from(*kernels);
+    }
+    if let DriverCall::Free { address, .. } = event.call
+        && let Some(block) = process.driver.blocks.find(address).filter(|b| b.pages.is_some())
+    {
+        // Managed rows are the block itself, so they go with it.
+        for table in process.devices.values_mut().map(|device| &mut device.table) {
+            let rows = table.rows_in(block.address..block.end());
+            let hosts: Vec<_> =
+                rows.filter(|row| row.kind == MappingKind::Managed).map(|row| row.host).collect();
+            hosts.into_iter().for_each(|host| table.remove(host, step.at, false));
+        }
     }
     let state = &mut process.driver;
     state.totals.count(&event.call);

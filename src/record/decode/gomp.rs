@@ -2,7 +2,7 @@
 
 use super::{Context, Decoder, Raw};
 use crate::catalog::VarId;
-use crate::event::{Clause, Construct, Dialect, Directive, Item, Modifiers, Queue};
+use crate::event::{Clause, Construct, Dialect, Directive, EventKind, Item, Modifiers, Queue};
 use accscope_wire::records::gomp::{self as wire, Map, flag, kind};
 use smallvec::SmallVec;
 use zerocopy::TryFromBytes;
@@ -45,9 +45,32 @@ impl Decoder for Gomp {
         if directive.construct == Construct::Data && only_addresses && !directive.items.is_empty() {
             directive.construct = Construct::HostData;
         }
-        context.emit_directive(directive);
+        if request.flags & flag::QUESTION != 0 {
+            return answer(directive, context);
+        }
+        let site = context.name(&mut directive);
+        // The descriptors and pointers of managed data help to name it, but are not mapped.
+        let is_link = |item: &Item| {
+            item.has(Modifiers::MANAGED)
+                && (item.has(Modifiers::DESCRIPTOR)
+                    || matches!(item.clause, Clause::Attach | Clause::Detach))
+        };
+        if directive.items.iter().any(is_link) {
+            directive.items.retain(|item| !is_link(item));
+        }
+        context.emit_at(site, EventKind::Directive(directive));
         Some(())
     }
+}
+
+/// Tells the stopped thread whether its region is a `declare`.
+#[cold]
+fn answer(mut directive: Directive, context: &mut Context) -> Option<()> {
+    context.inspect(|symbols, stopped, interner| {
+        symbols.name_directive(stopped, &mut directive, interner)
+    });
+    context.stopped?.answer(directive.items.iter().any(|item| item.has(Modifiers::MIRROR)).into());
+    Some(())
 }
 
 fn construct(construct: wire::Construct) -> Construct {
@@ -76,7 +99,8 @@ fn item(map: &Map, directive: &Directive) -> Option<Item> {
     let (host, bytes) = (map.host, map.bytes());
     let bytes = if matches!(clause, Clause::UseDevice | Clause::DevicePtr) { 0 } else { bytes };
     if map.detail & wire::MANAGED != 0 {
-        modifiers |= Modifiers::MANAGED;
+        // No part of managed memory is ever absent, so no overlap is either.
+        modifiers |= Modifiers::MANAGED | Modifiers::MAY_OVERLAP;
     }
     if directive.dialect == Dialect::OpenMp {
         // libgomp keeps one count for OpenMP, and changes it once per directive.

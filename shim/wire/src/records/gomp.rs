@@ -41,6 +41,8 @@ pub mod flag {
     pub const OPENMP: u8 = 1;
     pub const ROUTINE: u8 = 2;
     pub const DECLARE: u8 = 4;
+    /// It is not carried out, but asks whether the source has a `declare` there.
+    pub const QUESTION: u8 = 8;
 }
 
 record! {
