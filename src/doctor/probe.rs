@@ -1,10 +1,11 @@
 //! Tries things for real, since versions and settings do not tell everything.
 
-use crate::event::DeviceKind;
+use crate::event::{DeviceKind, Exit};
 use crate::findings::Analyser;
-use crate::record::{Config, Launched, Observer, Options, Recorder};
+use crate::record::{Config, Launched, Options, Recorder};
 use anyhow::{Result, bail, ensure};
-use std::ffi::{CString, OsStr, c_int};
+use std::ffi::{CStr, CString, OsStr, c_int};
+use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Stdio;
@@ -13,8 +14,6 @@ use std::time::{Duration, Instant};
 /// The hidden option of `doctor` that runs [`use_libgomp`].
 pub const OPTION: &str = "try-libgomp";
 const PATIENCE: Duration = Duration::from_secs(60);
-
-impl Observer for Analyser {}
 
 /// Records accscope itself as it makes one directive through a libgomp, and returns what the
 /// virtual device calls that runtime.
@@ -30,8 +29,10 @@ pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
         },
         if_untraced: None,
     };
+    let mut complaints = tempfile::tempfile()?;
+    let stderr = complaints.try_clone()?;
     let launched = Launched::start(&options, |command| {
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
     })?;
     let (mut recorder, start) = (Recorder::new(launched, Analyser::default()), Instant::now());
     while recorder.exit().is_none() && start.elapsed() < PATIENCE {
@@ -39,6 +40,12 @@ pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
     }
     recorder.kill();
     let model = recorder.finish().analysis.model;
+    if model.exit != Some(Exit::Code(0)) {
+        complaints.rewind()?;
+        let text = std::io::read_to_string(complaints)?;
+        let last = text.lines().next_back().unwrap_or("it crashed or hung");
+        bail!("{}", last.trim_start_matches("accscope: "));
+    }
     let Some(process) = model.processes.values().next() else {
         bail!("accscope's library did not load; it needs /proc, and vm.memfd_noexec below 2");
     };
@@ -54,11 +61,13 @@ pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
 pub fn use_libgomp(path: &OsStr) -> Result<()> {
     let path = CString::new(path.as_bytes())?;
     let mut variable: c_int = 0;
-    // SAFETY: the strings are C strings, and OpenACC fixes the routine's signature.
+    // SAFETY: the strings are C strings, a failure leaves a message, and OpenACC fixes the routine's signature.
     unsafe {
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL);
+        if libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL).is_null() {
+            bail!("{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
+        }
         let copy_in = libc::dlsym(libc::RTLD_DEFAULT, c"acc_copyin".as_ptr());
-        ensure!(!library.is_null() && !copy_in.is_null(), "it is not an OpenACC runtime");
+        ensure!(!copy_in.is_null(), "it is not an OpenACC runtime");
         let copy_in: extern "C" fn(*mut c_int, usize) -> usize = std::mem::transmute(copy_in);
         copy_in(&raw mut variable, size_of::<c_int>());
     }

@@ -7,12 +7,22 @@ use super::{Launched, Options, Outcome, Recorder, Tape};
 use crate::event::EventKind;
 use anyhow::Result;
 use rustix::process::{Pid, WaitOptions};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+const LONG_WAIT: Duration = Duration::from_secs(2);
 
-/// Runs the program to its end. `warn` hears of trouble with the trace as soon as there is some.
-pub fn run(options: &Options, tape: Tape, mut warn: impl FnMut(&str)) -> Result<Outcome> {
+/// What the user should hear of before the report.
+pub enum Notice {
+    /// The trace has stopped growing, for this reason.
+    Unwritable(String),
+    /// The program has ended well before the analysis of its events.
+    Analysing,
+}
+
+/// Runs the program to its end.
+pub fn run(options: &Options, tape: Tape, tell: impl Fn(Notice) + Sync) -> Result<Outcome> {
     let mut relay = Relay::new()?;
     // Orphans come to us, so that we know whether any are left.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
@@ -28,7 +38,7 @@ pub fn run(options: &Options, tape: Tape, mut warn: impl FnMut(&str)) -> Result<
             recorder.observer.flush();
         }
         if !warned && let Some(error) = recorder.observer.trace.error() {
-            warn(&error);
+            tell(Notice::Unwritable(error));
             warned = true;
         }
         reap_orphans(program);
@@ -46,7 +56,16 @@ pub fn run(options: &Options, tape: Tape, mut warn: impl FnMut(&str)) -> Result<
     let mut tape = recorder.finish();
     tape.flush();
     drop(relay);
-    Ok(tape.finish(exit))
+    let (busy, done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let (_busy, tell) = (busy, &tell);
+        scope.spawn(move || {
+            if done.recv_timeout(LONG_WAIT) == Err(RecvTimeoutError::Timeout) {
+                tell(Notice::Analysing);
+            }
+        });
+        Ok(tape.finish(exit))
+    })
 }
 
 /// Collects the children that have ended, but leaves the program's status for the recorder.

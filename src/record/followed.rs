@@ -211,3 +211,57 @@ impl Followed {
         observer.event(&Event { time, process, thread: 0, site: SiteId::UNKNOWN, kind });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::findings::Analyser;
+    use crate::record::shared::Shared;
+    use accscope_wire::records::{Head, Record, process::Caveat};
+    use zerocopy::IntoBytes;
+
+    /// This process as if it were traced, with an unfinished record, two senseless ones and a sound one.
+    fn damaged() -> Followed {
+        let slot = Shared::create(Default::default()).unwrap().map(0).unwrap();
+        let dies = || slot.ring.write(3, || false, |_| std::panic::resume_unwind(Box::new(())));
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(dies)).is_err());
+        slot.ring.write(1, || false, |filler| filler.push(7));
+        for kind in [u16::MAX, Caveat::KIND] {
+            slot.ring.write(
+                size_of::<Head>() / 8 + 1,
+                || false,
+                |filler| {
+                    filler.push_bytes(Head { kind, ..Head::default() }.as_bytes());
+                    filler.push_bytes(b"sound");
+                },
+            );
+        }
+        Followed::new(0, slot, std::process::id(), ProcessId(0))
+    }
+
+    fn assert_gaps_stated(seen: &Analyser) {
+        assert_eq!(seen.analysis.model.lost, 3);
+        assert_eq!(seen.analysis.model.caveats, ["sound"]);
+    }
+
+    #[test]
+    fn what_a_dead_process_left_is_read_past_its_gaps() {
+        let mut seen = Analyser::default();
+        damaged().end(None, &mut Reader::new(Clock::start()), &mut seen);
+        assert_gaps_stated(&seen);
+    }
+
+    #[test]
+    fn a_thread_that_waits_behind_an_abandoned_record_is_not_left_to_hang() {
+        let (mut process, mut seen) = (damaged(), Analyser::default());
+        let mut reader = Reader::new(Clock::start());
+        process.slot.mailbox.turn.store(turn::RECORDER, Relaxed);
+        process.unstick(Life::Running, &mut seen);
+        process.read(&mut reader, &mut seen);
+        assert_eq!(seen.analysis.model.events, 0);
+        process.stuck.as_mut().unwrap().1 -= 2 * ABANDONED_AFTER;
+        process.unstick(Life::Running, &mut seen);
+        process.read(&mut reader, &mut seen);
+        assert_gaps_stated(&seen);
+    }
+}

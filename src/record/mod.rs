@@ -20,7 +20,7 @@ pub use accscope_wire::layout::Config;
 pub use launch::Launched;
 pub use recorder::Recorder;
 pub use stopped::Side;
-pub use tape::Tape;
+pub use tape::{Log, Tape};
 
 use crate::event::{Exit, ProcessId, Sink};
 use crate::trace::Written;
@@ -60,6 +60,8 @@ pub trait Observer: Sink {
         Verdict::Resume
     }
 }
+
+impl Observer for crate::findings::Analyser {}
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()

@@ -10,16 +10,18 @@ use crate::trace::Writer;
 use std::io::{self, ErrorKind, Write};
 use std::time::{Duration, Instant};
 
+pub type Log = Box<dyn Write + Send>;
+
 pub struct Tape {
     pub trace: Writer,
-    log: Option<Logger<Box<dyn Write + Send>>>,
+    log: Option<Logger<Log>>,
     log_error: Option<io::Error>,
     /// When it was last flushed, and with how many events.
     flushed: (Instant, u64),
 }
 
 impl Tape {
-    pub fn new(trace: Writer, log: Option<Box<dyn Write + Send>>) -> Self {
+    pub fn new(trace: Writer, log: Option<Log>) -> Self {
         Self { trace, log: log.map(Logger::new), log_error: None, flushed: (Instant::now(), 0) }
     }
 

@@ -96,7 +96,7 @@ fn mistakes_are_refused_before_the_program_runs() {
     let scratch = Scratch::new();
     scratch.write("file", "");
     assert_refused(&scratch, &["-o", "file/x.acct"], "cannot write file/x.acct");
-    assert_refused(&scratch, &["-o", "/dev/full"], "No space left");
+    assert_refused(&scratch, &["-o", "/dev/stdin", "--keep", "1M"], "a plain file");
     assert_refused(&scratch, &["-o", "%q.acct"], "%r, %h, %p");
     assert_refused(&scratch, &["-o", "same", "--log", "same"], "the log and the trace");
     assert_refused(&scratch, &["--step"], "not a terminal");
@@ -115,6 +115,28 @@ fn neither_the_program_nor_a_trace_in_the_making_is_overwritten() {
     let first = program.recorder(&[], &["sh", "-c", "echo ready; cat"]).start();
     first.await_stdout("ready");
     assert_refused(&program, &["-o", TRACE], "another accscope");
+}
+
+#[test]
+fn a_disk_that_is_full_from_the_start_still_gets_the_run_and_its_report() {
+    let program = Source::text("fails.c", FAILS).build();
+    let done =
+        program.accscope(&["run", "--device", "virtual", "-o", "/dev/full", PROGRAM]).finish();
+    assert_eq!(done.status, 1);
+    assert!(
+        done.stderr.contains("No space left") && done.stderr.contains("not-present"),
+        "{}",
+        done.stderr
+    );
+}
+
+#[test]
+fn a_script_without_its_interpreter_leaves_no_trace() {
+    let scratch = Scratch::new();
+    let script = "echo '#!/absent' >script; chmod +x script; exec \"$0\" run ./script";
+    let done = scratch.command("sh").args(["-c", script, ACCSCOPE]).finish();
+    assert!(done.status == 127 && done.stderr.contains("interpreter"), "{}", done.stderr);
+    assert_eq!(files(&scratch, ""), ["script"]);
 }
 
 #[test]

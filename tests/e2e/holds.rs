@@ -114,3 +114,13 @@ fn quitting_kills_a_held_program_unless_it_was_detached() {
         assert_eq!(session.live.finish().exit, Some(exit));
     }
 }
+
+#[test]
+fn a_breakpoint_that_is_never_met_is_pointed_out() {
+    let session = Session::start(false, &["drab"], &[]);
+    assert_eq!(session.await_hold().reason, Reason::Fatal);
+    session.live.resume();
+    eventually("the end", || session.live.state().ended);
+    let caveats = session.live.finish().written.analysis.model.caveats;
+    assert_eq!(caveats, ["no directive met the breakpoint `drab`"]);
+}

@@ -6,14 +6,17 @@ mod summary;
 
 use super::say;
 use crate::doctor::{Program, Unrunnable};
+use crate::record::batch::Notice;
 use crate::record::live::{Breakpoint, Live, Stops};
-use crate::record::{self, Tape};
-use crate::{report, trace, tui};
+use crate::record::{self, Log, Options, Outcome, Tape};
+use crate::trace::Writer;
+use crate::{report, tui};
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 use output::Output;
 use std::ffi::OsString;
-use std::io::IsTerminal;
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -72,23 +75,55 @@ fn record_and_report(args: &Args) -> Result<ExitCode> {
     let program = Program::find(&args.command[0])?;
     let name = program.path.display();
     let if_untraced = program.obstacle().map(|(what, fix)| format!("`{name}` {what}; {fix}"));
-    let options = record::Options { command: args.command.clone(), config, if_untraced };
-    let (path, tape) = args.open_tape(&program.path)?;
+    let options = Options { command: args.command.clone(), config, if_untraced };
+    let log = args.log(&program.path)?;
+    let output = Output::trace(args.output.as_deref(), &program.path)?;
     if let Some(warning) = options.if_untraced.clone().or_else(|| remote_launch(&program.path)) {
         say(&format!("warning: {warning}"));
     }
     let outcome = match stops {
         Some(stops) => {
-            let live = Live::start(&options, stops, tape, path.clone())?;
+            let writer = output.writer(args.keep).with_context(|| unwritable(&output))?;
+            let live = Live::start(&options, stops, Tape::new(writer, log), output.path.clone())
+                .inspect_err(|_| output.discard())?;
             tui::show(tui::Session::live(&live, suppressions.clone())?, &args.screen, None)?;
             live.finish()
         }
-        None => record::batch::run(&options, tape, |error| {
-            say(&format!("cannot write {}: {error}; the program runs on", path.display()));
-        })?,
+        None => batch(&options, &output, args.keep, log).inspect_err(|_| output.discard())?,
     };
-    let alarmed = summary::print(&outcome, &path, &suppressions);
+    let alarmed = summary::print(&outcome, &output.path, &suppressions);
     Ok(args.error_exitcode.filter(|_| alarmed).unwrap_or(summary::status(outcome.exit)).into())
+}
+
+fn batch(
+    options: &Options,
+    output: &Output,
+    keep: Option<u64>,
+    log: Option<Log>,
+) -> Result<Outcome> {
+    let tell = |notice| match notice {
+        Notice::Unwritable(error) => {
+            say(&format!("{}: {error}; the program runs on", unwritable(output)))
+        }
+        Notice::Analysing if io::stderr().is_terminal() => say("analysing the last events"),
+        Notice::Analysing => {}
+    };
+    // A job that has waited for its turn is not given up over a full disk. It still gets its report.
+    let (writer, full) = match output.writer(keep) {
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            tell(Notice::Unwritable(error.to_string()));
+            let nowhere = File::options().write(true).open("/dev/null")?;
+            (Writer::new(nowhere, Default::default())?, Some(error))
+        }
+        opened => (opened.with_context(|| unwritable(output))?, None),
+    };
+    let mut outcome = record::batch::run(options, Tape::new(writer, log), tell)?;
+    outcome.written.error = full.or(outcome.written.error);
+    Ok(outcome)
+}
+
+fn unwritable(output: &Output) -> String {
+    format!("cannot write {}", output.path.display())
 }
 
 impl Args {
@@ -96,8 +131,10 @@ impl Args {
     fn stops(&self) -> Result<Option<Stops>> {
         let why_batch = if self.batch {
             "--batch turns it off"
-        } else if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+        } else if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
             "this is not a terminal"
+        } else if in_background() {
+            "this is a background job"
         } else if std::env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
             "this terminal cannot show it (TERM=dumb)"
         } else if self.log.as_deref() == Some(Path::new("-")) {
@@ -113,18 +150,18 @@ impl Args {
         Ok(None)
     }
 
-    fn open_tape(&self, program: &Path) -> Result<(PathBuf, Tape)> {
+    fn log(&self, program: &Path) -> Result<Option<Log>> {
         ensure!(
             self.log.is_none() || self.log != self.output,
             "the log and the trace cannot be one file"
         );
-        let log = self.log.as_deref().map(|pattern| output::log(pattern, program)).transpose()?;
-        let Output { path, file } = Output::trace(self.output.as_deref(), program)?;
-        let keep = self.keep.map(|bytes| trace::Keep { bytes, path: path.clone() });
-        let writer = trace::Writer::new(file, trace::Options { keep })
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok((path, Tape::new(writer, log)))
+        self.log.as_deref().map(|pattern| output::log(pattern, program)).transpose()
     }
+}
+
+/// A background job would be suspended as soon as it touched the terminal, as under `timeout`.
+fn in_background() -> bool {
+    rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
 }
 
 fn remote_launch(program: &Path) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Names and opens the files that a run writes.
 
+use crate::trace::{self, Keep, Writer};
 use accscope_wire::records::process::Hello;
 use anyhow::{Context, Result, bail};
 use rustix::fs::FlockOperation;
@@ -13,6 +14,8 @@ use std::path::{Path, PathBuf};
 pub struct Output {
     pub path: PathBuf,
     pub file: File,
+    /// Whether accscope chose the name.
+    pub fresh: bool,
 }
 
 impl Output {
@@ -34,7 +37,7 @@ impl Output {
             Ok(file)
         };
         let file = open().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path, file })
+        Ok(Self { path, file, fresh: false })
     }
 
     /// The trace: where `-o` says, or else under a new name in the current or the temporary folder.
@@ -53,6 +56,22 @@ impl Output {
             .with_context(|| format!("cannot write a trace in {}", path.display()))
     }
 
+    pub fn writer(&self, keep: Option<u64>) -> io::Result<Writer> {
+        // A flight recorder renames new files over its own, which must not hit a link or a device.
+        if keep.is_some() && !self.file.metadata()?.is_file() {
+            return Err(io::Error::other("--keep needs a plain file"));
+        }
+        let keep = keep.map(|bytes| fs::canonicalize(&self.path).map(|path| Keep { bytes, path }));
+        Writer::new(self.file.try_clone()?, trace::Options { keep: keep.transpose()? })
+    }
+
+    /// Removes a trace that nobody asked for, of a program that did not start.
+    pub fn discard(&self) {
+        if self.fresh {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+
     /// `ocean.acct`, or `ocean.rank3.acct` in a job; then `ocean-2.acct` and so on.
     fn fresh(folder: &Path, program: &Path) -> io::Result<Self> {
         let rank = job_rank().map(|rank| format!(".rank{rank}")).unwrap_or_default();
@@ -66,7 +85,11 @@ impl Output {
                     number = format!("-{next}")
                 }
                 opened => {
-                    return opened.inspect(|file| _ = lock(file)).map(|file| Self { path, file });
+                    return opened.inspect(|file| _ = lock(file)).map(|file| Self {
+                        path,
+                        file,
+                        fresh: true,
+                    });
                 }
             }
         }
@@ -75,7 +98,7 @@ impl Output {
 }
 
 /// Where `--log` goes. The standard streams are shared with the program, so they are not reopened.
-pub fn log(pattern: &Path, program: &Path) -> Result<Box<dyn io::Write + Send>> {
+pub fn log(pattern: &Path, program: &Path) -> Result<crate::record::Log> {
     Ok(match pattern.to_str() {
         Some("-" | "/dev/stdout") => Box::new(io::stdout()),
         Some("/dev/stderr") => Box::new(io::stderr()),

@@ -25,7 +25,8 @@ pub struct Debugger {
     pub held: Vec<Held>,
     /// Why each process is to be held when it next stops.
     due: FxHashMap<ProcessId, Held>,
-    breakpoints: Vec<Breakpoint>,
+    /// Each with whether it has been met.
+    breakpoints: Vec<(Breakpoint, bool)>,
     catalog: Catalog,
     /// Kept up only for breakpoints on findings.
     analysis: Option<Analysis>,
@@ -42,7 +43,7 @@ impl Debugger {
             detached: false,
             held: Vec::new(),
             due: FxHashMap::default(),
-            breakpoints: stops.breakpoints,
+            breakpoints: stops.breakpoints.into_iter().map(|unmet| (unmet, false)).collect(),
             catalog: Catalog::default(),
             analysis: on_findings.then(Analysis::default),
         }
@@ -73,13 +74,26 @@ impl Debugger {
             analysis.apply(event, &self.catalog);
             analysis.raised().list.get(before..).unwrap_or_default()
         });
-        self.breakpoints.iter().find_map(|breakpoint| {
+        let mut first = None;
+        for (breakpoint, met) in &mut self.breakpoints {
             let found = raised.iter().find(|finding| breakpoint.is_on_finding(finding));
-            found.map(|finding| finding.kind.name().to_owned()).or_else(|| {
-                (is_call && breakpoint.is_on_call(event, &self.catalog))
-                    .then(|| breakpoint.to_string())
-            })
-        })
+            if found.is_some() || (is_call && breakpoint.is_on_call(event, &self.catalog)) {
+                *met = true;
+                let kind = found.map(|finding| finding.kind.name().to_owned());
+                first.get_or_insert(kind.unwrap_or_else(|| breakpoint.to_string()));
+            }
+        }
+        first
+    }
+
+    /// The variables and lines that the whole run never came to, which were probably mistyped.
+    pub fn missed(&self) -> Vec<String> {
+        let missed = self.breakpoints.iter().filter(|(breakpoint, met)| {
+            !met && !self.detached && !matches!(breakpoint, Breakpoint::Finding(_))
+        });
+        missed
+            .map(|(breakpoint, _)| format!("no directive met the breakpoint `{breakpoint}`"))
+            .collect()
     }
 }
 

@@ -4,6 +4,7 @@
 
 use super::debugger::Debugger;
 use super::{Published, Request, State};
+use crate::event::EventKind;
 use crate::record::{Launched, Outcome, Recorder};
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::sync::{Arc, PoisonError};
@@ -46,6 +47,9 @@ pub(super) fn run(
     }
     let (now, exit) = (driver.recorder.now(), driver.recorder.exit());
     driver.recorder.observer.exchange(now);
+    for caveat in driver.recorder.observer.missed() {
+        driver.recorder.note(EventKind::Caveat(caveat));
+    }
     let debugger = driver.recorder.finish();
     let events = debugger.tape.trace.events();
     let outcome = debugger.tape.finish(exit);

@@ -71,7 +71,9 @@ pub struct Relay {
 impl Relay {
     /// Starts to catch, so that nothing is missed while the program starts.
     pub fn new() -> io::Result<Self> {
-        Ok(Self { signals: Signals::new(PASSED_ON)?, witness: None, program: None })
+        // SIGCHLD only cuts the recorder's sleep short when the program ends.
+        let signals = Signals::new(PASSED_ON.iter().chain(&[SIGCHLD]))?;
+        Ok(Self { signals, witness: None, program: None })
     }
 
     pub fn serve(&mut self, launched: &Launched) {
@@ -86,7 +88,7 @@ impl Relay {
 
     /// Passes on what has come, and returns whether anything had.
     pub fn pass_on(&mut self) -> bool {
-        let caught: Vec<_> = self.signals.pending().collect();
+        let caught: Vec<_> = self.signals.pending().filter(|&signal| signal != SIGCHLD).collect();
         for &number in &caught {
             if !self.witness.as_mut().is_some_and(|witness| witness.also_got(number))
                 && let Some(signal) = rustix::process::Signal::from_named_raw(number)
