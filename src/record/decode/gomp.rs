@@ -67,7 +67,7 @@ impl Decoder for Gomp {
 #[cold]
 fn answer(mut directive: Directive, context: &mut Context) -> Option<()> {
     context.inspect(|symbols, stopped, interner| {
-        symbols.name_directive(stopped, &mut directive, interner)
+        symbols.name_directive(stopped, &mut directive, &Default::default(), interner)
     });
     context.stopped?.answer(directive.items.iter().any(|item| item.has(Modifiers::MIRROR)).into());
     Some(())
