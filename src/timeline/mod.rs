@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod cursor;
+mod far;
 mod input;
 mod job;
 #[cfg(test)]
@@ -43,6 +44,7 @@ pub struct Timeline {
     /// At the position, unless that is the head's.
     cursor: Option<Cursor>,
     checkpoint: Option<Cursor>,
+    scout: Option<far::Scout>,
     effects: Effects,
     window: Window,
     output: Output,
@@ -66,6 +68,7 @@ impl Timeline {
             reader,
             cursor: None,
             checkpoint: None,
+            scout: None,
             effects: Effects::default(),
             window: Window::default(),
             output: Output::default(),

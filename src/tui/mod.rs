@@ -41,8 +41,6 @@ use terminal::Terminal;
 const SLICE: Duration = Duration::from_millis(10);
 /// The least time between frames that no key asked for.
 const FRAME: Duration = Duration::from_millis(40);
-/// A key that is held down comes again within this time.
-const KEY_REPEAT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Screen")]
@@ -83,18 +81,12 @@ pub fn show(
             (changed, polled) = (app.poll()?, Some(Instant::now()));
         }
         stale |= changed | guide.as_mut().is_some_and(|guide| guide.update(&mut app));
-        // A slow seek waits for a frame, and for keys that may take the cursor further.
-        let put_off = answer && app.slow_seek_ahead();
-        let busy = put_off || (stale || answer) && app.work(Instant::now() + SLICE);
+        let busy = (stale || answer) && app.work(Instant::now() + SLICE);
         if answer || terminal.is_blank() || stale && drawn.elapsed() >= FRAME {
             terminal.draw(|buffer| app.draw(buffer, guide.as_deref()))?;
             (stale, drawn) = (busy, Instant::now());
         }
-        let patience = match () {
-            _ if put_off => KEY_REPEAT,
-            _ if busy || changed => Duration::from_millis(1),
-            _ => FRAME / 2,
-        };
+        let patience = if busy || changed { Duration::from_millis(2) } else { FRAME / 2 };
         let event = terminal.event(patience)?;
         answer = event.is_some();
         let taken = match (&event, &mut guide) {

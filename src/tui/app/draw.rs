@@ -128,7 +128,7 @@ impl App<'_> {
                 " The program is still running. q ends it, D lets it finish, Esc stays.",
                 theme.warning,
             ),
-            _ if self.slow_seek_ahead() => {
+            _ if self.target.is_some() => {
                 Line::styled(format!(" Going to event {}…", self.cursor()), theme.accent)
             }
             (_, Some(message)) => Line::styled(format!(" {message}"), theme.accent),

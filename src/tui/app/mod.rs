@@ -15,12 +15,7 @@ use super::{Panel, Query, Scene, Session, Stamp, Theme, View};
 use crate::model::Outcome;
 use playback::Playback;
 use ratatui::layout::Rect;
-use std::time::{Duration, Instant};
-
-/// A seek that took longer than this is, the next time, put off until after a frame.
-const SLOW_SEEK: Duration = Duration::from_millis(25);
-/// A seek forwards by fewer events than this only has to apply them.
-const NEAR: u64 = 10_000;
+use std::time::Instant;
 
 /// What has the keyboard.
 enum Mode {
@@ -56,7 +51,6 @@ pub struct App<'a> {
     mode: Mode,
     /// Where the time cursor is going.
     target: Option<u64>,
-    seeks_are_slow: bool,
     playback: Playback,
     bookmarks: Vec<Bookmark>,
     /// How many of the current finding's causes have been visited.
@@ -82,8 +76,7 @@ pub struct App<'a> {
 }
 
 impl<'a> App<'a> {
-    pub fn new(mut session: Session<'a>, theme: Theme) -> Self {
-        session.seek(session.len());
+    pub fn new(session: Session<'a>, theme: Theme) -> Self {
         Self {
             scenery: Scenery {
                 session,
@@ -96,7 +89,6 @@ impl<'a> App<'a> {
             view: View::Table,
             mode: Mode::Views,
             target: None,
-            seeks_are_slow: false,
             playback: Playback::default(),
             bookmarks: Vec::new(),
             causes: 0,
@@ -129,7 +121,7 @@ impl<'a> App<'a> {
         self.target.map_or(session.stamp().event, |event| event.min(session.len()))
     }
 
-    /// Moves the time cursor before the next frame. At the end, it stays with new events.
+    /// Moves the time cursor. At the end, it stays with new events.
     pub fn seek(&mut self, event: u64) {
         let all = self.scenery.session.event_numbers();
         // The end of a growing trace may have moved on by then.
@@ -192,14 +184,6 @@ impl<'a> App<'a> {
         self.source.chosen = None;
     }
 
-    /// Whether the next [`work`](Self::work) would keep a key from being answered promptly.
-    pub(super) fn slow_seek_ahead(&self) -> bool {
-        let session = &self.scenery.session;
-        let (now, len) = (session.stamp().event, session.len());
-        let rebuilds = |to: u64| to < len && !(now..now + NEAR).contains(&to);
-        self.target.is_some_and(rebuilds) && (self.seeks_are_slow || session.is_large())
-    }
-
     /// Takes in new events and plays on. Returns whether the screen has changed.
     pub fn poll(&mut self) -> anyhow::Result<bool> {
         let changed = self.scenery.session.poll()?;
@@ -217,13 +201,11 @@ impl<'a> App<'a> {
     pub fn work(&mut self, deadline: Instant) -> bool {
         let Scenery { session, query, .. } = &mut self.scenery;
         let began = Instant::now();
-        if let Some(event) = self.target.take() {
-            session.seek(event);
-            self.seeks_are_slow = began.elapsed() > SLOW_SEEK;
-        }
+        self.target.take_if(|event| session.approach(*event));
         if self.source_for.replace(session.stamp()) != Some(session.stamp()) {
             self.source.now = session.site();
         }
         self.panels[self.view as usize].work(session, query, deadline + began.elapsed())
+            || self.target.is_some()
     }
 }

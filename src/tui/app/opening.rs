@@ -66,9 +66,9 @@ impl App<'_> {
     fn open_on(&mut self, finding: usize, choose_view: bool) {
         self.open_finding(finding);
         if choose_view {
-            self.scenery.session.seek(self.cursor());
-            self.view =
-                if maps_nothing(self.session().process()) { View::Findings } else { View::Table };
+            let arrived = self.scenery.session.approach(self.cursor());
+            let empty = arrived && maps_nothing(self.session().process());
+            self.view = if empty { View::Findings } else { View::Table };
             self.scenery.typing = false;
         }
     }

@@ -46,7 +46,7 @@ impl Playback {
         let each = Duration::from_secs(1) / SPEEDS[self.speed] as u32;
         let waited = now.duration_since(*played);
         let due =
-            (waited.min(each.max(Duration::from_millis(100))).as_nanos() / each.as_nanos()) as u64;
+            (waited.min(each.max(Duration::from_millis(250))).as_nanos() / each.as_nanos()) as u64;
         *played = now - Duration::from_nanos((waited.as_nanos() % each.as_nanos()) as u64);
         due
     }
@@ -55,6 +55,9 @@ impl Playback {
 impl App<'_> {
     /// Plays on, as far as the next error or warning. Returns whether the cursor moved.
     pub(super) fn play(&mut self) -> bool {
+        if self.target.is_some() {
+            return false;
+        }
         let (from, due) = (self.cursor(), self.playback.due(Instant::now()));
         if due == 0 {
             return false;

@@ -114,10 +114,9 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Whether the tables are too large to walk or to copy between two frames.
-    pub(super) fn is_large(&self) -> bool {
-        let processes =
-            [self.model(), self.latest()].into_iter().flat_map(|model| model.processes.values());
+    /// Whether the tables are too large to walk between two frames.
+    fn is_large(&self) -> bool {
+        let processes = self.latest().processes.values();
         processes
             .flat_map(|process| process.devices.values())
             .any(|device| device.table.len() > LARGE)
@@ -172,7 +171,6 @@ impl<'a> Session<'a> {
     fn switch(&mut self, trace: usize, process: ProcessId) -> anyhow::Result<()> {
         if trace != self.job.selected() {
             self.job.select(trace)?;
-            self.seek(self.len());
         }
         self.process = process;
         Ok(())
@@ -250,8 +248,9 @@ impl<'a> Session<'a> {
         self.job.timeline().first() + 1..self.len() + 1
     }
 
-    pub(super) fn seek(&mut self, event: u64) {
-        self.job.timeline_mut().seek(event);
+    /// Returns whether the time cursor has got there yet.
+    pub(super) fn approach(&mut self, event: u64) -> bool {
+        self.job.timeline_mut().approach(event)
     }
 
     pub fn events(&self, numbers: Range<u64>) -> Vec<Entry> {

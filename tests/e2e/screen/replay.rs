@@ -86,6 +86,21 @@ fn a_growing_trace_is_followed() {
 }
 
 #[test]
+fn a_long_run_with_a_large_table_is_sorted_searched_and_rewound() {
+    let program = Source::file("screen/many.c").build();
+    program.recorder(&["--no-check"], &[PROGRAM]).finish().success();
+    let mut screen = replay(&program, &[TRACE]);
+    screen.expect(" 25001 mappings,");
+    screen.click("size").expect("▸odd");
+    screen.press("/!odd\r").expect("25000 of 25001 mappings");
+    // Each mapping is a directive and then its placing, and `odd` is the last.
+    let events = program.report(&[TRACE]).count("events");
+    let shown = screen.press(&format!("/\r:{}\r", events - 2002)).expect(" 24001 mappings,");
+    assert!(!shown.contains("▸odd"), "{shown}");
+    screen.press("hh").expect(" 24000 mappings,");
+}
+
+#[test]
 fn without_a_terminal_it_points_to_report() {
     let done = Scratch::new().accscope(&["replay", "any.acct"]).finish();
     assert!(done.status == 2 && done.stderr.contains("accscope report"), "{done:?}");
