@@ -47,6 +47,12 @@ pub struct Site {
 }
 
 impl Site {
+    /// Whether both are one line of source, or one instruction, whoever called it.
+    pub fn is_same_line(&self, other: &Self) -> bool {
+        (self.line, &self.file) == (other.line, &other.file)
+            && (self.line.is_some() || self.address == other.address)
+    }
+
     /// `ocean.f90:15`, or the best that is known.
     pub fn label(&self) -> String {
         let file = self.file.as_deref().and_then(|f| f.rsplit('/').next());
@@ -242,6 +248,20 @@ impl Catalog {
     /// The stored lines of a file, by number.
     pub fn source(&self, file: &str) -> Option<&BTreeMap<u32, String>> {
         self.sources.get(file)
+    }
+
+    /// The source of a site, with its continuation lines; empty where it is not stored.
+    pub fn directive_text(&self, id: SiteId) -> String {
+        let site = self.site(id);
+        let Some((lines, first)) =
+            site.file.as_deref().and_then(|file| self.source(file)).zip(site.line)
+        else {
+            return String::new();
+        };
+        lines
+            .range(first..=site.last_line.unwrap_or(first).max(first))
+            .map(|(_, line)| line.as_str())
+            .collect()
     }
 
     pub fn line(&self, file: &str, line: u32) -> Option<&str> {

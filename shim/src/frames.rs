@@ -78,6 +78,11 @@ impl Frame {
         found.filter(Self::lives)
     }
 
+    /// Whether a stack pointer of the frame's own stack has risen past it.
+    pub fn is_below(&self, stack_pointer: usize) -> bool {
+        self.slot < stack_pointer && stack_pointer <= self.stack && self.stack == stack().end
+    }
+
     /// Whether the function is still running. Another call from the same place looks the same.
     pub fn lives(&self) -> bool {
         if self.stack != stack().end {

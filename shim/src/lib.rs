@@ -11,12 +11,15 @@
 #![allow(clippy::missing_safety_doc)]
 
 pub mod arch;
+pub mod check;
 pub mod cuda;
 pub mod device;
 pub mod dlsym;
+pub mod fault;
 pub mod frames;
 pub mod gomp;
 pub mod llvm;
+pub mod guarded;
 pub mod memory;
 pub mod modules;
 pub mod nvidia;
@@ -25,8 +28,10 @@ pub mod session;
 pub mod stdio;
 pub mod stop;
 pub mod thread;
+pub mod watch;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[global_allocator]
 static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
@@ -35,12 +40,20 @@ static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
 
+static CONSTRUCTED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the libraries that the program starts with are all loaded.
+pub fn is_constructed() -> bool {
+    CONSTRUCTED.load(Relaxed)
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         // Reads the variable before the program can clear its environment.
         shield(session::config);
+        CONSTRUCTED.store(true, Relaxed);
     }
     construct
 };

@@ -36,7 +36,6 @@ pub struct Module {
 
 pub struct Segment {
     pub addresses: Range<usize>,
-    pub writable: bool,
     /// Where its initial contents lie in the file. Zeros follow them.
     in_file: Range<u64>,
 }
@@ -63,6 +62,36 @@ pub fn is_within(address: u64, prefix: &str) -> bool {
         .is_some_and(|(path, _)| file_name(path.to_bytes()).starts_with(prefix.as_bytes()))
 }
 
+/// Whether an address lies in a module's code or constants.
+pub fn is_read_only(address: usize) -> bool {
+    unsafe extern "C" fn search(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        address: *mut libc::c_void,
+    ) -> i32 {
+        // SAFETY: the loader passes a valid description.
+        let (bias, headers) = unsafe {
+            (
+                (*info).dlpi_addr,
+                std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
+            )
+        };
+        let holds = |header: &libc::Elf64_Phdr| {
+            (address as u64).wrapping_sub(bias.wrapping_add(header.p_vaddr)) < header.p_memsz
+        };
+        headers
+            .iter()
+            .any(|h| {
+                matches!(h.p_type, libc::PT_LOAD | libc::PT_GNU_RELRO)
+                    && h.p_flags & libc::PF_W == 0
+                    && holds(h)
+            })
+            .into()
+    }
+    // SAFETY: the callback matches, and does not follow the pointer.
+    unsafe { libc::dl_iterate_phdr(Some(search), address as _) != 0 }
+}
+
 fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
@@ -81,12 +110,10 @@ impl Module {
             let start = bias.wrapping_add(header.p_vaddr as usize);
             Segment {
                 addresses: start..start + header.p_memsz as usize,
-                writable: header.p_flags & libc::PF_W != 0,
                 in_file: header.p_offset..header.p_offset + header.p_filesz,
             }
         };
-        let loaded =
-            headers.iter().filter(|h| matches!(h.p_type, libc::PT_LOAD | libc::PT_GNU_RELRO));
+        let loaded = headers.iter().filter(|h| h.p_type == libc::PT_LOAD);
         let path =
             if name.is_empty() { "/proc/self/exe".into() } else { OsStr::from_bytes(name).into() };
         Self { path, bias, segments: loaded.map(segment).collect() }
@@ -105,10 +132,6 @@ impl Module {
     pub fn is_system(&self) -> bool {
         let ours = self.span().contains(&(all as fn() -> Vec<Module> as usize));
         ours || SYSTEM.iter().any(|prefix| self.is_named(prefix))
-    }
-
-    pub fn is_read_only(&self, address: usize) -> bool {
-        self.segments.iter().any(|s| !s.writable && s.addresses.contains(&address))
     }
 
     /// Fills zeroed `contents` with what lay at `address` before the program ran.

@@ -38,6 +38,12 @@ impl Real {
         }
     }
 
+    /// The address, if it has been looked up already.
+    #[inline]
+    pub fn known(&self) -> Option<usize> {
+        Some(self.address.load(Relaxed)).filter(|&address| address != 0)
+    }
+
     /// As [`find`](Self::find). With no such function, fails as the dynamic linker would have.
     #[inline]
     pub fn require(&self, near: u64) -> usize {

@@ -199,6 +199,11 @@ impl Lock {
         Some(Held(self))
     }
 
+    /// Unlocks, for a holder that has forgotten its guard.
+    pub fn release(&self) {
+        drop(Held(self));
+    }
+
     pub fn reset(&self) {
         self.holder.store(0, Release);
     }

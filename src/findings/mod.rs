@@ -1,20 +1,32 @@
 //! Diagnoses. Each detector has a file, and a line in the list at the end of this one.
 
+mod async_hazard;
+mod checked;
 mod device_fault;
 mod failure;
 mod finding;
 mod holdings;
+mod host_freed;
 mod invalid_free;
 mod kind;
 mod leak;
 mod mirror_in_managed;
 mod not_present;
+mod out_of_bounds;
 mod out_of_memory;
 mod page_thrash;
 mod partially_present;
 pub mod ranks_share_device;
+mod read_only_destination;
+mod redundant_transfer;
 mod runtime_error;
+mod skipped_copy;
+mod stale_device;
+mod stale_host;
+mod unattached_pointer;
+mod uninitialized_device;
 mod wording;
+mod wrong_address_space;
 
 pub use finding::*;
 pub use kind::*;
@@ -161,6 +173,9 @@ macro_rules! detectors {
 }
 
 detectors! {
+    checked: checked::Checked,
+    host_freed: host_freed::HostFreed,
+    redundant_transfer: redundant_transfer::RedundantTransfers,
     leak: leak::Leaks,
     invalid_free: invalid_free::InvalidFrees,
     failure: failure::Failures,

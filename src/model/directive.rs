@@ -11,6 +11,7 @@ struct Refused;
 pub(super) fn begin(process: &mut Process, request: &Directive, step: &mut Step) {
     process.dialect = request.dialect;
     process.directives += 1;
+    process.latest_directive = step.at.event;
     let mut held = SmallVec::new();
     match request.device {
         Some(id) => Work::new(process, id, request, step).begin(request, &mut held),
@@ -19,12 +20,18 @@ pub(super) fn begin(process: &mut Process, request: &Directive, step: &mut Step)
     if request.construct.is_region() {
         let directive = Directive { items: held, waits: SmallVec::new(), ..*request };
         let open = process.regions.entry(step.thread).or_default();
-        open.push(Region { opened: step.at, directive });
+        let mut unmapped = Vec::new();
+        if request.construct == Construct::Kernel {
+            let is_unmapped =
+                |item: &&Item| item.clause == Clause::NoCreate && !directive.items.contains(item);
+            unmapped.extend(request.items.iter().filter(is_unmapped));
+        }
+        open.push(Region { opened: step.at, directive, unmapped });
     }
 }
 
 pub(super) fn end(process: &mut Process, step: &mut Step) {
-    let Some(Region { opened, directive }) =
+    let Some(Region { opened, directive, .. }) =
         process.regions.get_mut(&step.thread).and_then(Vec::pop)
     else {
         return;
@@ -131,6 +138,17 @@ impl<'a, 'b> Work<'a, 'b> {
     }
 
     fn note(&mut self, item: &Item, outcome: Outcome) {
+        if let Outcome::Moved(direction) | Outcome::Skipped(direction) = outcome
+            && self.step.checks
+            && !matches!(item.clause, Clause::Attach | Clause::Detach)
+            && let Some(row) = self.device.table.find_mut(item.host, item.bytes)
+        {
+            match outcome {
+                Outcome::Moved(_) => row.coherence.note_moved(direction, self.step.at),
+                _ if item.has(Modifiers::IMPLICIT) => {}
+                _ => row.coherence.note_skipped(direction, self.step.at),
+            }
+        }
         self.step.note(self.id, item, outcome);
     }
 

@@ -19,6 +19,8 @@ pub struct Process {
     /// The dialect of the latest directive, in which fixes are worded.
     pub dialect: Dialect,
     pub directives: u64,
+    /// The event of the latest one.
+    pub latest_directive: u64,
     /// Directives that ran on the host.
     pub on_host: u64,
     pub devices: BTreeMap<DeviceId, Device>,
@@ -51,6 +53,8 @@ pub struct Region {
     pub opened: Moment,
     /// The directive, reduced to the items that it holds.
     pub directive: Directive,
+    /// A kernel's pointers to data that is not mapped.
+    pub unmapped: Vec<Item>,
 }
 
 impl Process {

@@ -23,10 +23,11 @@ pub struct Libraries(Vec<File>);
 
 impl Libraries {
     pub fn unpack(config: &Config) -> Result<Self> {
+        // The shim comes last, so that the next definition after its own is never one of ours.
         let wanted = [
-            ("accscope-shim.so", SHIM, true),
             ("accscope-watch.so", WATCH, config.checks != 0 || config.managed != 0),
             ("accscope-plugin.so", PLUGIN, config.virtual_device != 0),
+            ("accscope-shim.so", SHIM, true),
         ];
         let unpack = |(name, bytes, _)| {
             let mut file = shared::memory_file(name)?;
@@ -43,8 +44,8 @@ impl Libraries {
         let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
         command.env("LD_PRELOAD", preload_list(&ours, &theirs, env::var_os(session).as_deref()));
         command.env(session, shared.path()?);
-        // The shim, which comes first, is also a tool for the OpenACC profiling interface.
-        let mut tools = OsString::from(ours.split(':').next().unwrap_or_default());
+        // The shim, which comes last, is also a tool for the OpenACC profiling interface.
+        let mut tools = OsString::from(ours.rsplit(':').next().unwrap_or_default());
         if let Some(theirs) = env::var_os("ACC_PROFLIB") {
             tools.extend([";".as_ref(), theirs.as_os_str()]);
         }

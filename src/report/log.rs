@@ -103,7 +103,7 @@ fn request(kind: &EventKind, catalog: &Catalog) -> String {
         EventKind::Lost(count) => format!("lost {}", text::counted(*count, "event")),
         EventKind::Driver(call) => format!("driver {} {}", call.label(), call.details(catalog)),
         EventKind::Stated(stated) => stated.describe(catalog),
-        EventKind::Check(check) => format!("{check:?}"),
+        EventKind::Check(check) => check.describe(),
     }
 }
 

@@ -29,12 +29,12 @@ pub fn storage(device: u32, host: Range<usize>, link: bool) -> Option<usize> {
         return Some(copy.address);
     }
     let bytes = if link { size_of::<usize>() } else { host.len() };
-    let address = memory::allocate(device, bytes, bytes)?;
+    let address = memory::allocate(device, bytes, memory::Use::Whole)?;
     // SAFETY: the block is that long, and nobody else has it yet.
     let contents = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) };
     contents.fill(0);
     let module = modules::all().into_iter().find(|module| module.span().contains(&host.start))?;
-    if module.is_read_only(host.start) {
+    if modules::is_read_only(host.start) {
         // A constant is the same on both sides, and cannot be swapped.
         crate::memory::read(host.start, contents);
         return Some(address);
@@ -55,7 +55,7 @@ pub struct Swapped {
 
 /// Also points the arguments that lead into a global at its host address.
 pub fn swap_in(device: u32, arguments: &mut [usize]) -> Swapped {
-    if super::is_running_kernel() {
+    if super::running_kernel().is_some() {
         return Swapped { pairs: Vec::new(), _turn: None };
     }
     let copies = copies();

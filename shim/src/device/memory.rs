@@ -1,30 +1,52 @@
 //! The virtual devices' memory.
 
-use crate::session;
+use crate::arch::PAGE;
+use crate::fault::OPEN;
+use crate::{check, session};
 use std::alloc::Layout;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// What fresh memory holds: a quiet NaN as a float and, twice over, as a double.
 pub const POISON: u32 = 0x7ffb_adda;
+/// Under checks, this much on each side of a mapping belongs to nothing.
+pub const ROOM: usize = 2 * PAGE;
 const ALIGNMENT: usize = 64;
+/// So many freed blocks keep their addresses, so that a pointer to one is known to be dead.
+const QUARANTINED: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Live,
+    /// The runtime has freed it, but queued work may still use it.
+    GivenUp,
+    Quarantined,
+}
 
 struct Block {
     device: u32,
     bytes: usize,
-    /// What it counts for against the device's limit; 0 once the runtime has freed it.
+    /// What it counts for against the device's limit.
     charge: usize,
-    freed: bool,
+    /// Whether it has pages of its own, with room around them.
+    paged: bool,
+    life: Life,
 }
 
+#[derive(Default)]
 struct Memory {
     blocks: BTreeMap<usize, Block>,
     used: BTreeMap<u32, usize>,
+    quarantine: VecDeque<usize>,
 }
 
 fn memory() -> MutexGuard<'static, Memory> {
-    static MEMORY: Mutex<Memory> =
-        Mutex::new(Memory { blocks: BTreeMap::new(), used: BTreeMap::new() });
+    static MEMORY: Mutex<Memory> = Mutex::new(Memory {
+        blocks: BTreeMap::new(),
+        used: BTreeMap::new(),
+        quarantine: VecDeque::new(),
+    });
     MEMORY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -32,49 +54,146 @@ pub fn used(device: u32) -> usize {
     memory().used.get(&device).copied().unwrap_or(0)
 }
 
-fn layout(bytes: usize) -> Option<Layout> {
-    Layout::from_size_align(bytes.max(1).checked_next_multiple_of(4)?, ALIGNMENT).ok()
+pub fn poison_byte(address: usize) -> u8 {
+    POISON.to_ne_bytes()[address % 4]
 }
 
-/// A poisoned block, if `charge` more bytes fit in the device.
-pub fn allocate(device: u32, bytes: usize, charge: usize) -> Option<usize> {
+/// # Safety
+/// The addresses are writable, and hold nothing of value.
+pub unsafe fn poison(addresses: Range<usize>) {
+    // SAFETY: the caller's promise; any bytes are a `u32`.
+    let (head, words, tail) = unsafe {
+        std::slice::from_raw_parts_mut(addresses.start as *mut u8, addresses.len())
+            .align_to_mut::<u32>()
+    };
+    words.fill(POISON);
+    head.iter_mut().chain(tail).for_each(|byte| *byte = poison_byte(&raw const *byte as usize));
+}
+
+fn layout(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()
+}
+
+/// A paged block's pages, room included.
+fn pages(address: usize, bytes: usize) -> Range<usize> {
+    address - ROOM..address + bytes.next_multiple_of(PAGE) + ROOM
+}
+
+/// How a block is to be laid out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    /// All of it is data, and it is poisoned.
+    Whole,
+    /// It holds mappings far apart, of this many bytes in all. The checks poison each.
+    Spread(usize),
+}
+
+/// A new block, if it fits in the device.
+pub fn allocate(device: u32, bytes: usize, usage: Use) -> Option<usize> {
+    let charge = if let Use::Spread(charge) = usage { charge } else { bytes };
+    let paged = usage != Use::Whole || check::has_room();
     let mut memory = memory();
     let used = memory.used.entry(device).or_default();
-    let total = used
-        .checked_add(charge)
-        .filter(|&total| session::config().is_some_and(|c| total as u64 <= c.device_memory))?;
-    let layout = layout(bytes)?;
-    // SAFETY: the layout is not empty.
-    let address = std::ptr::NonNull::new(unsafe { std::alloc::alloc(layout) })?.as_ptr() as usize;
+    let fits = |total: &usize| {
+        session::config().is_some_and(|config| *total as u64 <= config.device_memory)
+    };
+    let total = used.checked_add(charge).filter(fits)?;
+    let address = if paged {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new anonymous mapping.
+        let start = unsafe { libc::mmap(0 as _, pages(ROOM, bytes).len(), OPEN, flags, -1, 0) };
+        (start != libc::MAP_FAILED).then(|| start as usize + ROOM)?
+    } else {
+        // SAFETY: the layout is not empty.
+        std::ptr::NonNull::new(unsafe { std::alloc::alloc(layout(bytes)?) })?.as_ptr() as usize
+    };
     *used = total;
-    memory.blocks.insert(address, Block { device, bytes, charge, freed: false });
+    memory.blocks.insert(address, Block { device, bytes, charge, paged, life: Life::Live });
     drop(memory);
-    // SAFETY: the block is that long, and nobody else has it yet.
-    unsafe { std::slice::from_raw_parts_mut(address as *mut u32, layout.size() / 4) }.fill(POISON);
+    if usage == Use::Whole {
+        // SAFETY: the block is that long, and nobody else has it yet.
+        unsafe { poison(address..address + bytes) };
+    }
     Some(address)
 }
 
 /// The runtime has freed a block. It stays usable until [`release`].
 pub fn give_up(address: usize) -> bool {
-    let Memory { blocks, used } = &mut *memory();
-    let Some(block) = blocks.get_mut(&address).filter(|block| !block.freed) else { return false };
+    let Memory { blocks, used, .. } = &mut *memory();
+    let Some(block) = blocks.get_mut(&address).filter(|block| block.life == Life::Live) else {
+        return false;
+    };
     *used.entry(block.device).or_default() -= block.charge;
-    (block.charge, block.freed) = (0, true);
+    block.life = Life::GivenUp;
     true
 }
 
 pub fn release(address: usize) {
-    if let Some(layout) = memory().blocks.remove(&address).and_then(|block| layout(block.bytes)) {
-        // SAFETY: it was allocated with this layout, and is now out of the map.
-        unsafe { std::alloc::dealloc(address as _, layout) };
+    let Some((addresses, paged)) = find(address, |addresses, block| (addresses, block.paged))
+    else {
+        return;
+    };
+    if paged {
+        check::freeing(pages(address, addresses.len()));
     }
+    let Memory { blocks, quarantine, .. } = &mut *memory();
+    if !paged {
+        blocks.remove(&address);
+        // SAFETY: it was allocated with this layout, and is now out of the map.
+        layout(addresses.len())
+            .inspect(|&layout| unsafe { std::alloc::dealloc(address as _, layout) });
+        return;
+    }
+    blocks.entry(address).and_modify(|block| block.life = Life::Quarantined);
+    quarantine.push_back(address);
+    let oldest = (quarantine.len() > QUARANTINED).then(|| quarantine.pop_front()).flatten();
+    // SAFETY: nothing may use either block any more.
+    unsafe {
+        libc::madvise(
+            (address - ROOM) as _,
+            pages(address, addresses.len()).len(),
+            libc::MADV_DONTNEED,
+        );
+        if let Some((address, block)) = oldest.and_then(|oldest| blocks.remove_entry(&oldest)) {
+            libc::munmap((address - ROOM) as _, pages(address, block.bytes).len());
+        }
+    }
+}
+
+/// Asks about the block around an address, room included.
+fn find<T>(address: usize, ask: impl FnOnce(Range<usize>, &Block) -> T) -> Option<T> {
+    let memory = memory();
+    let within = |&(&start, block): &(&usize, &Block)| match block.paged {
+        true => pages(start, block.bytes).contains(&address),
+        false => (start..=start + block.bytes).contains(&address),
+    };
+    let before = memory.blocks.range(..=address).next_back().filter(within);
+    let (&start, block) =
+        before.or_else(|| memory.blocks.range(address..).next().filter(within))?;
+    Some(ask(start..start + block.bytes, block))
 }
 
 /// Whether a range lies within one block.
 pub fn holds(address: usize, bytes: usize) -> bool {
-    let memory = memory();
-    let block = memory.blocks.range(..=address).next_back();
-    bytes == 0
-        || block
-            .is_some_and(|(start, block)| (address - start).saturating_add(bytes) <= block.bytes)
+    let holds = |addresses: Range<usize>, block: &Block| {
+        block.life != Life::Quarantined
+            && addresses.start <= address
+            && address.saturating_add(bytes) <= addresses.end
+    };
+    bytes == 0 || find(address, holds) == Some(true)
+}
+
+pub fn is_live(address: usize) -> bool {
+    find(address, |_, block| block.life != Life::Quarantined) == Some(true)
+}
+
+pub fn is_freed(address: usize) -> bool {
+    find(address, |_, block| block.life == Life::Quarantined) == Some(true)
+}
+
+/// The pages of the block around an address, where it shares them with nothing.
+pub fn own_pages(address: usize) -> Option<Range<usize>> {
+    find(address, |addresses, block| {
+        (block.paged && block.life == Life::Live).then(|| pages(addresses.start, block.bytes))
+    })?
 }

@@ -2,19 +2,37 @@
 //!
 //! It knows no runtime. A runtime's plug-in hands it allocations, transfers and kernels.
 
+pub mod deferred;
 pub mod globals;
 pub mod memory;
 pub mod queue;
 
-use crate::stop;
+use crate::check::{self, Launch, Verdict};
+use crate::watch::heap;
+use crate::{modules, stop};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use check::handed_to_host;
 
 thread_local! {
-    static IN_KERNEL: Cell<bool> = const { Cell::new(false) };
+    /// The device and the directive of the kernel that this thread is running.
+    static KERNEL: Cell<Option<(u32, u64)>> = const { Cell::new(None) };
 }
 
-pub fn is_running_kernel() -> bool {
-    IN_KERNEL.get()
+/// A kernel has faulted. As on a GPU, nothing works after that.
+static FAULTED: AtomicBool = AtomicBool::new(false);
+
+/// What a runtime is told of that.
+pub const FAULT_MESSAGE: &std::ffi::CStr =
+    c"virtual device: an illegal memory access was encountered";
+
+pub fn has_faulted() -> bool {
+    FAULTED.load(Relaxed)
+}
+
+pub fn running_kernel() -> Option<(u32, u64)> {
+    KERNEL.get()
 }
 
 pub fn start() {
@@ -23,8 +41,18 @@ pub fn start() {
     });
 }
 
-/// The program has been given a device address, which its host code must not follow.
-pub fn handed_to_host(_address: usize, _pc: u64) {}
+/// Whether an address is the host's, where a GPU could not go. A kernel here is host code, so it
+/// may rightly hold the addresses of functions, of constants and of what it has allocated.
+pub fn is_out_of_reach(address: usize) -> bool {
+    match heap::block_at(address) {
+        Some(block) => !block.by_kernel,
+        None => {
+            crate::memory::is_mapped(address, 1)
+                && !memory::is_freed(address)
+                && !modules::is_read_only(address)
+        }
+    }
+}
 
 /// Frees a block once no queued work can touch it. Returns whether it was a block.
 pub fn free(address: usize) -> bool {
@@ -35,11 +63,20 @@ pub fn free(address: usize) -> bool {
     known
 }
 
+/// # Safety
+/// Both ranges are valid.
+unsafe fn copy(from: usize, to: usize, bytes: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
+    true
+}
+
 pub fn copy_within(to: usize, from: usize, bytes: usize) -> bool {
     let valid = memory::holds(to, bytes) && memory::holds(from, bytes);
     if valid {
         // SAFETY: both ranges lie in device memory.
-        unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
+        unsafe { copy(from, to, bytes) };
+        check::overwritten(to..to + bytes);
     }
     valid
 }
@@ -58,22 +95,17 @@ impl Transfer {
     /// Copies to the device, from `captured` where the host's bytes were read earlier.
     /// Fails, as a driver does, if the device range leaves its allocation.
     pub fn upload(self, captured: Option<&[u8]>) -> bool {
-        let valid = memory::holds(self.address, self.bytes);
-        if valid {
-            let source = captured.map_or(self.host as *const u8, <[u8]>::as_ptr);
-            // SAFETY: the device range was just checked, and the runtime vouches for the host's.
-            unsafe { std::ptr::copy(source, self.address as *mut u8, self.bytes) };
-        }
-        valid
+        let source = captured.map_or(self.host as *const u8, <[u8]>::as_ptr);
+        // SAFETY: the device range is checked first, and the runtime vouches for the host's.
+        let copy = || unsafe { copy(source as usize, self.address, self.bytes) };
+        let as_copied = Self { host: source as usize, ..self };
+        memory::holds(self.address, self.bytes) && check::upload(&as_copied, copy)
     }
 
     pub fn download(self) -> bool {
-        let valid = memory::holds(self.address, self.bytes);
-        if valid {
-            // SAFETY: as for an upload.
-            unsafe { std::ptr::copy(self.address as *const u8, self.host as *mut u8, self.bytes) };
-        }
-        valid
+        // SAFETY: as for an upload.
+        let copy = || unsafe { copy(self.address, self.host, self.bytes) };
+        memory::holds(self.address, self.bytes) && check::download(&self, copy)
     }
 }
 
@@ -98,6 +130,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// A fault is left for the runtime to find through [`has_faulted`].
     pub fn run(self) {
         let mut arguments = match self.arguments {
             Arguments::Given(arguments) => arguments,
@@ -107,10 +140,33 @@ impl Kernel {
                 unsafe { std::slice::from_raw_parts(address as _, count) }.to_vec()
             }
         };
-        let _swapped = globals::swap_in(self.device, &mut arguments);
-        let outer = IN_KERNEL.replace(true);
         // SAFETY: the runtime passed this function with these arguments.
-        unsafe { (self.call)(self.function, arguments.as_mut_ptr(), self.context) };
-        IN_KERNEL.set(outer);
+        let run = |arguments: &mut [usize]| unsafe {
+            (self.call)(self.function, arguments.as_mut_ptr(), self.context)
+        };
+        launch(self.device, self.pc, &mut arguments, &[], &run);
     }
+}
+
+/// Runs a kernel under the checks. `roots` are device addresses that it can reach besides its arguments.
+pub fn launch(
+    device: u32,
+    pc: u64,
+    arguments: &mut [usize],
+    roots: &[usize],
+    run: &dyn Fn(&mut [usize]),
+) {
+    if has_faulted() {
+        return;
+    }
+    let mut launch = Launch::prepare(device, pc, arguments, roots, queue::has_work());
+    let swapped = globals::swap_in(device, arguments);
+    let outer = KERNEL.replace(Some((device, pc)));
+    match launch.as_mut().map(|launch| launch.rehearse(arguments, run)) {
+        Some(Verdict::Fault) => FAULTED.store(true, Relaxed),
+        _ => run(arguments),
+    }
+    KERNEL.set(outer);
+    drop(swapped);
+    launch.map(Launch::conclude);
 }

@@ -1,7 +1,7 @@
 //! Async queues. Each runs in order, but only once something waits for it, so a missing wait shows.
 
-use super::{Kernel, Transfer};
-use crate::frames::Frame;
+use super::Kernel;
+use super::deferred::{Download, Upload};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,19 +12,17 @@ const MOST_PENDING: usize = 4096;
 /// Operations in all queues.
 static PENDING: AtomicUsize = AtomicUsize::new(0);
 /// Calls that wait until there are none.
-static ONCE_IDLE: Mutex<Vec<(usize, fn(usize))>> = Mutex::new(Vec::new());
-/// The host ranges that queued downloads will write.
-static AWAITED: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+static ONCE_IDLE: Mutex<Vec<Later>> = Mutex::new(Vec::new());
+
+type Later = (usize, fn(usize));
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub enum Operation {
-    /// With its bytes, where they had to be read at once.
-    Upload(Transfer, Option<Vec<u8>>),
-    /// With the frame that it writes to, where that is on the stack.
-    Download(Transfer, Option<Frame>),
+    Upload(Upload),
+    Download(Download),
     CopyWithin {
         to: usize,
         from: usize,
@@ -37,52 +35,15 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub fn upload(transfer: Transfer, by_value: bool) -> Self {
-        let overlaps = |&(host, bytes): &(usize, usize)| {
-            host < transfer.host + transfer.bytes && transfer.host < host + bytes
-        };
-        let at_once = by_value && !lock(&AWAITED).iter().any(overlaps);
-        // SAFETY: the runtime vouches for the range.
-        let capture = || {
-            unsafe { std::slice::from_raw_parts(transfer.host as *const u8, transfer.bytes) }
-                .to_vec()
-        };
-        Self::Upload(transfer, at_once.then(capture))
-    }
-
-    pub fn download(transfer: Transfer) -> Self {
-        lock(&AWAITED).push((transfer.host, transfer.bytes));
-        Self::Download(transfer, Frame::holding(transfer.host))
-    }
-
     pub fn after(other: Arc<Queue>) -> Self {
         let issued = lock(&other.state).issued;
         Self::After(other, issued)
     }
 
-    /// A GPU would have done these transfers long ago. Done late, they must not crash on memory
-    /// that has gone since.
     fn run(self, exiting: bool) {
         match self {
-            Self::Upload(transfer, captured) => {
-                if captured.is_some() || crate::memory::is_mapped(transfer.host, transfer.bytes) {
-                    transfer.upload(captured.as_deref());
-                }
-            }
-            Self::Download(transfer, frame) => {
-                let mut awaited = lock(&AWAITED);
-                let index =
-                    awaited.iter().position(|&range| range == (transfer.host, transfer.bytes));
-                index.map(|index| awaited.remove(index));
-                drop(awaited);
-                let lives = frame.map_or_else(
-                    || crate::memory::is_mapped(transfer.host, transfer.bytes),
-                    |frame| frame.lives(),
-                );
-                if lives && !exiting {
-                    transfer.download();
-                }
-            }
+            Self::Upload(upload) => upload.run(exiting),
+            Self::Download(download) => download.run(exiting),
             Self::CopyWithin { to, from, bytes } => drop(super::copy_within(to, from, bytes)),
             Self::Kernel(kernel) => kernel.run(),
             // SAFETY: the runtime passed this function with this argument.
@@ -155,10 +116,15 @@ impl Queue {
     }
 }
 
+/// Whether any queue has work that the host has not waited for.
+pub fn has_work() -> bool {
+    PENDING.load(SeqCst) > 0
+}
+
 /// Makes a call now, or as soon as no queue has work.
 pub fn once_idle(argument: usize, call: fn(usize)) {
     let mut waiting = lock(&ONCE_IDLE);
-    if PENDING.load(SeqCst) > 0 {
+    if has_work() {
         return waiting.push((argument, call));
     }
     drop(waiting);

@@ -1,10 +1,10 @@
 //! The entry points that GCC compiles OpenACC directives into.
 
-use super::request::{Arrays, Request, session_outside_runtime, wait_for};
-use super::{placement, selection};
+use super::request::{Arrays, Request, quietly, session_outside_runtime, wait_for};
+use super::selection;
 use crate::arch::Call;
 use crate::real::Real;
-use crate::{hook, real, thread};
+use crate::{hook, real};
 use accscope_wire::records::gomp::{self as wire, Construct, Map, flag, kind};
 use accscope_wire::records::process::End;
 
@@ -147,6 +147,8 @@ pub fn end_region(call: &mut Call, real: &Real) -> usize {
     // SAFETY: `real` is the function that was called, and takes nothing.
     let forward = |call: &Call| unsafe { call.forward_short(real) };
     let Some(session) = session_outside_runtime() else { return forward(call) };
-    session.announce(call, &End {}, "");
-    thread::with(|thread| thread.within(call.pc(), || placement::around_end(call, forward)))
+    quietly(call, |call| {
+        session.announce(call, &End {}, "");
+        forward(call)
+    })
 }

@@ -3,7 +3,7 @@
 use super::selection;
 use crate::arch::Call;
 use crate::modules::{self, Module};
-use crate::{device, real, shield, tap};
+use crate::{check, device, real, shield, tap};
 use accscope_wire::records::gomp::{Map, ON_HOST, kind};
 use std::cell::Cell;
 use std::ops::Range;
@@ -32,6 +32,21 @@ impl Global {
     pub fn map(self, device: u16) -> Map {
         let address = super::plugin::is_loaded().then(|| self.copy_on(device.into())).flatten();
         Map::new(kind::ASSOCIATE, self.host, self.bytes(), address.unwrap_or(0))
+    }
+
+    pub fn check_on(self, device: u32) {
+        if super::plugin::is_loaded()
+            && !modules::is_read_only(self.host)
+            && let Some(address) = self.copy_on(device)
+        {
+            check::bind(
+                device,
+                check::Kind::Declared,
+                self.host..self.host + self.bytes(),
+                address,
+                0,
+            );
+        }
     }
 
     /// Its storage on a virtual device.

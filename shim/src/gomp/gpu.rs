@@ -1,9 +1,19 @@
 //! Stands between libgomp and its real plug-in, to learn when it allocates and launches.
+//!
+//! Under checks, queued work is finished as soon as it is queued, so that its effects can be
+//! looked at. Races are still found, since they follow from the calls and not from the timing.
 
-use super::{placement, plugin};
+use super::placement::{self, with_current};
+use super::plugin;
 use crate::arch::Call;
+use crate::check::{self, Launch};
+use crate::device::Transfer;
 use crate::dlsym::Wrapper;
-use crate::hook;
+use crate::{hook, shield, thread};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+type Forward<'a> = &'a dyn Fn(&Call) -> usize;
 
 macro_rules! wrappers {
     ($($name:ident => $handler:expr,)*) => {
@@ -13,7 +23,7 @@ macro_rules! wrappers {
             hook!(entry => |call| {
                 // SAFETY: it is the function that was looked up, and none takes more than seven arguments.
                 let forward = |call: &Call| unsafe { call.forward(WRAPPER.real()) };
-                let handler: fn(&Call, &dyn Fn(&Call) -> usize) -> usize = $handler;
+                let handler: fn(&Call, Forward) -> usize = $handler;
                 handler(call, &forward)
             });
         })*
@@ -27,16 +37,102 @@ macro_rules! wrappers {
 }
 
 wrappers! {
-    alloc => |call, forward| {
-        placement::allocating();
+    alloc => allocate,
+    free => release,
+    fini_device => |call, forward| {
+        check::gpu::forget_contexts();
+        std::mem::take(&mut state().blocks).into_iter().for_each(|(address, bytes)| check::abandon(address..address + bytes));
         forward(call)
     },
-    run => launch,
-    openacc_exec => launch,
-    openacc_async_exec => launch,
+    host2dev => |call, forward| upload(call, forward, false),
+    dev2host => |call, forward| download(call, forward, false),
+    run => |call, forward| launch(call, forward, false),
+    openacc_exec => |call, forward| launch(call, forward, false),
+    openacc_async_host2dev => |call, forward| upload(call, forward, true),
+    openacc_async_dev2host => |call, forward| download(call, forward, true),
+    openacc_async_exec => |call, forward| launch(call, forward, true),
+    openacc_async_queue_callback => |call, forward| {
+        if !check::has_started() {
+            return forward(call);
+        }
+        // SAFETY: the arguments are a queue, which is empty, a callback and what it takes.
+        unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(usize)>(call.arg(1))(call.arg(2)) };
+        0
+    },
 }
 
-fn launch(call: &Call, forward: &dyn Fn(&Call) -> usize) -> usize {
-    placement::launching();
+struct State {
+    /// The size of each allocation, under checks.
+    blocks: BTreeMap<usize, usize>,
+    /// Whether the program has used a queue.
+    queues: bool,
+}
+
+fn state() -> MutexGuard<'static, State> {
+    static STATE: Mutex<State> = Mutex::new(State { blocks: BTreeMap::new(), queues: false });
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn allocate(call: &Call, forward: Forward) -> usize {
+    placement::allocating(call.arg(1));
+    let address = forward(call);
+    if address != 0 && check::has_started() {
+        state().blocks.insert(address, call.arg(1));
+    }
+    address
+}
+
+fn release(call: &Call, forward: Forward) -> usize {
+    let bytes = check::has_started().then(|| state().blocks.remove(&call.arg(1))).flatten();
+    bytes.inspect(|bytes| check::freeing(call.arg(1)..call.arg(1) + bytes));
     forward(call)
+}
+
+fn transfer(call: &Call, host: usize, address: usize) -> Transfer {
+    let pc = thread::with(thread::Thread::directive).unwrap_or(0);
+    Transfer { device: call.int(0) as u32, pc, host, address, bytes: call.arg(3) }
+}
+
+fn complete(call: &Call, forward: Forward, queued: bool) -> usize {
+    let result = forward(call);
+    if queued && check::has_started() {
+        state().queues = true;
+        check::gpu::finish_queued_work();
+    }
+    result
+}
+
+fn upload(call: &Call, forward: Forward, queued: bool) -> usize {
+    check::upload(&transfer(call, call.arg(2), call.arg(1)), || {
+        complete(call, forward, queued) as u8 != 0
+    })
+    .into()
+}
+
+fn download(call: &Call, forward: Forward, queued: bool) -> usize {
+    check::download(&transfer(call, call.arg(1), call.arg(2)), || {
+        complete(call, forward, queued) as u8 != 0
+    })
+    .into()
+}
+
+fn launch(call: &Call, forward: Forward, queued: bool) -> usize {
+    placement::launching();
+    let prepare = |current: &placement::Current| {
+        let concurrent = queued || state().queues;
+        Launch::prepare(
+            current.request.device.into(),
+            current.pc,
+            &[],
+            &current.addresses(),
+            concurrent,
+        )
+    };
+    let launch = check::has_started()
+        .then(|| shield(|| with_current(|current| prepare(current?))))
+        .flatten()
+        .flatten();
+    let result = complete(call, forward, queued);
+    launch.map(Launch::conclude);
+    result
 }

@@ -1,9 +1,11 @@
-//! Finds out where libgomp puts a directive's items.
+//! Finds out where libgomp puts a directive's items, and under checks keeps them apart.
 
-use super::Request;
+use super::{Request, plugin};
 use crate::arch::Call;
-use crate::real;
+use crate::check::{self, Kind};
+use crate::device::memory::{ROOM, Use};
 use crate::session::Session;
+use crate::{real, shield};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, kind};
 use accscope_wire::records::process::Placed;
 use std::cell::Cell;
@@ -15,6 +17,14 @@ pub struct Current<'a> {
     session: Session,
     /// Whether libgomp has allocated for it, and so made mappings that have not been reported.
     allocated: Cell<bool>,
+    checked: Option<Checked>,
+}
+
+/// The items that a request will map, where they are to be checked.
+struct Checked {
+    absent: Vec<(Map, Kind)>,
+    /// The map kinds that libgomp is given in place of the program's, and their alignment.
+    spread: Option<(Vec<u16>, usize)>,
 }
 
 thread_local! {
@@ -33,25 +43,53 @@ pub fn around(
     call: &mut Call,
     forward: impl FnOnce(&Call) -> usize,
 ) -> usize {
-    let current = Current { request, pc: call.pc(), session, allocated: Cell::new(false) };
+    let mut current =
+        Current { request, pc: call.pc(), session, allocated: Cell::new(false), checked: None };
+    let mut handed = Vec::new();
+    if check::has_started() {
+        shield(|| {
+            current.checked = current.plan();
+            handed = request.arrays.hosts.to_vec();
+        });
+    }
+    if let Some(((kinds, _), first)) =
+        current.checked.as_ref().and_then(|c| c.spread.as_ref()).zip(request.arrays_at)
+    {
+        call.set_arg(first + 3, kinds.as_ptr() as usize);
+    }
     let outer = CURRENT.replace((&raw const current).cast());
     let result = forward(call);
     CURRENT.set(outer);
     if current.allocated.get() && request.construct != Construct::Kernel {
         current.report();
     }
+    if request.construct == Construct::Data {
+        for (index, before) in handed.into_iter().enumerate() {
+            // SAFETY: it is the program's array, in which `use_device` replaces host addresses.
+            let after = unsafe { (call.arg(2) as *const usize).add(index).read_volatile() };
+            (after != before).then(|| check::handed_to_host(after, call.pc()));
+        }
+    }
     result
 }
 
-/// Around a call that brings no items.
-#[inline]
-pub fn around_end(call: &Call, forward: impl FnOnce(&Call) -> usize) -> usize {
-    forward(call)
-}
-
-/// The plug-in is allocating.
-pub fn allocating() {
-    with_current(|current| current.map(|current| current.allocated.set(true)));
+/// The plug-in is allocating `bytes`. Returns what they are for.
+pub fn allocating(bytes: usize) -> Use {
+    with_current(|current| {
+        current.inspect(|current| current.allocated.set(true));
+        let Some(Checked { absent, spread }) = current.and_then(|current| current.checked.as_ref())
+        else {
+            return Use::Whole;
+        };
+        let padding = spread.as_ref().map_or(0, |(_, alignment)| alignment - 1);
+        Use::Spread(
+            absent
+                .iter()
+                .map(|(map, _)| map.bytes() as usize)
+                .sum::<usize>()
+                .min(bytes.saturating_sub(padding)),
+        )
+    })
 }
 
 /// The plug-in has been handed a kernel, so its directive's items are all in place.
@@ -62,18 +100,56 @@ pub fn launching() {
 }
 
 impl Current<'_> {
+    fn plan(&self) -> Option<Checked> {
+        let request = self.request;
+        let maps_data =
+            matches!(request.construct, Construct::Data | Construct::Kernel | Construct::EnterData);
+        if !maps_data || request.device == ON_HOST || !check::has_room() {
+            return None;
+        }
+        let roomy = if plugin::is_loaded() { Kind::Padded } else { Kind::Packed };
+        let mut members = 0;
+        let classify = |map: Map| {
+            let is_member = members > 0;
+            members = if matches!(map.kind(), kind::STRUCT | kind::STRUCT_UNORDERED) {
+                map.size
+            } else {
+                members.saturating_sub(1)
+            };
+            let is_descriptor = matches!(map.kind(), kind::POINTER | kind::DESCRIPTOR);
+            let kind = if is_descriptor {
+                Kind::Descriptor
+            } else if is_member {
+                Kind::Packed
+            } else {
+                roomy
+            };
+            map.may_allocate().then_some((map, kind))
+        };
+        let mut absent: Vec<(Map, Kind)> = request.maps().filter_map(classify).collect();
+        let mut addresses =
+            self.locate(&absent.iter().map(|(map, _)| map.host).collect::<Vec<_>>()).into_iter();
+        absent.retain(|(map, _)| match addresses.next() {
+            Some(0) => true,
+            address => {
+                address
+                    .filter(|_| map.kind() & kind::TO != 0)
+                    .inspect(|&address| check::skipping_upload(address as usize));
+                false
+            }
+        });
+        let spreads = roomy == Kind::Padded && !absent.is_empty() && request.arrays_at.is_some();
+        Some(Checked { spread: spreads.then(|| spread(request)).flatten(), absent })
+    }
+
     #[cold]
     fn report(&self) {
-        crate::shield(|| {
+        shield(|| {
             let hosts: Vec<u64> =
                 self.request.maps().filter(Map::may_allocate).map(|map| map.host).collect();
-            let addresses = self.locate(&hosts);
-            let placed: Vec<[u64; 2]> = hosts
-                .into_iter()
-                .zip(addresses)
-                .map(<[u64; 2]>::from)
-                .filter(|pair| pair[1] != 0)
-                .collect();
+            let pairs = hosts.iter().copied().zip(self.locate(&hosts));
+            let placed: Vec<[u64; 2]> =
+                pairs.map(<[u64; 2]>::from).filter(|pair| pair[1] != 0).collect();
             if !placed.is_empty() {
                 self.session.emit(
                     self.pc,
@@ -81,7 +157,30 @@ impl Current<'_> {
                     placed.as_slice(),
                 );
             }
+            for (map, kind) in self.checked.iter().flat_map(|checked| &checked.absent) {
+                if let Some(&[host, address]) = placed.iter().find(|pair| pair[0] == map.host) {
+                    let hosts = host as usize..(host + map.bytes()) as usize;
+                    check::bind(
+                        self.request.device.into(),
+                        *kind,
+                        hosts,
+                        address as usize,
+                        self.pc,
+                    );
+                }
+            }
         });
+    }
+
+    /// The device addresses of all the items that have one.
+    pub fn addresses(&self) -> Vec<usize> {
+        let hosts: Vec<u64> = self
+            .request
+            .maps()
+            .filter(|map| map.host != 0 && map.kind() != kind::WAIT)
+            .map(|map| map.host)
+            .collect();
+        self.locate(&hosts).into_iter().map(|address| address as usize).collect()
     }
 
     /// The device address of each host address, or 0. Asking changes no count.
@@ -123,4 +222,20 @@ impl Current<'_> {
             .map(|(&address, &host)| if address == host { 0 } else { address })
             .collect()
     }
+}
+
+/// libgomp packs a directive's items into one allocation. Raising their alignment until none ends
+/// near a boundary leaves room between them, which costs addresses but no memory.
+fn spread(request: &Request) -> Option<(Vec<u16>, usize)> {
+    const GAP: u64 = 3 * ROOM as u64;
+    let leaves_room = |alignment: u64| {
+        request
+            .maps()
+            .filter(|map| map.bytes() > 0)
+            .all(|map| map.bytes().next_multiple_of(alignment) - map.bytes() >= GAP)
+    };
+    let logarithm = (15..40).find(|logarithm| leaves_room(1 << logarithm))?;
+    // The "implicit" mark is part of the low byte, and stays.
+    let kinds = request.arrays.kinds.iter().map(|kind| kind & 0xff | logarithm << 8).collect();
+    Some((kinds, 1 << logarithm))
 }

@@ -5,6 +5,7 @@
 
 use super::placement::{self, with_current};
 use super::{globals, selection};
+use crate::device::deferred::{Download, Upload};
 use crate::device::queue::{Operation, Queue};
 use crate::device::{self, Kernel, Transfer};
 use crate::{hook, real, session, shield, tap};
@@ -51,15 +52,32 @@ hook!(#[unsafe(no_mangle)] accscope_plugin_GOMP_OFFLOAD_version => |call| {
 });
 
 /// Whether a host address belongs to a descriptor or to a kernel's `copyin`. libgomp passes
-/// `firstprivate` values as `copyin` too, so these are read at once, as a GPU's driver reads them.
+/// `firstprivate` values as `copyin` or as a scalar's `copy`, so these are read at once, as a GPU's driver reads them.
 fn is_passed_by_value(host: usize) -> bool {
     with_current(|current| {
         let Some(request) = current.map(|current| current.request) else { return false };
         request.maps().filter(|map| map.host == host as u64).any(|map| match map.kind() {
             kind::TO => request.construct == Construct::Kernel,
+            other if other & !kind::FORCE == kind::TO | kind::FROM => {
+                request.construct == Construct::Kernel && map.size <= 16
+            }
             other => other == kind::DESCRIPTOR,
         })
     })
+}
+
+/// Tells libgomp if a kernel has faulted, and returns whether one has.
+fn complain(how: &real::Real) -> bool {
+    if device::has_faulted() {
+        type Complain = unsafe extern "C-unwind" fn(*const c_char, ...);
+        // SAFETY: both ways take a format, and this one needs no arguments.
+        unsafe {
+            std::mem::transmute::<usize, Complain>(how.require(LIBGOMP.load(Relaxed)))(
+                device::FAULT_MESSAGE.as_ptr(),
+            )
+        };
+    }
+    device::has_faulted()
 }
 
 fn site() -> u64 {
@@ -76,6 +94,14 @@ unsafe fn call_directly(function: usize, arguments: *mut usize, _: usize) {
 
 /// Runs an OpenMP kernel through libgomp's own fallback, which gives it a fresh team.
 unsafe fn call_with_team(function: usize, arguments: *mut usize, launch: usize) {
+    if crate::check::is_rehearsal() {
+        let serialise = real!(omp_set_max_active_levels).require(LIBGOMP.load(Relaxed));
+        // SAFETY: that is its type. A rehearsal can start no thread, and needs no fresh team.
+        return unsafe {
+            std::mem::transmute::<usize, unsafe extern "C" fn(i32)>(serialise)(0);
+            call_directly(function, arguments, launch)
+        };
+    }
     const HOST_FALLBACK: i32 = -2;
     type Target =
         unsafe extern "C-unwind" fn(i32, usize, usize, *mut usize, usize, usize, u32, usize, usize);
@@ -181,8 +207,7 @@ plugin! {
     }
     fn unload_image(_: u32, _: u32, _: usize) -> bool { true }
     fn alloc(device: u32, bytes: usize) -> usize {
-        placement::allocating();
-        shield(|| device::memory::allocate(device, bytes, bytes)).flatten().unwrap_or(0)
+        shield(|| device::memory::allocate(device, bytes, placement::allocating(bytes))).flatten().unwrap_or(0)
     }
     fn free(_: u32, address: usize) -> bool { shield(|| device::free(address)) == Some(true) }
     fn host2dev(device: u32, address: usize, host: usize, bytes: usize) -> bool {
@@ -197,10 +222,12 @@ plugin! {
         let count = with_current(|current| current.map_or(0, |current| current.request.arrays.hosts.len()));
         let arguments = device::Arguments::OnDevice { address, count };
         Kernel { device, pc: site(), function, arguments, call: call_with_team, context }.run();
+        complain(real!(GOMP_PLUGIN_fatal));
     }
     fn openacc_exec(function: usize, count: usize, hosts: *const usize, addresses: *const usize) {
         // SAFETY: libgomp passes arrays of `count`.
         unsafe { openacc_kernel(function, count, hosts, addresses) }.run();
+        complain(real!(GOMP_PLUGIN_fatal));
     }
     fn openacc_create_thread_data(_: u32) -> usize { 0 }
     fn openacc_destroy_thread_data(_: usize) {}
@@ -228,12 +255,12 @@ plugin! {
         if !deferring {
             queue.finish();
         }
-        queue.is_idle().into()
+        (queue.is_idle() && !complain(real!(GOMP_PLUGIN_fatal))).into()
     }
     fn openacc_async_synchronize(handle: Handle) -> bool {
         // SAFETY: libgomp passes a handle of ours.
         unsafe { queue(handle) }.finish();
-        true
+        !complain(real!(GOMP_PLUGIN_error))
     }
     fn openacc_async_serialize(first: Handle, second: Handle) -> bool {
         // SAFETY: libgomp passes handles of ours.
@@ -251,12 +278,13 @@ plugin! {
     fn openacc_async_host2dev(device: u32, address: usize, host: usize, bytes: usize, handle: Handle) -> bool {
         let transfer = Transfer { device, pc: site(), host, address, bytes };
         // SAFETY: libgomp passes a handle of ours.
-        unsafe { queue(handle) }.push(Operation::upload(transfer, is_passed_by_value(host)));
+        unsafe { queue(handle) }.push(Operation::Upload(Upload::new(transfer, is_passed_by_value(host))));
         true
     }
     fn openacc_async_dev2host(device: u32, host: usize, address: usize, bytes: usize, handle: Handle) -> bool {
+        let transfer = Transfer { device, pc: site(), host, address, bytes };
         // SAFETY: libgomp passes a handle of ours.
-        unsafe { queue(handle) }.push(Operation::download(Transfer { device, pc: site(), host, address, bytes }));
+        unsafe { queue(handle) }.push(Operation::Download(Download::new(transfer, is_passed_by_value(host))));
         true
     }
     fn openacc_async_dev2dev(_: u32, to: usize, from: usize, bytes: usize, handle: Handle) -> bool {
@@ -272,9 +300,9 @@ extern "C" fn no() -> i32 {
 
 // A kernel is host code here, so the runtime's own answer would be that it runs on the host.
 tap!(#[unsafe(no_mangle)] omp_is_initial_device => |call| {
-    if device::is_running_kernel() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device).require(call.pc()) }
+    if device::running_kernel().is_some() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device).require(call.pc()) }
 });
 
 tap!(#[unsafe(no_mangle)] omp_is_initial_device_ => |call| {
-    if device::is_running_kernel() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device_).require(call.pc()) }
+    if device::running_kernel().is_some() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device_).require(call.pc()) }
 });

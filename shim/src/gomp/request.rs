@@ -3,7 +3,7 @@
 use super::placement;
 use crate::arch::Call;
 use crate::session::{self, Each, Session};
-use crate::{memory, shield, thread};
+use crate::{check, memory, shield, thread};
 use accscope_wire::records::gomp::{self as wire, Construct, Map, flag, kind};
 use accscope_wire::records::process::End;
 
@@ -122,15 +122,17 @@ impl<'a> Request<'a> {
         call: &mut Call,
         forward: impl FnOnce(&Call) -> usize,
     ) -> usize {
-        self.announce(session, call);
-        let pc = call.pc();
-        let result = thread::with(|thread| {
-            thread.within(pc, || placement::around(self, session, call, forward))
-        });
-        if self.construct == Construct::Kernel {
-            session.emit(pc, &End {}, "");
-        }
-        result
+        check::directive(call, |call| {
+            self.announce(session, call);
+            let pc = call.pc();
+            let result = thread::with(|thread| {
+                thread.within(pc, || placement::around(self, session, call, forward))
+            });
+            if self.construct == Construct::Kernel {
+                session.emit(pc, &End {}, "");
+            }
+            result
+        })
     }
 }
 
@@ -150,4 +152,9 @@ pub fn wait_for(queue: i32) -> Map {
 
 pub fn one_queue(queue: i32) -> Map {
     Map::new(kind::WAIT, queue as usize, 0, 0)
+}
+
+/// Forwards a call that is recorded afterwards, if at all.
+pub fn quietly(call: &mut Call, forward: impl FnOnce(&Call) -> usize) -> usize {
+    check::directive(call, |call| thread::with(|thread| thread.within(call.pc(), || forward(call))))
 }

@@ -1,6 +1,6 @@
 //! OpenACC's `acc_*` routines, from C and from Fortran.
 
-use super::request::{Request, described, one_queue, session_outside_runtime, wait_for};
+use super::request::{Request, described, one_queue, quietly, session_outside_runtime, wait_for};
 use super::selection;
 use crate::arch::Call;
 use crate::real::Real;
@@ -191,10 +191,6 @@ routines! { call;
     acc_wait_all | acc_async_wait_all | acc_wait_all_h_ => Wait, all_queues(call), NOW;
     acc_wait_all_async => Wait, all_queues(call), call.int(0);
     acc_wait_all_async_h_ => Wait, all_queues(call), Fortran32.int(call, 0);
-}
-
-fn quietly(call: &Call, forward: &dyn Fn(&Call) -> usize) -> usize {
-    thread::with(|thread| thread.within(call.pc(), || super::placement::around_end(call, forward)))
 }
 
 /// A poll that finds its queue done orders the host after it, as a wait does.

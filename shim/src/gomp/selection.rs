@@ -155,5 +155,6 @@ pub fn declare(device: u16, dialect: u8, global: globals::Global) {
     if let Some(session) = session::current() {
         let request = Request::new(Construct::EnterData, dialect | flag::DECLARE, device);
         Request { extra: &[global.map(device)], ..request }.announce_unplaced(session);
+        global.check_on(device.into());
     }
 }

@@ -2,11 +2,11 @@
 //! names too.
 
 use super::request::{Request, session_outside_runtime};
-use super::{placement, selection};
+use super::selection;
 use crate::arch::Call;
 use crate::real::Real;
 use crate::session::Session;
-use crate::{device, hook, llvm, real, thread};
+use crate::{device, hook, llvm, real};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, flag, kind};
 
 /// What a routine did to a device.
@@ -25,7 +25,7 @@ fn routine(
         return forward(call);
     };
     let result =
-        thread::with(|thread| thread.within(call.pc(), || placement::around_end(call, forward)));
+        super::request::quietly(call, forward);
     if let Some(deed) = describe(call, result) {
         announce(deed, session, call);
     }

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod check;
 mod context;
 mod cuda;
 mod gomp;
@@ -115,6 +116,7 @@ macro_rules! families {
 families! {
     0x00..=0x0f => process: process::Process,
     0x10..=0x1f => gomp: gomp::Gomp,
+    0x20..=0x2f => check: check::Checks,
     0x40..=0x4f => cuda: cuda::Cuda,
     0x80..=0x8f => nvidia: nvidia::Nvidia,
     0x70..=0x7f => llvm: llvm::Llvm,

@@ -6,6 +6,9 @@ mod variadic;
 pub use call::*;
 pub use local::*;
 pub use variadic::*;
+mod context;
+
+pub use context::*;
 
 /// What a `va_list` argument points to. Copying it is `va_copy`.
 pub type VaList = [usize; 3];

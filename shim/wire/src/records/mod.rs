@@ -3,6 +3,7 @@
 //! Each family has a file and a range of kinds: process 0x00, libgomp 0x10, checks 0x20,
 //! CUDA 0x40, libomptarget 0x70, NVIDIA 0x80.
 
+pub mod check;
 pub mod cuda;
 pub mod gomp;
 pub mod llvm;

@@ -1,0 +1,102 @@
+//! Device memory whose address the program holds. Host code that follows it faults, as with a GPU.
+
+use super::budget::Budget;
+use super::shadow::overlap;
+use super::{Space, report, with};
+use crate::fault::{self, Fault, OPEN};
+use accscope_wire::records::check::{Observation, What};
+use std::ops::Range;
+use std::time::Duration;
+
+const MOST_EXPOSED: usize = 64;
+
+#[derive(Default)]
+pub struct Exposed {
+    /// Whole blocks, each with the call that last gave its address away.
+    blocks: Vec<(Range<usize>, u64)>,
+    closed: bool,
+}
+
+/// The call at `pc` gives the program a device address.
+pub fn handed_to_host(address: usize, pc: u64) {
+    with(|checker| {
+        let pages =
+            crate::device::memory::own_pages(address).filter(|_| checker.space == Space::Local)?;
+        let exposed = &mut checker.exposed;
+        exposed.forget(&pages);
+        if exposed.blocks.len() == MOST_EXPOSED {
+            exposed.forget(&exposed.blocks[0].0.clone());
+        }
+        exposed.open();
+        exposed.blocks.push((pages, pc));
+        (checker.active == 0).then(|| exposed.close(&mut checker.budget))
+    });
+}
+
+/// MPI may use device memory at any time from now on, from this process or another.
+pub fn open_device_memory() {
+    with(|checker| checker.exposed.forget(&(0..usize::MAX)));
+}
+
+impl Exposed {
+    fn protect(&self, protection: i32) {
+        for (pages, _) in &self.blocks {
+            // SAFETY: they are open during every directive, and nothing else should touch them.
+            unsafe { fault::protect(pages, protection) };
+        }
+    }
+
+    pub fn open(&mut self) {
+        if std::mem::take(&mut self.closed) {
+            self.protect(OPEN);
+        }
+    }
+
+    pub fn close(&mut self, budget: &mut Budget) {
+        if !self.blocks.is_empty() && budget.has_some() {
+            let cost = |(pages, _): &(Range<usize>, u64)| {
+                Duration::from_nanos(3000 + pages.len() as u64 / 100)
+            };
+            budget.charge(self.blocks.iter().map(cost).sum());
+            self.protect(libc::PROT_NONE);
+            self.closed = true;
+        }
+    }
+
+    pub fn forget(&mut self, addresses: &Range<usize>) {
+        for (pages, _) in self.blocks.extract_if(.., |(pages, _)| overlap(pages, addresses)) {
+            // SAFETY: opening device memory harms nothing.
+            unsafe { fault::protect(&pages, OPEN) };
+        }
+    }
+}
+
+/// Reports a host access to device memory. The fault then takes its course.
+pub fn claim(fault: &mut Fault) -> bool {
+    let address = fault.address();
+    with(|checker| {
+        let holds = |(pages, _): &&(Range<usize>, u64)| pages.contains(&address);
+        let &(_, cause) = checker
+            .exposed
+            .blocks
+            .iter()
+            .find(holds)
+            .filter(|_| fault.is_access() && checker.exposed.closed)?;
+        // A vector load may start a little before the data.
+        let key = checker.key_at(address).or_else(|| checker.key_at(address + 64));
+        let place = |key: usize| {
+            checker.shadows[&key]
+                .observation(What::HostUsedDevice, &(address.saturating_sub(key)..0))
+        };
+        let unplaced = Observation { what: What::HostUsedDevice as u8, ..Observation::default() };
+        let (detail, other) = (fault.context.faulted_writing().into(), address as u64);
+        let pc = fault.context.pc();
+        report::finding(
+            0,
+            &Observation { detail, other, cause, ..key.map_or(unplaced, place) },
+            &report::trail_from(pc, pc + 1),
+        );
+        Some(())
+    });
+    false
+}

@@ -1,0 +1,183 @@
+//! Rehearses the host's own code, from the end of one directive up to the next.
+
+use super::super::rehearsal::{self, Guard, Notes, Observer, Outcome, Run, Step};
+use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, overlap, shift};
+use super::super::{Checker, Key};
+use crate::arch::{Access, PAGE};
+use crate::fault::pages_around;
+use accscope_wire::records::check::{Observation, What};
+use std::ops::Range;
+use std::time::Duration;
+use zerocopy::TryFromBytes;
+
+const LIMIT: Duration = Duration::from_millis(250);
+/// Accesses that are watched on stale pages in all, and on each page that is only watched for its first write.
+const ALLOWANCE: usize = 20_000;
+const FOR_WRITES: usize = 400;
+/// Larger mappings are left to protected pages, for their writes.
+const SMALL: usize = 8 * PAGE;
+
+impl Checker {
+    /// Returns whether all that the host will do with stale data has been seen. In the copy, it
+    /// returns into the program.
+    pub(super) fn look_ahead(&mut self, pc: u64) -> bool {
+        let shadows = || self.recent.iter().map(|key| (*key, &self.shadows[key]));
+        let urgent = !self.transfers.awaited.is_empty()
+            || shadows().any(|(_, shadow)| shadow.is_worth_watching());
+        let is_target = |shadow: &Shadow| {
+            shadow.is_worth_watching()
+                || (!shadow.dead
+                    && shadow.kind != Kind::Descriptor
+                    && (shadow.host.len() <= SMALL || shadow.frame.is_some()))
+        };
+        let keys: Vec<Key> =
+            shadows().filter(|(_, shadow)| is_target(shadow)).map(|(key, _)| key).collect();
+        let situation = 1 << 63 | u64::from(urgent);
+        let worthwhile = if urgent {
+            self.budget.allows(pc, situation) || self.budget.is_rich()
+        } else {
+            !keys.is_empty() && self.budget.is_rich() && self.budget.allows(pc, situation)
+        };
+        if !worthwhile {
+            return false;
+        }
+        let Self { shadows, watch, transfers, budget, .. } = self;
+        let prepare = || {
+            watch.disown_watchpoints();
+            watch.open_all();
+            let targets = keys.iter().filter_map(|key| shadows.remove_entry(key)).collect();
+            let ahead = Ahead {
+                targets,
+                awaited: transfers.awaited.iter().map(|awaited| awaited.host.clone()).collect(),
+            };
+            (ahead.guards(), Box::new(ahead) as _)
+        };
+        match rehearsal::begin(budget, LIMIT, prepare) {
+            Outcome::Done(notes) => {
+                self.foresee(&notes);
+                notes.is_complete()
+            }
+            Outcome::InCopy | Outcome::Impossible => false,
+        }
+    }
+
+    fn foresee(&mut self, notes: &Notes) {
+        for sighting in notes.sightings() {
+            let what = What::try_read_from_bytes(&[sighting.observation.what]).ok();
+            match (self.shadows.get_mut(&sighting.target), what) {
+                (Some(shadow), Some(FIRST_WRITE)) => shadow.note_host_write(&sighting.trail),
+                (Some(shadow), Some(what)) => shadow.report(what, 0, sighting),
+                _ => {}
+            }
+        }
+        for run in notes.runs() {
+            if let Some(shadow) = self.shadows.get_mut(&run.target) {
+                shadow.host_stored(&run.range());
+            } else if let Some(awaited) = self.transfers.awaited.get_mut(run.target) {
+                let first = notes.sightings().iter().find(|sighting| sighting.target == run.target);
+                awaited.touch(
+                    &run.range(),
+                    run.writes,
+                    first.map(|sighting| sighting.trail).unwrap_or_default(),
+                );
+            }
+        }
+    }
+}
+
+/// Marks the sighting that only says where a mapping was first written.
+const FIRST_WRITE: What = What::Became;
+
+/// A run's target is a shadow's key, or the index of an awaited download.
+struct Ahead {
+    targets: Vec<(Key, Shadow)>,
+    awaited: Vec<Range<usize>>,
+}
+
+impl Ahead {
+    fn guards(&self) -> Vec<Guard> {
+        let mut closed: Vec<Range<usize>> = self.awaited.iter().map(pages_around).collect();
+        let mut guards = Vec::new();
+        for (_, shadow) in &self.targets {
+            if shadow.address.is_some() && !crate::modules::is_read_only(shadow.host.start) {
+                let allowance = if shadow.host.len() <= SMALL { FOR_WRITES } else { 1 };
+                guards.push(Guard {
+                    pages: pages_around(&shadow.host),
+                    protection: libc::PROT_READ,
+                    allowance,
+                    essential: false,
+                });
+            }
+            if shadow.is_worth_watching() {
+                let pages = |run: &Range<usize>| {
+                    pages_around(&shift(&shadow.offsets(run), shadow.host.start))
+                };
+                closed.extend(shadow.runs(BAD_ON_HOST).iter().map(pages));
+                closed.dedup();
+            }
+        }
+        let pages: usize = closed.iter().map(|pages| pages.len() / PAGE).sum();
+        let allowance = if pages <= 32 { ALLOWANCE } else { (ALLOWANCE / 8 / pages).max(1) };
+        guards.extend(closed.into_iter().map(|pages| Guard {
+            pages,
+            protection: libc::PROT_NONE,
+            allowance,
+            essential: true,
+        }));
+        guards
+    }
+}
+
+impl Observer for Ahead {
+    fn access(&mut self, access: &Access, step: &mut Step) {
+        let mut awaited = false;
+        for (target, hosts) in
+            self.awaited.iter().enumerate().filter(|(_, hosts)| overlap(hosts, &access.addresses))
+        {
+            let (start, end) =
+                (access.addresses.start.max(hosts.start), access.addresses.end.min(hosts.end));
+            let trail = step.trail();
+            step.notes.sighting(target, Observation::default(), trail);
+            step.notes.add_run(Run { target, start, end, writes: access.writes });
+            awaited = true;
+        }
+        for (key, shadow) in &mut self.targets {
+            shadow.dead |= shadow.frame.is_some_and(|frame| frame.is_below(step.stack_pointer));
+            let Some(offsets) =
+                shadow.clip(shadow.host.start, &access.addresses).filter(|_| !shadow.dead)
+            else {
+                continue;
+            };
+            if access.reads
+                && !awaited
+                && let Some((_, observation)) = shadow.judge_host_read(&offsets, false)
+            {
+                let trail = step.trail();
+                step.notes.sighting(*key, observation, trail);
+            }
+            if access.writes {
+                let (version, trail) = (shadow.version, step.trail());
+                shadow.host_stored(&offsets);
+                if shadow.version != version {
+                    step.notes.add_run(Run {
+                        target: *key,
+                        start: offsets.start,
+                        end: offsets.end,
+                        writes: true,
+                    });
+                }
+                step.notes.sighting(*key, shadow.observation(FIRST_WRITE, &offsets), trail);
+            }
+        }
+    }
+
+    fn freed(&mut self, addresses: Range<usize>) {
+        self.targets
+            .iter_mut()
+            .for_each(|(_, shadow)| shadow.dead |= overlap(&shadow.host, &addresses));
+        self.awaited
+            .iter_mut()
+            .filter(|hosts| overlap(hosts, &addresses))
+            .for_each(|hosts| *hosts = 0..0);
+    }
+}

@@ -1,0 +1,391 @@
+//! What the host reads and writes between two directives.
+//!
+//! Three things can see it. A rehearsal sees everything, for a short way and until the program
+//! needs the outside world. Protected pages see the inside of large arrays for as long as it takes.
+//! Watchpoints see four words anywhere. Whatever none of them covered is no longer called stale.
+
+mod guards;
+mod lookahead;
+mod watchpoints;
+
+use super::report::{self, Trail};
+use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
+use super::{Checker, Key, with};
+use crate::arch::{Access, PAGE, WATCHPOINTS};
+use crate::fault::{self, Fault, OPEN};
+use crate::{modules, thread};
+use accscope_wire::records::check::{Observation, What};
+use guards::Guards;
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use watchpoints::Watchpoints;
+
+#[derive(Default)]
+pub struct Watch {
+    guards: Guards,
+    points: Watchpoints,
+    /// A rehearsal has seen all that the host does before its next directive.
+    foreseen: bool,
+}
+
+static READS_UNSEEN: AtomicBool = AtomicBool::new(false);
+
+/// Whether the host's reads can be seen at all on this machine.
+pub fn can_see_reads() -> bool {
+    !READS_UNSEEN.load(Relaxed)
+}
+
+impl Watch {
+    /// Removes the protection from every mapping that these addresses touch.
+    pub fn open(&mut self, addresses: &Range<usize>) {
+        self.guards.open(addresses);
+    }
+
+    pub fn open_all(&mut self) {
+        self.open(&(0..usize::MAX));
+        self.points.retain(|_| false);
+    }
+
+    pub fn disown_watchpoints(&mut self) {
+        self.points.disown();
+    }
+
+    pub fn release(&mut self, key: Key, shadow: &Shadow) {
+        self.guards.release(key);
+        self.points.retain(|word| !overlap(word, &shadow.host));
+    }
+}
+
+pub fn stop_guarding() {
+    guards::forbid();
+    with(|checker| checker.watch.open(&(0..usize::MAX)));
+}
+
+pub fn never_guard(addresses: Range<usize>) {
+    with(|checker| checker.watch.guards.shun(addresses));
+}
+
+/// A system call is about to read or write these addresses.
+pub fn system_call(addresses: Range<usize>, reads: bool, pc: u64) {
+    with(|checker| {
+        let concerned = checker.watch.guards.covers_any(&addresses)
+            || checker.recent.iter().any(|key| overlap(&checker.shadows[key].host, &addresses));
+        if concerned && !is_in_runtime() {
+            checker.watch.open(&addresses);
+            let access = Access { addresses, reads, writes: !reads, wide: true };
+            checker.host_touched(&access, false, &report::trail_from_call(pc));
+        } else if concerned {
+            checker.watch.open(&addresses);
+        }
+    });
+}
+
+fn is_in_runtime() -> bool {
+    thread::with(|thread| thread.directive().is_some())
+}
+
+/// Handles a watchpoint's trap, or a fault on a page that was protected here.
+pub fn claim(fault: &mut Fault) -> bool {
+    const ACCESS_DENIED: i32 = 2;
+    if watchpoints::is_ours(fault) {
+        if !is_in_runtime() && !watchpoints::is_late(fault) {
+            with(|checker| checker.word_touched(fault));
+        }
+        return true;
+    }
+    if !fault.is_access() || fault.info.si_code != ACCESS_DENIED {
+        return false;
+    }
+    let page = fault::pages_around(&(fault.address()..fault.address() + 1));
+    match with(|checker| checker.page_touched(fault, &page)) {
+        Some(true) => true,
+        // Another thread may have opened the page since, so the first fault there is tried again.
+        Some(false) => {
+            thread_local!(static RETRIED: Cell<(usize, u64)> = const { Cell::new((0, 0)) });
+            let attempt = (page.start, guards::changes());
+            attempt.1 > 0 && RETRIED.replace(attempt) != attempt
+        }
+        // SAFETY: the checks themselves have touched a page that they protected.
+        None => guards::was_ever_guarded(page.start) && unsafe { fault::protect(&page, OPEN) },
+    }
+}
+
+impl Checker {
+    /// The host is about to run.
+    pub(super) fn begin_host_interval(&mut self, pc: u64) {
+        self.watch.foreseen = self.look_ahead(pc);
+        if self.watch.foreseen || super::is_rehearsal() {
+            return;
+        }
+        for key in self.recent.iter().rev() {
+            let awaited = self.transfers.awaited.iter().map(|awaited| &awaited.host);
+            self.watch.guards.arm(*key, &self.shadows[key], awaited, &mut self.budget);
+        }
+        let words = self.words_to_watch();
+        if !self.watch.points.watch(&words, &mut self.budget) && !super::rehearsal::is_possible() {
+            READS_UNSEEN.store(true, Relaxed);
+        }
+    }
+
+    /// The host has run. It may have overwritten whatever was not watched with the values already there.
+    pub(super) fn end_host_interval(&mut self) {
+        let foreseen = std::mem::take(&mut self.watch.foreseen);
+        for key in &self.recent {
+            let Some(shadow) = self.shadows.get_mut(key) else { continue };
+            shadow.host_current &= self.watch.guards.intact(*key).is_some();
+            if foreseen || shadow.count(&[State::DeviceNewer]) == 0 {
+                continue;
+            }
+            let mut unseen = rangemap::RangeSet::from_iter([shadow.all()]);
+            for seen in self.watch.guards.pieces(*key).chain(self.watch.points.words()) {
+                shadow
+                    .clip(shadow.host.start, &seen)
+                    .inspect(|offsets| unseen.remove(shadow.granules(offsets)));
+            }
+            let seen = shadow.all().len() - unseen.iter().map(Range::len).sum::<usize>();
+            if seen > WATCHPOINTS
+                || shadow.count(&[State::DeviceNewer]) > seen
+                || shadow.all().len() < PAGE
+            {
+                unseen.into_iter().for_each(|granules| shadow.doubt(granules));
+            }
+        }
+    }
+
+    /// The granules of a mapping that the host may have written unnoticed. They are opened.
+    pub(super) fn unguarded(&mut self, key: Key) -> Vec<Range<usize>> {
+        let Some(shadow) = self.shadows.get(&key) else { return Vec::new() };
+        if let Some(inside) = self
+            .watch
+            .guards
+            .intact(key)
+            .filter(|_| shadow.host_current)
+            .and_then(|pages| shadow.clip(shadow.host.start, &pages))
+        {
+            let inside = shadow.whole_granules(&inside);
+            let edges = [0..inside.start, inside.end..shadow.all().end];
+            // An edge's granule can reach into a protected page.
+            edges.iter().for_each(|edge| {
+                self.watch
+                    .guards
+                    .make_readable(key, &shift(&shadow.offsets(edge), shadow.host.start))
+            });
+            return edges.into();
+        }
+        self.watch.open(&shadow.host);
+        vec![shadow.all()]
+    }
+
+    /// The first stale word of each mapping, the latest first; then their last words, and so on.
+    fn words_to_watch(&self) -> Vec<usize> {
+        let mut choices: Vec<Vec<usize>> = Vec::new();
+        for awaited in self
+            .transfers
+            .awaited
+            .iter()
+            .rev()
+            .filter(|awaited| !awaited.is_full())
+            .take(WATCHPOINTS)
+        {
+            let ends = [awaited.host.start, awaited.host.end - 1];
+            choices.push(
+                ends.into_iter().filter(|&address| !awaited.was_touched_at(address)).collect(),
+            );
+        }
+        let watchable = |shadow: &&Shadow| {
+            shadow.is_worth_watching() && (shadow.kind != Kind::Declared || self.budget.is_rich())
+        };
+        for shadow in self
+            .recent
+            .iter()
+            .rev()
+            .map(|key| &self.shadows[key])
+            .filter(watchable)
+            .take(WATCHPOINTS)
+        {
+            choices.push(
+                shadow.landmarks().into_iter().map(|offset| shadow.host.start + offset).collect(),
+            );
+        }
+        let mut words = Vec::new();
+        for word in (0..WATCHPOINTS)
+            .flat_map(|rank| choices.iter().filter_map(move |choice| choice.get(rank)))
+        {
+            let word = word / watchpoints::WORD * watchpoints::WORD;
+            if words.len() < WATCHPOINTS && !words.contains(&word) {
+                words.push(word);
+            }
+        }
+        words
+    }
+
+    fn word_touched(&mut self, fault: &Fault) {
+        let word = fault.address()..fault.address() + watchpoints::WORD;
+        let mut access = fault.context.finished_access(&word);
+        if access.wide {
+            access.addresses = word.clone();
+        }
+        let trail = report::trail_from(fault.context.pc(), fault.context.pc());
+        self.host_touched(&access, true, &trail);
+        if access.writes {
+            // The rest was probably written too, perhaps by threads that have no watchpoint.
+            for key in self.recent.iter().filter(|&&key| self.watch.guards.intact(key).is_none()) {
+                self.shadows
+                    .get_mut(key)
+                    .filter(|shadow| overlap(&shadow.host, &word))
+                    .map(|shadow| shadow.doubt(shadow.all()));
+            }
+        }
+        if access.writes || self.watch.points.is_busy(word.start) {
+            self.watch.points.retain(|other| *other != word);
+        }
+    }
+
+    /// Returns whether the page was protected here.
+    fn page_touched(&mut self, fault: &Fault, page: &Range<usize>) -> bool {
+        if !self.watch.guards.fault(page) {
+            return false;
+        }
+        let pc = fault.context.pc();
+        if !is_in_runtime() {
+            let trail = report::trail_from(pc, pc + 1);
+            for mut access in fault
+                .context
+                .accesses(fault.address())
+                .into_iter()
+                .filter(|access| overlap(&access.addresses, page))
+            {
+                access.addresses =
+                    access.addresses.start.max(page.start)..access.addresses.end.min(page.end);
+                self.host_touched(&access, false, &trail);
+            }
+        }
+        true
+    }
+
+    /// `done` says that the access has already happened.
+    fn host_touched(&mut self, access: &Access, done: bool, trail: &Trail) {
+        self.transfers
+            .awaited
+            .iter_mut()
+            .for_each(|awaited| awaited.touch(&access.addresses, access.writes, *trail));
+        for key in &self.recent {
+            let Some(shadow) = self.shadows.get_mut(key) else { continue };
+            let Some(offsets) = shadow.clip(shadow.host.start, &access.addresses) else { continue };
+            if shadow.frame.is_some_and(|frame| !frame.lives()) || shadow.dead {
+                continue;
+            }
+            let awaited = self
+                .transfers
+                .awaited
+                .iter()
+                .any(|awaited| overlap(&awaited.host, &access.addresses));
+            if access.reads
+                && !awaited
+                && let Some((what, observation)) =
+                    shadow.judge_host_read(&offsets, done && access.writes)
+                && shadow.is_news(what)
+            {
+                report::finding(0, &observation, trail);
+            }
+            if access.writes {
+                shadow.host_stored(&offsets);
+                shadow.note_host_write(trail);
+            }
+        }
+    }
+}
+
+impl Shadow {
+    fn is_worth_watching(&self) -> bool {
+        !self.dead
+            && self.kind != Kind::Descriptor
+            && self.count(BAD_ON_HOST) > 0
+            && !self.has_reported(&[What::HostReadStale, What::HostReadUnwritten])
+    }
+
+    /// The offsets of the stale words that a program is likeliest to read.
+    fn landmarks(&self) -> Vec<usize> {
+        let is_bad = |granule: &usize| BAD_ON_HOST.contains(&self.states()[*granule]);
+        let (Some(first), Some(last)) = (self.all().find(is_bad), self.all().rfind(is_bad)) else {
+            return Vec::new();
+        };
+        let later = |from: usize| (from..=last).find(is_bad).unwrap_or(last) * self.grain;
+        vec![
+            first * self.grain,
+            self.offsets(&(last..last + 1)).end - 1,
+            later(self.all().end / 2),
+            later(first + 2),
+        ]
+    }
+
+    /// What a read of these offsets certainly did wrong. `rewritten` says that the instruction has also stored.
+    fn judge_host_read(
+        &self,
+        offsets: &Range<usize>,
+        rewritten: bool,
+    ) -> Option<(What, Observation)> {
+        let granules = self.granules(offsets);
+        let states = &self.states()[granules.clone()];
+        let intact = |part: &Range<usize>| rewritten || self.host_is_unchanged(part);
+        // A buffer that is written out whole is read whole; a load may only take in some padding.
+        let least = if offsets.len() > 64 { 8 } else { offsets.len() };
+        let unwritten = granules
+            .clone()
+            .zip(states)
+            .filter(|(_, state)| **state == State::CopiedBack)
+            .map(|(granule, _)| granule);
+        let first =
+            unwritten.clone().next().map(|granule| (granule * self.grain).max(offsets.start));
+        if let Some(first) = first.filter(|_| unwritten.count() * self.grain >= least) {
+            let part = first..(first + 4).min(offsets.end);
+            let observation = Observation {
+                cause: self.causes.download,
+                ..self.observation(What::HostReadUnwritten, &part)
+            };
+            return intact(&part).then_some((What::HostReadUnwritten, observation));
+        }
+        let parts = granules.zip(states).filter(|(_, state)| **state == State::DeviceNewer).map(
+            |(granule, _)| {
+                let whole = self.offsets(&(granule..granule + 1));
+                whole.start.max(offsets.start)..whole.end.min(offsets.end)
+            },
+        );
+        let part = parts.take(1024).find(|part| intact(part) && self.sides_differ(part))?;
+        Some((
+            What::HostReadStale,
+            Observation {
+                cause: self.causes.kernel,
+                ..self.observation(What::HostReadStale, &part)
+            },
+        ))
+    }
+
+    /// The host has written, perhaps the values that were there.
+    fn host_stored(&mut self, offsets: &Range<usize>) {
+        let whole = self.whole_granules(offsets);
+        for granules in [whole.clone(), self.granules(offsets)] {
+            let newer = if granules == whole { State::HostNewer } else { State::Unknown };
+            self.change(granules, |state| match state {
+                State::DeviceNewer | State::DeviceWasNewer => newer,
+                State::CopiedBack => State::NeverWritten,
+                State::Reverted => State::Equal,
+                other => other,
+            });
+        }
+    }
+
+    fn note_host_write(&mut self, trail: &Trail) {
+        if !std::mem::replace(&mut self.host_wrote_last, true) {
+            let modules = modules::all();
+            let is_users = |&&address: &&u64| {
+                modules.iter().any(|module| {
+                    !module.is_system() && module.span().contains(&(address as usize))
+                })
+            };
+            (self.causes.host_write, self.launches) =
+                (trail.iter().find(is_users).map_or(0, |address| address - 1), 0);
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! What a kernel reads and writes.
+//!
+//! Its writes are found by comparing digests. Its reads are found by rehearsing it, which is only
+//! worth doing when it could reach something that it should not.
+
+mod pointers;
+mod reads;
+
+use super::budget::is_due;
+use super::contents::{self, Space};
+use super::lifetime::CANARY;
+use super::report::{self, Trail};
+use super::shadow::{BAD_ON_DEVICE, Kind, Shadow, State, shift};
+use super::{Checker, Key, with};
+use crate::device::{self, memory};
+use crate::fault::Fault;
+use accscope_wire::records::check::{Observation, What};
+use std::ops::Range;
+
+/// A mapping this small is looked at around every launch.
+const CHEAP: usize = 8 << 10;
+const MOST_TOUCHED: usize = 96;
+
+pub struct Launch {
+    device: u32,
+    pc: u64,
+    /// Whether other work may run at the same time, which makes all that it touches matter.
+    concurrent: bool,
+    /// The mappings that it can reach, and whether each is being looked at.
+    reach: Vec<(Key, bool)>,
+    suspects: Vec<pointers::Suspect>,
+    /// Whether every access to bad data was seen.
+    rehearsed: bool,
+    /// Host addresses, and whether they were written.
+    touched: Vec<(Range<usize>, bool)>,
+}
+
+#[derive(PartialEq)]
+pub enum Verdict {
+    Run,
+    /// On a GPU it would fault.
+    Fault,
+}
+
+/// Runs a kernel on an array of arguments.
+pub type Run<'a> = &'a dyn Fn(&mut [usize]);
+
+impl Launch {
+    /// `roots` are further device addresses that the kernel can reach.
+    pub fn prepare(
+        device: u32,
+        pc: u64,
+        arguments: &[usize],
+        roots: &[usize],
+        concurrent: bool,
+    ) -> Option<Self> {
+        with(|checker| {
+            let (keys, suspects) = checker.trace_pointers(device, pc, arguments, roots);
+            let reach = keys.into_iter().map(|key| (key, checker.look_before(key))).collect();
+            Self { device, pc, concurrent, reach, suspects, rehearsed: false, touched: Vec::new() }
+        })
+    }
+
+    /// Tries the kernel out. Globals have been swapped in.
+    pub fn rehearse(&mut self, arguments: &mut [usize], run: Run) -> Verdict {
+        let rehearse = |checker: &mut Checker| {
+            if checker.follows_bad_pointer(self, arguments, run) {
+                return Verdict::Fault;
+            }
+            checker.rehearse_reads(self, arguments, run);
+            Verdict::Run
+        };
+        with(rehearse).unwrap_or(Verdict::Run)
+    }
+
+    /// The kernel has run.
+    pub fn conclude(mut self) {
+        with(|checker| {
+            (checker.kernels, checker.last_kernel) = (checker.kernels + 1, self.pc);
+            for (key, looking) in std::mem::take(&mut self.reach) {
+                checker.look_after(key, looking, &mut self);
+            }
+            self.report_touched();
+        });
+    }
+
+    fn report_touched(&self) {
+        if self.concurrent {
+            let stride = self.touched.len().div_ceil(MOST_TOUCHED).max(1);
+            let triple = |(hosts, writes): &(Range<usize>, bool)| {
+                [hosts.start as u64, hosts.len() as u64, (*writes).into()]
+            };
+            let tail: Vec<u64> = self.touched.iter().step_by(stride).flat_map(triple).collect();
+            let observation = Observation {
+                what: What::Touched as u8,
+                device: self.device as u16,
+                ..Observation::default()
+            };
+            report::state(self.pc, &observation, &tail);
+        }
+    }
+}
+
+impl Checker {
+    /// Returns whether the mapping is looked at for this launch.
+    fn look_before(&mut self, key: Key) -> bool {
+        self.touch(key);
+        let Some(shadow) = self.shadows.get_mut(&key) else { return false };
+        shadow.launches = shadow.launches.saturating_add(1);
+        let cheap = shadow.host.len() <= CHEAP && self.space == Space::Local;
+        let due = cheap
+            || is_due(shadow.launches)
+            || shadow.count(&[State::HostNewer, State::Reverted]) > 0;
+        let looking = self.budget.is_rich() || (due && self.budget.has_some());
+        if shadow.kind == Kind::Declared {
+            self.watch.release(key, shadow);
+        }
+        if looking {
+            self.look(key, None);
+        }
+        looking
+    }
+
+    fn look_after(&mut self, key: Key, looking: bool, launch: &mut Launch) {
+        let Some(shadow) = self.shadows.get_mut(&key) else { return };
+        let doubtful = [State::HostNewer, State::Reverted];
+        let before =
+            (self.space == Space::Gpu).then(|| doubtful.map(|state| shadow.first_stale(state)));
+        if looking {
+            self.budget.charge(shadow.cost(&shadow.all()));
+            for run in
+                shadow.look_at_device(shadow.all(), launch.pc).iter().filter(|_| launch.concurrent)
+            {
+                launch.touched.extend(
+                    shadow
+                        .surely_within(run)
+                        .map(|offsets| (shift(&offsets, shadow.host.start), true)),
+                );
+            }
+            shadow.looked_at = self.kernels;
+        }
+        (shadow.missed, shadow.host_wrote_last) = (!looking, false);
+        for (state, offsets) in doubtful.into_iter().zip(before.unwrap_or_default()) {
+            offsets.inspect(|offsets| shadow.guess_read(state, offsets, launch.pc));
+        }
+        // The kernel may have stored the very values that were there.
+        if !launch.rehearsed && shadow.count(&doubtful) > 0 {
+            shadow.change(shadow.all(), |state| {
+                if doubtful.contains(&state) { State::Unknown } else { state }
+            });
+        }
+        if shadow.kind == Kind::Padded {
+            shadow.check_canaries(key, launch.pc);
+        }
+    }
+}
+
+impl Shadow {
+    /// The first bytes in a state, unless the sides hold the same values there after all.
+    fn first_stale(&self, state: State) -> Option<Range<usize>> {
+        let offsets = self.offsets(
+            self.runs(&[state]).first().filter(|_| !self.dead && self.kind != Kind::Descriptor)?,
+        );
+        let offsets = offsets.start..offsets.end.min(offsets.start + 4096);
+        (state == State::Reverted || self.sides_differ(&offsets)).then_some(offsets)
+    }
+
+    /// Where reads cannot be seen: a kernel that was given stale data and left it alone probably read it.
+    fn guess_read(&mut self, state: State, offsets: &Range<usize>, pc: u64) {
+        let likely = 4 * self.count(&[state]) >= self.all().len() && self.kind != Kind::Declared;
+        let observation = self.misread(state, offsets);
+        if self.is_news(What::KernelReadStale) {
+            report::finding(
+                pc,
+                &Observation { guessed: 1, detail: likely.into(), ..observation },
+                &Trail::default(),
+            );
+        }
+    }
+
+    /// The observation of a kernel's read of bytes in one of [`BAD_ON_DEVICE`].
+    fn misread(&self, state: State, offsets: &Range<usize>) -> Observation {
+        debug_assert!(BAD_ON_DEVICE.contains(&state));
+        let (what, cause, other) = match state {
+            State::HostNewer => {
+                (What::KernelReadStale, self.causes.host_write, self.causes.host_write_after)
+            }
+            State::Reverted => (What::KernelReadReverted, self.causes.kernel, self.causes.upload),
+            _ => (What::KernelReadUnwritten, 0, 0),
+        };
+        Observation { cause, other, ..self.observation(what, offsets) }
+    }
+
+    /// Finds writes just outside the mapping, on every launch.
+    fn check_canaries(&mut self, address: usize, pc: u64) {
+        let end = address + self.host.len();
+        for room in [address - CANARY..address, end..end + CANARY] {
+            // SAFETY: a padded mapping has that much room.
+            let bytes = unsafe { contents::local(&room) };
+            let spoiled = |&(at, &byte): &(usize, &u8)| byte != memory::poison_byte(at);
+            let mut spoiled = room.clone().zip(bytes).filter(spoiled).map(|(at, _)| at);
+            let Some(first) = spoiled.next() else { continue };
+            let (first, last) = (first / 4 * 4, spoiled.last().unwrap_or(first) | 3);
+            if self.is_news(What::Overran) {
+                let (offset, bytes) =
+                    (first.max(room.start).wrapping_sub(address) as i64, (last + 1 - first) as u64);
+                let observation = Observation {
+                    offset,
+                    bytes,
+                    detail: 1,
+                    ..self.observation(What::Overran, &(0..0))
+                };
+                report::finding(pc, &observation, &Trail::default());
+            }
+            // SAFETY: as above.
+            unsafe { memory::poison(room) };
+        }
+    }
+}
+
+/// Reports a fault in a running kernel. The fault then takes its course.
+pub fn witness(fault: &mut Fault) -> bool {
+    if let Some((device, directive)) = device::running_kernel().filter(|_| fault.is_access()) {
+        let (pc, detail) = (fault.context.pc(), fault.context.faulted_writing().into());
+        let (what, other) = (What::KernelFault as u8, fault.address() as u64);
+        let observation =
+            Observation { what, device: device as u16, detail, other, ..Observation::default() };
+        report::finding(directive, &observation, &report::trail_from(pc, pc + 1));
+    }
+    false
+}

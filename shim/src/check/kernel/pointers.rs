@@ -1,0 +1,236 @@
+//! Pointers that a kernel is given, and which of them lead somewhere that a GPU cannot go.
+//!
+//! Holding a host address is no bug; following it is. So a rehearsal replaces each suspect word
+//! with an address that faults. An integer that only looked like a pointer causes no fault there.
+
+use super::super::contents::{self, Space};
+use super::super::rehearsal::{self, Observer, Outcome, Step};
+use super::super::shadow::Kind;
+use super::super::{Checker, Key, report};
+use super::{Launch, Run};
+use crate::arch::{Access, FORBIDDEN_HALF};
+use crate::device::memory;
+use accscope_wire::records::check::{Observation, What};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// How much of a mapping is searched for pointers at every launch, and at the first ones.
+const USUALLY: usize = 1 << 10;
+const AT_FIRST: usize = 256 << 10;
+const MOST_SUSPECTS: usize = 1024;
+const MOST_PROBES: usize = 2048;
+/// How far from a pointer an access through it may be.
+const FURTHEST: usize = 1 << 34;
+
+#[derive(Clone, Copy)]
+pub struct Suspect {
+    holder: Holder,
+    value: usize,
+    /// For a device address that has been freed: the host address that it stood for.
+    dead: Option<usize>,
+}
+
+#[derive(Clone, Copy, Hash)]
+enum Holder {
+    Argument(usize),
+    Mapping { key: Key, offset: usize },
+}
+
+/// Whether a word is in the range of a user's address. Most numbers are not.
+fn is_plausible(value: usize, heap_end: usize) -> bool {
+    (1 << 44..1 << 47).contains(&value) || (1 << 22..heap_end.min(1 << 32)).contains(&value)
+}
+
+impl Checker {
+    /// The mappings that a kernel can reach, and the pointers on the way that lead to none.
+    pub(super) fn trace_pointers(
+        &mut self,
+        device: u32,
+        pc: u64,
+        arguments: &[usize],
+        roots: &[usize],
+    ) -> (Vec<Key>, Vec<Suspect>) {
+        let mut reach: Vec<Key> = Vec::new();
+        let mut known = BTreeSet::new();
+        let declared = self
+            .past
+            .declared
+            .iter()
+            .filter(|key| self.shadows.get(key).is_some_and(|s| s.device == device));
+        for key in arguments
+            .iter()
+            .chain(roots)
+            .filter_map(|&address| self.key_at(address))
+            .chain(declared.copied())
+        {
+            reach.extend(known.insert(key).then_some(key));
+        }
+        let depth = if self.budget.allows(pc, 0) { AT_FIRST } else { USUALLY };
+        // SAFETY: it only reads the break.
+        let heap_end = unsafe { libc::sbrk(0) } as usize;
+        let (mut suspects, mut probes, mut next) = (Vec::new(), 0, 0);
+        let mut words: Vec<(Holder, usize)> = arguments
+            .iter()
+            .enumerate()
+            .map(|(index, &value)| (Holder::Argument(index), value))
+            .collect();
+        loop {
+            for (holder, value) in
+                words.drain(..).filter(|&(_, value)| is_plausible(value, heap_end))
+            {
+                if let Some(key) = self.key_near(value) {
+                    reach.extend(known.insert(key).then_some(key));
+                } else if self.space == Space::Local
+                    && suspects.len() < MOST_SUSPECTS
+                    && probes < MOST_PROBES
+                {
+                    probes += 1;
+                    suspects.extend(self.suspect(holder, value));
+                }
+            }
+            let Some(&key) = reach.get(next) else { return (reach, suspects) };
+            next += 1;
+            let shadow = &self.shadows[&key];
+            let word = |(index, bytes): (usize, &[u8; 8])| {
+                (Holder::Mapping { key, offset: 8 * index }, usize::from_ne_bytes(*bytes))
+            };
+            let bytes = match self.space {
+                // SAFETY: the mapping's device side is open during a directive.
+                Space::Local => unsafe {
+                    contents::local(&(key..key + shadow.host.len().min(depth)))
+                },
+                Space::Gpu => shadow.device_bytes_seen(),
+            };
+            words.extend(
+                bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .enumerate()
+                    .map(word)
+                    .filter(|&(_, value)| is_plausible(value, heap_end)),
+            );
+        }
+    }
+
+    /// The mapping that a pointer leads to. One for a section points a little before it.
+    fn key_near(&self, address: usize) -> Option<Key> {
+        let after = || {
+            self.shadows.range(address..address.saturating_add(4096)).next().map(|(&key, _)| key)
+        };
+        self.key_at(address).or_else(after)
+    }
+
+    fn suspect(&self, holder: Holder, value: usize) -> Option<Suspect> {
+        let is_global =
+            |key: &Key| self.shadows.get(key).is_some_and(|shadow| shadow.host.contains(&value));
+        if memory::is_live(value) || self.past.declared.iter().any(is_global) {
+            return None;
+        }
+        let place = self.past.places.iter().rfind(|(addresses, _)| addresses.contains(&value));
+        let dead = place
+            .filter(|_| memory::is_freed(value))
+            .map(|(addresses, host)| host + (value - addresses.start));
+        (dead.is_some() || crate::device::is_out_of_reach(value)).then_some(Suspect {
+            holder,
+            value,
+            dead,
+        })
+    }
+
+    /// Whether the kernel would follow one of its suspects.
+    pub(super) fn follows_bad_pointer(
+        &mut self,
+        launch: &Launch,
+        arguments: &mut [usize],
+        run: Run,
+    ) -> bool {
+        let offset = |suspect: &Suspect| match suspect.holder {
+            Holder::Argument(offset) | Holder::Mapping { offset, .. } => {
+                offset as u64 + u64::from(suspect.dead.is_some())
+            }
+        };
+        let situation = launch
+            .suspects
+            .iter()
+            .map(offset)
+            .fold(1, |hash: u64, offset| hash.wrapping_mul(1_000_003) ^ offset);
+        if launch.suspects.is_empty()
+            || !(self.budget.allows(launch.pc, situation) || self.budget.is_rich())
+        {
+            return false;
+        }
+        let shadows = &self.shadows;
+        let prepare = || {
+            for suspect in &launch.suspects {
+                let word = match suspect.holder {
+                    Holder::Argument(index) => &raw mut arguments[index],
+                    Holder::Mapping { key, offset } => {
+                        (shadows[&key].kernel_address(key) + offset) as *mut usize
+                    }
+                };
+                // SAFETY: this is the copy, and the word was read from there.
+                unsafe { word.write_unaligned(suspect.value | FORBIDDEN_HALF) };
+            }
+            (Vec::new(), Box::new(Strays) as _)
+        };
+        let notes = match rehearsal::begin(&mut self.budget, Duration::from_secs(2), prepare) {
+            Outcome::InCopy => {
+                run(arguments);
+                rehearsal::finish()
+            }
+            Outcome::Done(notes) => notes,
+            Outcome::Impossible => return false,
+        };
+        let Some(sighting) = notes.sightings().first() else { return false };
+        let address = sighting.observation.other as usize;
+        // Arrays are indexed upwards, so a pointer below the address is the likelier one.
+        let distance = |suspect: &&Suspect| {
+            address.abs_diff(suspect.value) * if address < suspect.value { 64 } else { 1 }
+        };
+        let nearest = launch.suspects.iter().min_by_key(distance);
+        let Some(suspect) =
+            nearest.filter(|s| address.abs_diff(s.value) < FURTHEST && !memory::is_live(address))
+        else {
+            return false;
+        };
+        let what = if suspect.dead.is_some() {
+            What::FollowedDeadPointer
+        } else {
+            What::FollowedHostPointer
+        };
+        let place = match suspect.holder {
+            Holder::Argument(_) => Observation {
+                what: what as u8,
+                device: launch.device as u16,
+                ..Observation::default()
+            },
+            Holder::Mapping { key, offset } => {
+                self.shadows[&key].observation(what, &(offset..offset + 8))
+            }
+        };
+        let other = suspect.dead.unwrap_or(suspect.value) as u64;
+        report::finding(launch.pc, &Observation { other, ..place }, &sighting.trail);
+        true
+    }
+}
+
+impl super::Shadow {
+    /// Where a running kernel finds the mapping.
+    pub(super) fn kernel_address(&self, key: Key) -> usize {
+        if self.kind == Kind::Declared { self.host.start } else { key }
+    }
+}
+
+struct Strays;
+
+impl Observer for Strays {
+    fn access(&mut self, _: &Access, _: &mut Step) {}
+
+    fn stray(&mut self, address: usize, step: &mut Step) {
+        if address & FORBIDDEN_HALF == FORBIDDEN_HALF {
+            let (other, trail) = ((address & !FORBIDDEN_HALF) as u64, step.trail());
+            step.notes.sighting(0, Observation { other, ..Observation::default() }, trail);
+        }
+    }
+}

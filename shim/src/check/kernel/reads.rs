@@ -1,0 +1,250 @@
+//! Rehearses a kernel with the pages of bad data protected, and those around each mapping.
+
+use super::super::contents::FINE;
+use super::super::rehearsal::{self, Guard, Notes, Observer, Outcome, Step};
+use super::super::shadow::{BAD_ON_DEVICE, Kind, Shadow, State, overlap, shift};
+use super::super::{Checker, Key};
+use super::{Launch, Run};
+use crate::arch::{Access, PAGE};
+use crate::device::memory::ROOM;
+use crate::fault::pages_around;
+use accscope_wire::records::check::{Observation, What};
+use std::ops::Range;
+use std::time::Duration;
+use zerocopy::TryFromBytes;
+
+/// Accesses that are watched in all, shared among the protected pages.
+const ALLOWANCE: usize = 20_000;
+/// Accesses that are watched on the page where a mapping ends.
+const AT_THE_END: usize = 3000;
+
+impl Checker {
+    pub(super) fn rehearse_reads(
+        &mut self,
+        launch: &mut Launch,
+        arguments: &mut [usize],
+        run: Run,
+    ) {
+        let checked = |&(key, looking): &(Key, bool)| {
+            (self.shadows.get(&key)?.kind != Kind::Descriptor).then_some((key, looking))
+        };
+        let keys: Vec<(Key, bool)> = launch.reach.iter().filter_map(checked).collect();
+        let is_bad = |&(key, looking): &(Key, bool)| {
+            looking && !self.shadows[&key].dead && self.shadows[&key].count(BAD_ON_DEVICE) > 0
+        };
+        let describe = |entry: &(Key, bool)| {
+            let shadow = &self.shadows[&entry.0];
+            let states = BAD_ON_DEVICE
+                .iter()
+                .map(|&state| u64::from(is_bad(entry) && shadow.count(&[state]) > 0));
+            states.fold(shadow.host.len() as u64, |hash, bit| hash << 1 | bit)
+        };
+        let situation =
+            keys.iter().map(describe).fold(2 + u64::from(launch.concurrent), |hash: u64, part| {
+                hash.wrapping_mul(1_000_003) ^ part
+            });
+        let urgent = launch.concurrent || keys.iter().any(is_bad);
+        if keys.is_empty()
+            || !(self.budget.allows(launch.pc, situation) || (urgent && self.budget.is_rich()))
+        {
+            return;
+        }
+        let bad: Vec<bool> = keys.iter().map(is_bad).collect();
+        let (shadows, concurrent) = (&mut self.shadows, launch.concurrent);
+        let prepare = || {
+            let take = |(&(key, _), &bad): (&(Key, bool), &bool)| {
+                shadows.remove(&key).map(|shadow| Target { key, shadow, bad })
+            };
+            let reads =
+                Reads { targets: keys.iter().zip(&bad).filter_map(take).collect(), concurrent };
+            (reads.guards(), Box::new(reads) as _)
+        };
+        match rehearsal::begin(&mut self.budget, Duration::from_secs(1), prepare) {
+            Outcome::InCopy => {
+                run(arguments);
+                rehearsal::finish()
+            }
+            Outcome::Done(notes) => self.take_notes(launch, &notes),
+            Outcome::Impossible => {}
+        }
+    }
+
+    fn take_notes(&mut self, launch: &mut Launch, notes: &Notes) {
+        launch.rehearsed = notes.is_complete();
+        for sighting in notes.sightings() {
+            let what = What::try_read_from_bytes(&[sighting.observation.what]).ok();
+            if let Some((shadow, what)) = self.shadows.get_mut(&sighting.target).zip(what) {
+                shadow.report(what, launch.pc, sighting);
+            }
+        }
+        for run in notes.runs() {
+            let Some(shadow) = self.shadows.get_mut(&run.target) else { continue };
+            if run.writes {
+                shadow.kernel_stored(&run.range());
+                shadow.causes.kernel = launch.pc;
+            }
+            if launch.concurrent {
+                launch.touched.push((shift(&run.range(), shadow.host.start), run.writes));
+            }
+        }
+    }
+}
+
+impl Shadow {
+    /// A kernel has written, perhaps the values that were there.
+    fn kernel_stored(&mut self, offsets: &Range<usize>) {
+        let stored = if self.grain == FINE { State::DeviceNewer } else { State::Unknown };
+        self.change(self.granules(offsets), |state| {
+            if BAD_ON_DEVICE.contains(&state) { stored } else { state }
+        });
+    }
+
+    /// The bad state that a read of these offsets certainly meets.
+    fn judge_kernel_read(&self, offsets: &Range<usize>) -> Option<(State, Range<usize>)> {
+        let granules = self.granules(offsets);
+        let states = &self.states()[granules.clone()];
+        // Part of a read may be padding, or a lane that is thrown away.
+        if states.iter().all(|state| matches!(state, State::NeverWritten | State::CopiedBack)) {
+            return Some((State::NeverWritten, offsets.clone()));
+        }
+        granules.zip(states).find_map(|(granule, &state)| {
+            let whole = self.offsets(&(granule..granule + 1));
+            let part = whole.start.max(offsets.start)..whole.end.min(offsets.end);
+            let stale =
+                state == State::Reverted || (state == State::HostNewer && self.sides_differ(&part));
+            stale.then_some((state, part))
+        })
+    }
+}
+
+struct Target {
+    key: Key,
+    shadow: Shadow,
+    /// Whether its states are fresh, and some are bad.
+    bad: bool,
+}
+
+impl Target {
+    fn addresses(&self) -> Range<usize> {
+        shift(&(0..self.shadow.host.len()), self.shadow.kernel_address(self.key))
+    }
+}
+
+struct Reads {
+    targets: Vec<Target>,
+    concurrent: bool,
+}
+
+impl Reads {
+    fn guards(&self) -> Vec<Guard> {
+        let guard = |pages, allowance, essential| Guard {
+            pages,
+            protection: libc::PROT_NONE,
+            allowance,
+            essential,
+        };
+        let mut watched = Vec::new();
+        let mut guards = Vec::new();
+        for target in &self.targets {
+            let (addresses, shadow) = (target.addresses(), &target.shadow);
+            if self.concurrent {
+                watched.push(pages_around(&addresses));
+            } else if target.bad {
+                let pages = |run: &Range<usize>| {
+                    pages_around(&shift(&shadow.offsets(run), addresses.start))
+                };
+                watched.extend(shadow.runs(BAD_ON_DEVICE).iter().map(pages));
+                watched.dedup();
+            }
+            if shadow.kind == Kind::Padded {
+                let pages = pages_around(&addresses);
+                guards.push(guard(pages.start - ROOM..pages.start, AT_THE_END, false));
+                guards.push(guard(
+                    addresses.end / PAGE * PAGE..pages.end + ROOM,
+                    AT_THE_END,
+                    false,
+                ));
+            }
+        }
+        let each = ALLOWANCE
+            / (watched.iter().map(|pages| pages.len() / PAGE).sum::<usize>()).clamp(1, ALLOWANCE);
+        // A few pages are watched for as long as the rehearsal can afford.
+        let each = if each >= ALLOWANCE / 16 { ALLOWANCE } else { each };
+        let ends: Vec<Guard> = guards
+            .iter()
+            .filter(|guard| watched.iter().any(|pages| overlap(pages, &guard.pages)))
+            .cloned()
+            .collect();
+        guards.extend(watched.into_iter().map(|pages| guard(pages, each, true)));
+        guards.extend(ends.into_iter().map(|end| guard(end.pages, each.max(AT_THE_END), true)));
+        guards
+    }
+}
+
+impl Observer for Reads {
+    fn access(&mut self, access: &Access, step: &mut Step) {
+        let mut inside = false;
+        for target in &mut self.targets {
+            let addresses = target.addresses();
+            let Some(offsets) = target.shadow.clip(addresses.start, &access.addresses) else {
+                continue;
+            };
+            // A wide read may overhang by design; a wide write may be masked.
+            inside |= access.wide && access.addresses.len() <= 64
+                || offsets.len() == access.addresses.len();
+            if access.reads
+                && target.bad
+                && let Some((state, part)) = target.shadow.judge_kernel_read(&offsets)
+            {
+                let trail = step.trail();
+                step.notes.sighting(target.key, target.shadow.misread(state, &part), trail);
+            }
+            if access.writes {
+                target.shadow.kernel_stored(&offsets);
+            }
+            if access.writes || (access.reads && self.concurrent) {
+                let (start, end) = (offsets.start, offsets.end);
+                step.notes.add_run(rehearsal::Run {
+                    target: target.key,
+                    start,
+                    end,
+                    writes: access.writes,
+                });
+            }
+        }
+        if !inside && (access.reads || access.writes) {
+            self.note_overrun(access, step);
+        }
+    }
+}
+
+impl Reads {
+    fn note_overrun(&self, access: &Access, step: &mut Step) {
+        let near = |target: &&Target| {
+            let pages = pages_around(&target.addresses());
+            target.shadow.kind == Kind::Padded
+                && overlap(&(pages.start - ROOM..pages.end + ROOM), &access.addresses)
+        };
+        let Some(target) = self.targets.iter().find(near) else { return };
+        let offset = |address: usize| address.wrapping_sub(target.key) as i64;
+        let (mut start, end) = (offset(access.addresses.start), offset(access.addresses.end));
+        if start >= 0 {
+            start = start.max(target.shadow.host.len() as i64);
+        }
+        let first =
+            Observation { offset: start, ..target.shadow.observation(What::Overran, &(0..0)) };
+        let trail = step.trail();
+        // It grows to take in every access on the side where the first one was.
+        if let Some(seen) = step
+            .notes
+            .sighting(target.key, first, trail)
+            .filter(|seen| (seen.offset < 0) == (start < 0))
+        {
+            let end =
+                (seen.offset + seen.bytes as i64).max(if start < 0 { end.min(0) } else { end });
+            seen.offset = seen.offset.min(start);
+            seen.bytes = (end - seen.offset) as u64;
+            seen.detail |= u8::from(access.writes);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! The beginning and the end of a mapping, and of the host memory behind it.
+
+use super::contents::Space;
+use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
+use super::{Checker, Key, rehearsal, report, with};
+use crate::arch::Call;
+use crate::frames::Frame;
+use crate::watch::heap;
+use crate::{memory, modules};
+use accscope_wire::records::check::{Observation, What};
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+/// How much poison lies on each side of a padded mapping.
+pub const CANARY: usize = 256;
+const MOST_REMEMBERED: usize = 256;
+
+/// What is remembered of mappings that are gone.
+#[derive(Default)]
+pub struct Past {
+    /// Their device addresses, with the host's.
+    pub places: VecDeque<(Range<usize>, usize)>,
+    /// By host address and size: their contents, where both sides agreed, and whether those came from the device.
+    contents: BTreeMap<(usize, usize), (u64, bool)>,
+    count: usize,
+    /// The shadows of `declare`d globals, which every kernel can reach.
+    pub declared: Vec<Key>,
+    /// The shadows that the latest `realloc` ended.
+    reallocated: Vec<Key>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Freed,
+    Reallocated,
+    Unmapped,
+}
+
+/// The runtime has mapped `host` at `address`, for the directive at `pc`.
+pub fn bind(device: u32, kind: Kind, host: Range<usize>, address: usize, pc: u64) {
+    if kind == Kind::Declared && super::is_on() {
+        super::start();
+    }
+    with(|checker| checker.bind(device, kind, host, address, pc));
+}
+
+/// Device memory is about to be freed.
+pub fn freeing(addresses: Range<usize>) {
+    with(|checker| {
+        checker.exposed.forget(&addresses);
+        let keys: Vec<Key> = checker.shadows.range(addresses).map(|(&key, _)| key).collect();
+        keys.into_iter().for_each(|key| checker.retire(key));
+    });
+}
+
+/// Device memory has gone without notice.
+pub fn abandon(addresses: Range<usize>) {
+    with(|checker| {
+        let keys: Vec<Key> = checker.shadows.range(addresses).map(|(&key, _)| key).collect();
+        keys.into_iter().for_each(|key| drop(checker.remove(key)));
+    });
+}
+
+/// The call at `pc` is about to end the life of host memory.
+pub fn host_ending(addresses: Range<usize>, how: Ending, pc: u64) {
+    if rehearsal::is_rehearsal() {
+        return rehearsal::forget(addresses);
+    }
+    with(|checker| {
+        checker.watch.open(&addresses);
+        checker.transfers.forget(&addresses);
+        let within = checker.by_host.range((addresses.start, 0)..(addresses.end, 0));
+        let keys: Vec<Key> =
+            within.map(|&(_, key)| key).filter(|key| !checker.shadows[key].dead).collect();
+        let what = match how {
+            Ending::Freed => What::Freed,
+            Ending::Reallocated => What::Reallocated,
+            Ending::Unmapped => What::Unmapped,
+        };
+        for &key in &keys {
+            // `realloc` may yet leave the block where it is, and reports that in `host_kept`.
+            checker.end_host_side(key, what, || report::trail_from_call(pc));
+        }
+        checker.past.reallocated = if how == Ending::Reallocated { keys } else { Vec::new() };
+    });
+}
+
+/// A `realloc` has left these addresses in place after all.
+pub fn host_kept(addresses: Range<usize>) {
+    with(|checker| {
+        for key in std::mem::take(&mut checker.past.reallocated) {
+            let kept = |shadow: &&mut Shadow| {
+                addresses.start <= shadow.host.start && shadow.host.end <= addresses.end
+            };
+            if let Some(shadow) = checker.shadows.get_mut(&key).filter(kept) {
+                shadow.dead = false;
+                report::state(0, &shadow.observation(What::Kept, &(0..0)), &[]);
+            }
+        }
+    });
+}
+
+/// Whether an address is on the heap or in static data, where the checks learn of its end.
+pub fn is_heap_or_static(address: usize) -> bool {
+    heap::block_at(address).is_some()
+        || modules::all().iter().any(|module| module.span().contains(&address))
+}
+
+impl Checker {
+    fn bind(&mut self, device: u32, kind: Kind, host: Range<usize>, address: usize, pc: u64) {
+        if self.key_at(address).is_some()
+            || (self.space == Space::Gpu && !address.is_multiple_of(4))
+        {
+            return;
+        }
+        self.watch.open(&host);
+        let addresses = address..address + host.len();
+        let mut uploads = self.transfers.take_unbound(&addresses);
+        if kind == Kind::Declared {
+            uploads.offsets = std::iter::once(0..host.len()).collect();
+        }
+        self.poison(kind, &addresses, &uploads.offsets);
+        let readable = |address| memory::value::<u8>(address).is_some();
+        if !self.fits_allocation(device, &host, pc)
+            || !readable(host.start)
+            || !readable(host.end - 1)
+        {
+            return;
+        }
+        let mut shadow = Shadow::new(device, self.space, kind, host, address, &uploads.offsets);
+        self.budget.charge(2 * shadow.cost(&shadow.all()));
+        (shadow.frame, shadow.looked_at, shadow.causes.upload) =
+            (Frame::holding(shadow.host.start), self.kernels, pc);
+        shadow.find_poison(shadow.all(), State::NeverWritten);
+        if kind == Kind::Declared {
+            shadow.start_from_device();
+            self.past.declared.push(address);
+        }
+        let is_ghost = |key: &&Key| {
+            self.shadows[key].address.is_none() && overlap(&self.shadows[key].host, &shadow.host)
+        };
+        let ghosts: Vec<Key> = self.recent.iter().filter(is_ghost).copied().collect();
+        for ghost in ghosts.into_iter().filter_map(|key| self.remove(key)) {
+            shadow.inherit(&ghost);
+        }
+        shadow.announce(&[shadow.all()], pc);
+        let before = self.past.contents.remove(&(shadow.host.start, shadow.host.len()));
+        if let Some((contents, round_trip)) = before
+            && shadow.count(&[State::Equal]) == shadow.all().len()
+            && contents == shadow.fingerprint()
+        {
+            shadow.report_redundant(
+                What::RedundantUpload,
+                &(0..shadow.host.len()),
+                round_trip,
+                uploads.took,
+                pc,
+            );
+        }
+        self.insert(address, shadow);
+    }
+
+    /// Poisons what no upload has written, and the room around it.
+    fn poison(&self, kind: Kind, addresses: &Range<usize>, written: &[Range<usize>]) {
+        let mut gaps = rangemap::RangeSet::new();
+        let room = if kind == Kind::Padded { CANARY } else { 0 };
+        gaps.insert(addresses.start - room..addresses.end + room);
+        written.iter().for_each(|offsets| gaps.remove(shift(offsets, addresses.start)));
+        for gap in gaps {
+            // SAFETY: the mapping is new, and a padded one has that much room.
+            unsafe { self.space.poison(gap) };
+        }
+    }
+
+    /// Reports a section that runs off the end of its heap block.
+    fn fits_allocation(&self, device: u32, host: &Range<usize>, pc: u64) -> bool {
+        let Some(block) = heap::block_at(host.start).filter(|block| block.addresses.end < host.end)
+        else {
+            return true;
+        };
+        let observation = Observation {
+            what: What::PastAllocation as u8,
+            device: device as u16,
+            host: host.start as u64,
+            offset: (block.addresses.end - host.start) as i64,
+            bytes: (host.end - block.addresses.end) as u64,
+            cause: block.pc,
+            ..Observation::default()
+        };
+        report::finding(pc, &observation, &Default::default());
+        false
+    }
+
+    /// Forgets a mapping, but for a host side that was left stale.
+    fn retire(&mut self, key: Key) {
+        if self.shadows[&key].missed && self.budget.has_some() {
+            self.look(key, None);
+        }
+        let Some(mut shadow) = self.remove(key) else { return };
+        if self.past.places.len() == MOST_REMEMBERED {
+            self.past.places.pop_front();
+        }
+        self.past.places.push_back((key..key + shadow.host.len(), shadow.host.start));
+        if shadow.dead || shadow.kind == Kind::Descriptor {
+            return;
+        }
+        if shadow.count(&[State::Equal]) == shadow.all().len() && !shadow.missed {
+            if self.past.contents.len() == MOST_REMEMBERED {
+                self.past.contents.pop_first();
+            }
+            let contents = (shadow.fingerprint(), shadow.causes.download != 0);
+            self.past.contents.insert((shadow.host.start, shadow.host.len()), contents);
+        }
+        if shadow.count(BAD_ON_HOST) > 0
+            && (shadow.frame.is_some() || is_heap_or_static(shadow.host.start))
+        {
+            shadow.retire();
+            self.past.count += 1;
+            self.insert(Key::MAX - self.past.count, shadow);
+        }
+    }
+
+    /// Finds mappings whose function has returned.
+    pub(super) fn notice_returns(&mut self, call: &Call) {
+        let returned = |&key: &Key| {
+            let shadow = &self.shadows[&key];
+            let gone = |frame: &Frame| !frame.lives() || frame.is_below(call.stack_pointer());
+            Some((key, shadow.frame.filter(|frame| !shadow.dead && gone(frame))?))
+        };
+        for (key, frame) in self.recent.iter().filter_map(returned).collect::<Vec<_>>() {
+            let mut trail = report::Trail::default();
+            trail[0] = frame.return_address as u64;
+            self.end_host_side(key, What::Returned, || trail);
+        }
+    }
+
+    fn end_host_side(&mut self, key: Key, what: What, trail: impl FnOnce() -> report::Trail) {
+        let Some(shadow) = self.shadows.get_mut(&key) else { return };
+        shadow.dead = true;
+        self.watch.release(key, shadow);
+        shadow.doubt(shadow.all());
+        if shadow.address.is_none() {
+            self.remove(key);
+        } else if shadow.kind != Kind::Descriptor {
+            report::finding(0, &shadow.observation(what, &(0..shadow.host.len())), &trail());
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! In the copy: shows an observer each access to some pages, and then lets it happen.
+
+use super::{NOTES, Notes, finish, sandbox};
+use crate::arch::{Access, Context, PAGE};
+use crate::check::report::{self, Trail};
+use crate::fault::{self, Fault, OPEN};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+/// The most accesses of one rehearsal that are stepped through, at a few microseconds each.
+const MOST_STEPS: usize = 24_000;
+
+#[derive(Clone)]
+pub struct Guard {
+    pub pages: Range<usize>,
+    pub protection: i32,
+    /// How many accesses each page is watched for.
+    pub allowance: usize,
+    /// Whether the rehearsal has gaps once a page has used that up.
+    pub essential: bool,
+}
+
+/// Where an access comes from.
+pub struct Step<'a> {
+    pub notes: &'a mut Notes,
+    pub pc: usize,
+    pub stack_pointer: usize,
+}
+
+impl Step<'_> {
+    /// Returns a function that unwinds the stack.
+    pub fn trail(&self) -> impl FnOnce() -> Trail + use<> {
+        let pc = self.pc;
+        move || report::trail_from(pc, pc + 1)
+    }
+}
+
+pub trait Observer {
+    /// Guarded pages open as this touches them.
+    fn access(&mut self, access: &Access, step: &mut Step);
+
+    /// A fault outside the guards, which ends the rehearsal.
+    fn stray(&mut self, _address: usize, _step: &mut Step) {}
+
+    fn freed(&mut self, _addresses: Range<usize>) {}
+}
+
+struct Stepper {
+    /// The guard of each page, by the first page of each piece. Pieces do not overlap.
+    guards: BTreeMap<usize, Guard>,
+    used: BTreeMap<usize, usize>,
+    /// Pages to close again after this instruction, with their protection.
+    opened: Vec<(usize, i32)>,
+    steps: usize,
+    observing: bool,
+}
+
+struct State {
+    stepper: Stepper,
+    observer: Box<dyn Observer>,
+}
+
+static STATE: AtomicPtr<State> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Where guards overlap, the later one holds.
+pub fn start(guards: Vec<Guard>, observer: Box<dyn Observer>) {
+    let mut pieces = rangemap::RangeMap::new();
+    for (index, guard) in guards.iter().enumerate().filter(|(_, guard)| !guard.pages.is_empty()) {
+        pieces.insert(guard.pages.clone(), index);
+    }
+    let piece = |(pages, index): (Range<usize>, usize)| {
+        (pages.start, Guard { pages, ..guards[index].clone() })
+    };
+    let guards: BTreeMap<usize, Guard> = pieces.into_iter().map(piece).collect();
+    let closing: Vec<Guard> = guards.values().cloned().collect();
+    let stepper = Stepper {
+        guards,
+        used: BTreeMap::new(),
+        opened: Vec::with_capacity(64),
+        steps: 0,
+        observing: false,
+    };
+    STATE.store(Box::into_raw(Box::new(State { stepper, observer })), Relaxed);
+    for guard in closing.leak() {
+        // SAFETY: the handler is in place.
+        if !unsafe { fault::protect(&guard.pages, guard.protection) } {
+            sandbox::leave();
+        }
+    }
+}
+
+pub fn forget(addresses: Range<usize>) {
+    // SAFETY: the copy has one thread, and no handler is running.
+    if let Some(state) = unsafe { STATE.load(Relaxed).as_mut() } {
+        state.observer.freed(addresses);
+    }
+}
+
+impl Stepper {
+    /// Opens a guarded page, for this instruction or for good. Returns false if there is none.
+    fn open(&mut self, address: usize, notes: &mut Notes) -> bool {
+        let page = address / PAGE * PAGE;
+        let guard = self.guards.range(..=page).next_back().map(|(_, guard)| guard);
+        let Some(guard) = guard.filter(|guard| guard.pages.contains(&page)) else { return false };
+        let used = self.used.entry(page).or_default();
+        *used += usize::from(!self.observing);
+        if *used < guard.allowance && self.steps < MOST_STEPS {
+            self.opened.push((page, guard.protection));
+        } else {
+            notes.gaps |= guard.essential;
+        }
+        // SAFETY: opening a page that was open in the original harms nothing.
+        unsafe { fault::protect(&(page..page + PAGE), OPEN) }
+    }
+
+    fn close(&mut self) {
+        for (page, protection) in self.opened.drain(..) {
+            // SAFETY: the handler is in place.
+            unsafe { fault::protect(&(page..page + PAGE), protection) };
+        }
+    }
+}
+
+pub unsafe extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, context: *mut Context) {
+    let (state, notes) = (STATE.load(Relaxed), NOTES.load(Relaxed));
+    if state.is_null() {
+        sandbox::leave();
+    }
+    // SAFETY: the kernel passes both pointers, and the copy has one thread. A fault within the
+    // observer comes back here, but then touches only the stepper's pages and the notes' flag.
+    unsafe {
+        let fault = Fault { signal, info: &*info, context: &mut *context };
+        let errno = *libc::__errno_location();
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| handle(fault, state, notes)))
+            .ok()
+            != Some(true)
+        {
+            sandbox::leave();
+        }
+        *libc::__errno_location() = errno;
+    }
+}
+
+/// Returns whether the copy can go on.
+///
+/// # Safety
+/// Both pointers are the copy's own.
+unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
+    // The stepper is borrowed afresh at each use, since the observer can fault in between.
+    // SAFETY: the caller's promise.
+    let (stepper, notes) = (|| unsafe { &mut (*state).stepper }, || unsafe { &mut *notes });
+    let (address, context) = (fault.address(), fault.context);
+    let observe = |context: &Context, accesses: &[Access]| {
+        let mut step =
+            Step { notes: notes(), pc: context.pc(), stack_pointer: context.stack_pointer() };
+        stepper().observing = true;
+        // SAFETY: the caller's promise; `observing` keeps the observer from being entered twice.
+        accesses.iter().for_each(|access| unsafe { (*state).observer.access(access, &mut step) });
+        stepper().observing = false;
+    };
+    match fault.signal {
+        libc::SIGSEGV if stepper().observing => stepper().open(address, notes()),
+        libc::SIGSEGV => {
+            let is_new_instruction = stepper().opened.is_empty();
+            if !stepper().open(address, notes()) {
+                stepper().observing = true;
+                let mut step = Step {
+                    notes: notes(),
+                    pc: context.pc(),
+                    stack_pointer: context.stack_pointer(),
+                };
+                // SAFETY: the caller's promise.
+                unsafe { (*state).observer.stray(address, &mut step) };
+                return false;
+            }
+            if is_new_instruction {
+                stepper().steps += 1;
+                observe(context, &context.accesses(address));
+            }
+            if context.is_at_block_operation() {
+                stepper().observing = true;
+                // SAFETY: guarded pages open as it touches them, and any other fault ends the copy.
+                unsafe { context.do_block_operation() };
+                stepper().observing = false;
+                stepper().close();
+            }
+            context.set_stepping(!stepper().opened.is_empty());
+            true
+        }
+        libc::SIGTRAP if !stepper().opened.is_empty() => {
+            stepper().close();
+            context.set_stepping(false);
+            true
+        }
+        libc::SIGSYS => match context.system_call() {
+            (libc::SYS_exit_group, _) => finish(),
+            (libc::SYS_write, [_, buffer, bytes]) => {
+                let addresses = buffer..buffer.saturating_add(bytes);
+                observe(context, &[Access { addresses, reads: true, writes: false, wide: true }]);
+                stepper().close();
+                context.set_result(bytes as isize);
+                true
+            }
+            (libc::SYS_ioctl, _) => {
+                context.set_result(-libc::ENOTTY as isize);
+                true
+            }
+            _ => false,
+        },
+        _ => false,
+    }
+}

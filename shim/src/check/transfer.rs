@@ -1,0 +1,330 @@
+//! Uploads and downloads, and the host's races with those that are queued.
+
+use super::report::{self, Trail};
+use super::shadow::{Kind, Shadow, State, overlap, shift};
+use super::{Checker, Key, host, with};
+use crate::device::Transfer;
+use crate::modules;
+use accscope_wire::records::check::{Observation, What};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+/// Smaller transfers are scalars and descriptors, which are not worth a word.
+const LEAST_REDUNDANT: usize = 256;
+const MOST_AWAITED: usize = 64;
+const MOST_TOUCHES: usize = 32;
+
+#[derive(Default)]
+pub struct Transfers {
+    /// Device addresses that were uploaded to before their mapping was known.
+    unbound: Vec<(Range<usize>, Duration)>,
+    pub awaited: Vec<Awaited>,
+}
+
+/// The host side of a download that has been queued.
+pub struct Awaited {
+    pub host: Range<usize>,
+    pc: u64,
+    /// What the host has touched of it meanwhile, and whether that was a write.
+    touches: Vec<(Range<usize>, bool, Trail)>,
+}
+
+impl Awaited {
+    pub fn is_full(&self) -> bool {
+        self.touches.len() == MOST_TOUCHES
+    }
+
+    pub fn was_touched_at(&self, address: usize) -> bool {
+        self.touches.iter().any(|(addresses, ..)| addresses.contains(&address))
+    }
+
+    pub fn touch(&mut self, addresses: &Range<usize>, writes: bool, trail: Trail) {
+        let addresses = addresses.start.max(self.host.start)..addresses.end.min(self.host.end);
+        if !addresses.is_empty() && !self.is_full() {
+            self.touches.push((addresses, writes, trail));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Uploads {
+    pub offsets: Vec<Range<usize>>,
+    pub took: Duration,
+}
+
+impl Transfers {
+    pub fn take_unbound(&self, addresses: &Range<usize>) -> Uploads {
+        let mut uploads = Uploads::default();
+        for (written, took) in
+            self.unbound.iter().filter(|(written, _)| overlap(written, addresses))
+        {
+            let bound =
+                |address: usize| address.clamp(addresses.start, addresses.end) - addresses.start;
+            uploads.offsets.push(bound(written.start)..bound(written.end));
+            uploads.took += *took;
+        }
+        uploads
+    }
+
+    pub fn forget_unbound(&mut self) {
+        self.unbound.clear();
+    }
+
+    pub fn forget(&mut self, host: &Range<usize>) {
+        self.awaited.retain(|awaited| !overlap(&awaited.host, host));
+    }
+}
+
+impl Transfer {
+    fn hosts(&self) -> Range<usize> {
+        self.host..self.host + self.bytes
+    }
+
+    fn addresses(&self) -> Range<usize> {
+        self.address..self.address + self.bytes
+    }
+
+    fn observation(&self, what: What) -> Observation {
+        let (host, bytes) = (self.host as u64, self.bytes as u64);
+        Observation {
+            what: what as u8,
+            device: self.device as u16,
+            host,
+            bytes,
+            ..Observation::default()
+        }
+    }
+}
+
+/// Runs `copy` under the checks if they are on, and otherwise by itself.
+fn checked(
+    copy: impl FnOnce() -> bool,
+    check: impl FnOnce(&mut Checker, &mut dyn FnMut() -> bool),
+) -> bool {
+    let (mut copy, mut copied) = (Some(copy), false);
+    let mut once = || {
+        copied |= copy.take().is_some_and(|copy| copy());
+        copied
+    };
+    with(|checker| check(checker, &mut once));
+    once()
+}
+
+pub fn upload(transfer: &Transfer, copy: impl FnOnce() -> bool) -> bool {
+    checked(copy, |checker, copy| checker.transfer(transfer, true, copy))
+}
+
+/// Fails without copying where the destination is read-only.
+pub fn download(transfer: &Transfer, copy: impl FnOnce() -> bool) -> bool {
+    let is_constant = || modules::is_read_only(transfer.host);
+    if with(|_| is_constant()) == Some(true) {
+        report::finding(
+            transfer.pc,
+            &transfer.observation(What::ReadOnlyDestination),
+            &Trail::default(),
+        );
+        return false;
+    }
+    stop_awaiting(transfer, true);
+    checked(copy, |checker, copy| checker.transfer(transfer, false, copy))
+}
+
+/// A copy clause has found its data present. Whether the host had changed it decides if that matters.
+pub fn skipping_upload(address: usize) {
+    with(|checker| {
+        let key = checker.key_at(address).filter(|_| checker.budget.is_rich())?;
+        checker.look(key, None);
+        Some(())
+    });
+}
+
+/// The runtime has copied to these device addresses from others.
+pub fn overwritten(addresses: Range<usize>) {
+    with(|checker| {
+        let key = checker.key_at(addresses.start)?;
+        let shadow = checker.shadows.get_mut(&key)?;
+        let granules = shadow.granules(&shadow.clip(key, &addresses)?);
+        shadow.refresh_device(granules.clone());
+        shadow.change(granules, |_| State::Unknown);
+        Some(())
+    });
+}
+
+/// A download has been queued, and the host should leave its destination alone.
+pub fn await_download(transfer: &Transfer) {
+    with(|checker| {
+        if checker.transfers.awaited.len() < MOST_AWAITED {
+            checker.transfers.awaited.push(Awaited {
+                host: transfer.hosts(),
+                pc: transfer.pc,
+                touches: Vec::new(),
+            });
+        }
+    });
+}
+
+/// That download's turn has come. Whatever the host did meanwhile matters if the values differ.
+pub fn stop_awaiting(transfer: &Transfer, brings_news: bool) {
+    with(|checker| {
+        let awaited = &mut checker.transfers.awaited;
+        let index = awaited
+            .iter()
+            .position(|awaited| awaited.host == transfer.hosts() && awaited.pc == transfer.pc)?;
+        let touches = Some(awaited.remove(index).touches).filter(|_| brings_news)?;
+        checker.watch.open(&transfer.hosts());
+        let differs = |(hosts, ..): &&(Range<usize>, bool, Trail)| {
+            let hosts = hosts.start..hosts.end.min(hosts.start + (1 << 16));
+            let addresses =
+                shift(&(hosts.start - transfer.host..hosts.end - transfer.host), transfer.address);
+            checker
+                .space
+                .read(addresses)
+                .zip(super::Space::Local.read(hosts))
+                .is_some_and(|(device, host)| device != host)
+        };
+        let (hosts, writes, trail) = touches.iter().find(differs)?;
+        let (offset, detail) = ((hosts.start - transfer.host) as i64, (*writes).into());
+        let observation = Observation {
+            offset,
+            detail,
+            cause: transfer.pc,
+            ..transfer.observation(What::HostRacedDownload)
+        };
+        report::finding(transfer.pc, &observation, trail);
+        // That explains whatever else this data seems to show.
+        checker
+            .shadows
+            .get_mut(&checker.key_at(transfer.address)?)
+            .map(|shadow| shadow.is_news(What::HostReadStale))
+    });
+}
+
+/// The host has changed the source of a queued upload before its turn came.
+pub fn raced_upload(transfer: &Transfer) {
+    with(|checker| {
+        let shadow = checker.key_at(transfer.address).map(|key| &checker.shadows[&key]);
+        let mut trail = Trail::default();
+        trail[0] = shadow
+            .filter(|shadow| shadow.host_wrote_last)
+            .map_or(0, |shadow| shadow.causes.host_write + 1);
+        let observation = Observation {
+            detail: 1,
+            cause: transfer.pc,
+            ..transfer.observation(What::HostRacedUpload)
+        };
+        report::finding(transfer.pc, &observation, &trail);
+    });
+}
+
+impl Checker {
+    fn transfer(&mut self, transfer: &Transfer, upload: bool, copy: &mut dyn FnMut() -> bool) {
+        self.watch.open(&transfer.hosts());
+        let first = self.key_at(transfer.address).unwrap_or(transfer.address);
+        let keys: Vec<Key> = self
+            .shadows
+            .range(first..transfer.address + transfer.bytes)
+            .map(|(&key, _)| key)
+            .collect();
+        let parts: Vec<_> =
+            keys.into_iter().filter_map(|key| self.prepare(key, transfer, upload)).collect();
+        let began = Instant::now();
+        if !copy() {
+            return;
+        }
+        let took = began.elapsed();
+        if upload && parts.is_empty() {
+            self.transfers.unbound.push((transfer.addresses(), took));
+        }
+        for (key, offsets, unchanged) in parts {
+            self.touch(key);
+            let Some(shadow) = self.shadows.get_mut(&key) else { continue };
+            self.budget.charge(shadow.cost(&shadow.granules(&offsets)));
+            if unchanged {
+                let what = if upload { What::RedundantUpload } else { What::RedundantDownload };
+                shadow.report_redundant(
+                    what,
+                    &offsets,
+                    upload && shadow.came_down_last,
+                    took,
+                    transfer.pc,
+                );
+            }
+            shadow.synchronise(&offsets, upload, transfer.pc);
+            if shadow.host.start + offsets.start
+                != transfer.host + (key + offsets.start - transfer.address)
+            {
+                // A pointer that the runtime rewrites, or a copy from elsewhere: the sides differ on purpose.
+                shadow.change(shadow.granules(&offsets), |_| State::Unknown);
+            } else if !upload {
+                shadow.report_copied_back(&offsets, transfer.pc);
+            }
+        }
+    }
+
+    /// Looks at what a transfer is about to replace. Returns its offsets, and whether both sides agree there.
+    fn prepare(
+        &mut self,
+        key: Key,
+        transfer: &Transfer,
+        upload: bool,
+    ) -> Option<(Key, Range<usize>, bool)> {
+        let shadow = self.shadows.get(&key)?;
+        let offsets = shadow.clip(key, &transfer.addresses())?;
+        let (granules, host) = (shadow.granules(&offsets), shift(&offsets, shadow.host.start));
+        let agree = |shadow: &Shadow| {
+            shadow.states()[granules.clone()].iter().all(|&state| state == State::Equal)
+        };
+        // What a download replaces on the host matters only if it may turn out to be redundant.
+        if upload || shadow.looked_at != self.kernels || agree(shadow) {
+            self.watch.open(&host);
+            if upload || agree(&self.shadows[&key]) {
+                self.look(key, Some(granules.clone()));
+            } else {
+                let shadow = self.shadows.get_mut(&key)?;
+                self.budget.charge(shadow.cost(&granules));
+                shadow.look_at_device(granules.clone(), self.last_kernel);
+            }
+        }
+        let shadow = &self.shadows[&key];
+        Some((key, offsets, agree(shadow) && !shadow.dead))
+    }
+}
+
+impl Shadow {
+    pub(super) fn report_redundant(
+        &self,
+        what: What,
+        offsets: &Range<usize>,
+        round_trip: bool,
+        took: Duration,
+        pc: u64,
+    ) {
+        if offsets.len() >= LEAST_REDUNDANT && self.kind != Kind::Descriptor {
+            let (detail, other) = (round_trip.into(), took.as_nanos() as u64);
+            report::state(
+                pc,
+                &Observation { detail, other, ..self.observation(what, offsets) },
+                &[],
+            );
+        }
+    }
+
+    /// It is a bug only if the host goes on to use them, which is certain to be seen only where it is watched.
+    fn report_copied_back(&self, offsets: &Range<usize>, pc: u64) {
+        let runs = self.runs(&[State::CopiedBack]);
+        let mut runs = runs.iter().map(|run| self.offsets(run)).filter(|run| overlap(run, offsets));
+        if let Some(first) = runs.next().filter(|_| !self.dead && self.kind != Kind::Descriptor) {
+            let other = (first.len() + runs.map(|run| run.len()).sum::<usize>()) as u64;
+            let guessed = (!host::can_see_reads()).into();
+            report::state(
+                pc,
+                &Observation {
+                    other,
+                    guessed,
+                    ..self.observation(What::CopiedBackUnwritten, &first)
+                },
+                &[],
+            );
+        }
+    }
+}

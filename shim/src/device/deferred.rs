@@ -1,0 +1,120 @@
+//! Transfers that wait in a queue.
+//!
+//! They touch the host when their turn comes, which is what makes a missing wait show. Two things
+//! are exempt, because compilers rely on a driver that acts at once: the values that are passed to
+//! a kernel, and memory that has gone in the meantime.
+
+use super::Transfer;
+use crate::frames::Frame;
+use crate::{check, memory};
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// No scalar or descriptor is larger.
+const LARGEST_VALUE: usize = 256;
+const MOST_REMEMBERED: usize = 256;
+
+/// The latest downloads that were carried out, and how many there have been.
+struct Deliveries {
+    latest: VecDeque<Transfer>,
+    count: usize,
+}
+
+fn deliveries() -> MutexGuard<'static, Deliveries> {
+    static DELIVERIES: Mutex<Deliveries> =
+        Mutex::new(Deliveries { latest: VecDeque::new(), count: 0 });
+    DELIVERIES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Transfer {
+    /// # Safety
+    /// The host's range is readable while the slice is used.
+    unsafe fn on_host(&self) -> &[u8] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.host as *const u8, self.bytes) }
+    }
+}
+
+pub struct Upload {
+    transfer: Transfer,
+    /// The bytes, where they are passed by value.
+    captured: Option<Vec<u8>>,
+    /// Their hash, where the host must leave them alone.
+    hash: Option<u64>,
+    deliveries: usize,
+}
+
+impl Upload {
+    pub fn new(transfer: Transfer, by_value: bool) -> Self {
+        // SAFETY: the runtime vouches for the range.
+        let bytes = unsafe { transfer.on_host() };
+        let watched = check::has_started() && !(by_value && bytes.len() <= LARGEST_VALUE);
+        let (captured, hash) = (by_value.then(|| bytes.to_vec()), watched.then(|| xxh3_64(bytes)));
+        Self { transfer, captured, hash, deliveries: deliveries().count }
+    }
+
+    /// Whether the queues themselves have written the source since.
+    fn was_delivered_to(&self) -> bool {
+        let (deliveries, Transfer { host, bytes, .. }) = (deliveries(), self.transfer);
+        let mut since = deliveries.latest.iter().rev().take(deliveries.count - self.deliveries);
+        since.any(|other| other.host < host + bytes && host < other.host + other.bytes)
+    }
+
+    pub fn run(self, exiting: bool) {
+        let transfer = self.transfer;
+        // SAFETY: the range is still mapped.
+        let now =
+            memory::is_mapped(transfer.host, transfer.bytes).then(|| unsafe { transfer.on_host() });
+        let delivered = self.was_delivered_to();
+        if !delivered && !exiting && self.hash.is_some_and(|hash| now.map(xxh3_64) != Some(hash)) {
+            check::raced_upload(&transfer);
+        }
+        // The checks know a mapping by its source, so that is used while it is unchanged.
+        let captured = self
+            .captured
+            .as_deref()
+            .filter(|&captured| now.is_none_or(|now| !delivered && now != captured));
+        if captured.or(now).is_some() {
+            transfer.upload(captured);
+        }
+    }
+}
+
+pub struct Download {
+    transfer: Transfer,
+    /// Where the destination is on the stack.
+    frame: Option<Frame>,
+    /// What a scalar held when it was passed to the kernel.
+    passed: Option<Vec<u8>>,
+}
+
+impl Download {
+    pub fn new(transfer: Transfer, by_value: bool) -> Self {
+        // SAFETY: the runtime vouches for the range.
+        let passed = by_value.then(|| unsafe { transfer.on_host() }.to_vec());
+        check::await_download(&transfer);
+        Self { transfer, frame: Frame::holding(transfer.host), passed }
+    }
+
+    pub fn run(self, exiting: bool) {
+        let transfer = self.transfer;
+        let mut result = vec![0; self.passed.as_ref().map_or(0, Vec::len)];
+        memory::read(transfer.address, &mut result);
+        let lives = self.frame.map_or_else(
+            || memory::is_mapped(transfer.host, transfer.bytes),
+            |frame| frame.lives(),
+        );
+        let unchanged = self.passed == Some(result);
+        if unchanged || exiting || !lives {
+            return check::stop_awaiting(&transfer, !unchanged);
+        }
+        transfer.download();
+        let mut deliveries = deliveries();
+        if deliveries.latest.len() == MOST_REMEMBERED {
+            deliveries.latest.pop_front();
+        }
+        deliveries.latest.push_back(transfer);
+        deliveries.count += 1;
+    }
+}

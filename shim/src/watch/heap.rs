@@ -1,0 +1,156 @@
+//! The program's heap blocks: where each starts and ends, and when it is freed.
+
+use super::{ending, is_ours};
+use crate::arch::Call;
+use crate::check::{self, Ending};
+use crate::guarded::Guarded;
+use crate::real::Real;
+use crate::{before, hook, real, shield};
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+#[derive(Clone)]
+pub struct Block {
+    pub addresses: Range<usize>,
+    /// The call that allocated it.
+    pub pc: u64,
+    /// Whether a kernel on the virtual device allocated it.
+    pub by_kernel: bool,
+}
+
+static BLOCKS: Guarded<BTreeMap<usize, Block>> = Guarded::new(BTreeMap::new());
+
+pub fn block_at(address: usize) -> Option<Block> {
+    let block = BLOCKS
+        .with(|blocks| blocks.range(..=address).next_back().map(|(_, block)| block.clone()))?;
+    block.filter(|block| block.addresses.contains(&address))
+}
+
+/// Blocks are tracked only in a process that has loaded an offload runtime, so that shells,
+/// compilers and launchers pay nothing.
+fn is_tracking() -> bool {
+    use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+    static TRACKING: AtomicU8 = AtomicU8::new(0);
+    if TRACKING.load(Relaxed) == 0 && crate::is_constructed() {
+        TRACKING.store(1, Relaxed);
+        BLOCKS.survive_forks();
+        let offloads = |module: &crate::modules::Module| {
+            module.is_named("libgomp") || module.is_named("libomp")
+        };
+        TRACKING.store(1 + u8::from(crate::modules::all().iter().any(offloads)), Relaxed);
+    }
+    TRACKING.load(Relaxed) == 2 || check::has_started()
+}
+
+fn allocated(address: usize, bytes: usize, call: &Call) {
+    if address != 0 && !is_ours(call) && !check::is_rehearsal() {
+        let block = || Block {
+            addresses: address..address + bytes,
+            pc: call.pc(),
+            by_kernel: crate::device::running_kernel().is_some(),
+        };
+        shield(|| is_tracking().then(|| BLOCKS.with(|blocks| blocks.insert(address, block()))));
+    }
+}
+
+fn freeing(address: usize, how: Ending, call: &Call) {
+    if address == 0 || is_ours(call) {
+        return;
+    }
+    shield(|| {
+        if is_tracking() {
+            let known = BLOCKS.with(|blocks| blocks.remove(&address)).flatten();
+            // SAFETY: the program is about to free it, so it is a block of the allocator's.
+            let bytes = known.map_or_else(
+                || unsafe { libc::malloc_usable_size(address as _) },
+                |block| block.addresses.len(),
+            );
+            ending(address..address + bytes, how, call);
+        }
+    });
+}
+
+/// Calls the next allocator. Looking it up may itself allocate, which `early` then does.
+fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
+    thread_local!(static LOOKING: Cell<bool> = const { Cell::new(false) });
+    let real = match real.known() {
+        Some(real) => real,
+        None if LOOKING.replace(true) => return early(),
+        None => {
+            let real = real.require(0);
+            LOOKING.set(false);
+            real
+        }
+    };
+    // SAFETY: it is the function that was called, and takes at most three arguments.
+    unsafe { call.forward_short(real) }
+}
+
+/// Zeroed memory for the dynamic linker's first needs. It is never freed.
+mod early {
+    use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+    #[repr(align(16))]
+    struct Pool([AtomicU64; 512]);
+    static POOL: Pool = Pool([const { AtomicU64::new(0) }; 512]);
+    static USED: AtomicUsize = AtomicUsize::new(0);
+
+    pub fn allocate(bytes: usize) -> usize {
+        let bytes = bytes.min(size_of::<Pool>() + 1).next_multiple_of(16);
+        let offset = USED.fetch_add(bytes, Relaxed);
+        if offset + bytes <= size_of::<Pool>() { POOL.0.as_ptr() as usize + offset } else { 0 }
+    }
+
+    pub fn holds(address: usize) -> bool {
+        address.wrapping_sub(POOL.0.as_ptr() as usize) < size_of::<Pool>()
+    }
+}
+
+macro_rules! allocators {
+    ($call:ident; $($name:ident: $bytes:expr,)*) => {$(
+        hook!(#[unsafe(export_name = concat!("accscope_watch_", stringify!($name)))] $name => |$call| {
+            let address = next($call, real!($name), || early::allocate($bytes));
+            allocated(address, $bytes, $call);
+            address
+        });
+    )*};
+}
+
+allocators! { call;
+    malloc: call.arg(0),
+    calloc: call.arg(0).saturating_mul(call.arg(1)),
+    aligned_alloc: call.arg(1),
+    memalign: call.arg(1),
+}
+
+hook!(#[unsafe(no_mangle)] accscope_watch_posix_memalign => |call| {
+    let status = next(call, real!(posix_memalign), || libc::ENOMEM as usize);
+    if status as i32 == 0 {
+        // SAFETY: on success, the first argument points to the block's address.
+        allocated(unsafe { *(call.arg(0) as *const usize) }, call.arg(2), call);
+    }
+    status
+});
+
+hook!(#[unsafe(no_mangle)] accscope_watch_realloc => |call| {
+    freeing(call.arg(0), Ending::Reallocated, call);
+    let address = next(call, real!(realloc), || 0);
+    allocated(address, call.arg(1), call);
+    if address == call.arg(0) {
+        shield(|| check::host_kept(address..address.saturating_add(call.arg(1))));
+    }
+    address
+});
+
+hook!(#[unsafe(no_mangle)] accscope_watch_free => |call| {
+    if early::holds(call.arg(0)) {
+        return 0;
+    }
+    freeing(call.arg(0), Ending::Freed, call);
+    next(call, real!(free), || 0)
+});
+
+before!(munmap, mremap => |call| {
+    ending(call.arg(0)..call.arg(0).saturating_add(call.arg(1)), Ending::Unmapped, call);
+});

@@ -1,0 +1,54 @@
+//! Hooks on libc and MPI. Only watch.so exports them, so a run without checks has none.
+
+pub mod heap;
+pub mod io;
+mod mpi;
+mod signals;
+
+use crate::arch::Call;
+use crate::check;
+use std::ops::Range;
+
+/// Whether the shim made a call, or the dynamic linker, which may be in the middle of finding the
+/// shim's thread-local storage.
+#[inline]
+pub fn is_ours(call: &Call) -> bool {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static _etext: u8;
+    }
+    const LINKER_BYTES: u64 = 1 << 18;
+    // SAFETY: it only reads what the kernel gave the process.
+    let linker = unsafe { libc::getauxval(libc::AT_BASE) };
+    (&raw const __ehdr_start as u64..&raw const _etext as u64).contains(&call.pc())
+        || call.pc().wrapping_sub(linker) < LINKER_BYTES
+}
+
+/// Like [`tap!`](crate::tap), for a libc function that runs once `$body` has seen the call.
+#[macro_export]
+macro_rules! before {
+    ($($name:ident),+ => $body:expr) => {$(
+        $crate::tap!(#[unsafe(export_name = concat!("accscope_watch_", stringify!($name)))] $name => |call| {
+            let body: fn(&$crate::arch::Call) = $body;
+            if !$crate::watch::is_ours(call) {
+                $crate::shield(|| body(call));
+            }
+            $crate::real!($name).require(call.pc())
+        });
+    )+};
+}
+
+/// From now on the program could not survive a fault, or could touch its memory unseen.
+pub fn faults_are_unsafe() {
+    check::stop_guarding();
+}
+
+/// The kernel is about to read or write the program's memory, and fails on a protected page.
+fn kernel_will_touch(addresses: Range<usize>, reads: bool, call: &Call) {
+    check::system_call(addresses, reads, call.pc());
+}
+
+/// The program's memory is going away.
+fn ending(addresses: Range<usize>, how: check::Ending, call: &Call) {
+    check::host_ending(addresses, how, call.pc());
+}

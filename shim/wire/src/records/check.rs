@@ -1,0 +1,76 @@
+//! What the checks saw.
+
+use crate::record;
+
+record! {
+    /// The head's `pc` is the directive, and the tail is as each [`What`] says.
+    Observation = 0x20 {
+        /// A [`What`].
+        what: u8,
+        /// A [`Fresh`], or 1 where the access was a write, a download or a round trip.
+        detail: u8,
+        device: u16,
+        /// 1 where the access itself was not seen, and the rest only suggests it.
+        guessed: u32,
+        /// Where the mapping starts on the host.
+        host: u64,
+        /// The bytes concerned, from the mapping's start.
+        offset: i64,
+        bytes: u64,
+        /// The instruction that led to it, or 0.
+        cause: u64,
+        /// A second instruction, an address or a duration.
+        other: u64,
+    }
+}
+
+/// Unless said otherwise, the tail is the return addresses of the access, innermost first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes)]
+#[repr(u8)]
+pub enum What {
+    /// The tail is pairs of offsets.
+    Became,
+    /// The tail is triples of a host address, a length, and 1 for a write.
+    Touched,
+    HostReadStale,
+    HostReadUnwritten,
+    HostRacedDownload,
+    HostRacedUpload,
+    /// `other` is the directive after which the host wrote, where `cause` is unknown.
+    KernelReadStale,
+    /// `other` is the upload.
+    KernelReadReverted,
+    KernelReadUnwritten,
+    CopiedBackUnwritten,
+    Overran,
+    /// `offset` is where the allocation ends.
+    PastAllocation,
+    /// `host` and `offset` say where the pointer lay, if in a mapping, and `other` is its value.
+    FollowedHostPointer,
+    /// As above; `other` is the host address of what it once led to.
+    FollowedDeadPointer,
+    /// `other` is the device address.
+    HostUsedDevice,
+    /// `other` is the address.
+    KernelFault,
+    ReadOnlyDestination,
+    Freed,
+    Reallocated,
+    Unmapped,
+    Returned,
+    /// The `realloc` just reported has left the memory in place.
+    Kept,
+    /// `other` is the transfer's nanoseconds.
+    RedundantUpload,
+    RedundantDownload,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes)]
+#[repr(u8)]
+pub enum Fresh {
+    Equal,
+    HostNewer,
+    DeviceNewer,
+    NeverWritten,
+    Unknown,
+}

@@ -1,0 +1,156 @@
+//! Turns what the checks saw into findings, and has the file of each kind explain it.
+//!
+//! One bug shows in many ways: poison spreads, and a missing wait makes everything after it stale.
+//! So only a variable's first alarm is kept, unless a later one names the cause.
+
+mod sighting;
+
+pub use sighting::Sighting;
+
+use super::async_hazard::Order;
+use super::{Context, Detector, Finding, Findings, Kind};
+use super::{out_of_bounds, read_only_destination, stale_device, stale_host};
+use super::{unattached_pointer, uninitialized_device, wrong_address_space};
+use crate::catalog::Catalog;
+use crate::event::{EventKind, ProcessId, Seen};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Wrong data, whose cause may be another finding.
+const SYMPTOMS: [Kind; 4] =
+    [Kind::StaleHost, Kind::StaleDevice, Kind::SkippedCopy, Kind::UninitializedDevice];
+/// What lets a kernel compute with poison.
+const POISONING: [Kind; 4] =
+    [Kind::UninitializedDevice, Kind::OutOfBounds, Kind::AsyncHazard, Kind::HostFreedWhileMapped];
+const MOST_NOTES: usize = 6;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Checked {
+    orders: BTreeMap<ProcessId, Order>,
+}
+
+impl Detector for Checked {
+    fn observe(&mut self, context: &Context, found: &mut Findings) {
+        let process = context.event.process;
+        let starts_queue =
+            matches!(&context.event.kind, EventKind::Directive(request) if request.queue.is_some());
+        if starts_queue && !context.model.run.imported {
+            self.orders.entry(process).or_default();
+        }
+        if let Some(hazard) = self.orders.get_mut(&process).and_then(|order| order.observe(context))
+        {
+            add(hazard, context.catalog, found);
+        }
+        let EventKind::Check(check) = &context.event.kind else { return };
+        let Some(sighting) = Sighting::new(context, check) else { return };
+        let Some(finding) = explain(&sighting) else { return };
+        let early =
+            self.orders.get(&process).and_then(|order| order.explain_symptom(&sighting, &finding));
+        add(early.unwrap_or(finding), context.catalog, found);
+    }
+}
+
+fn explain(sighting: &Sighting) -> Option<Finding> {
+    Some(match sighting.check.seen {
+        Seen::HostReadStale => stale_host::read(sighting),
+        Seen::KernelReadReverted { upload, certainty } => {
+            stale_host::uploaded(sighting, upload, certainty)
+        }
+        Seen::KernelReadStale { after, certainty } => {
+            stale_device::explain(sighting, after, certainty)
+        }
+        Seen::KernelReadUnwritten => uninitialized_device::read_by_kernel(sighting),
+        Seen::HostReadUnwritten => uninitialized_device::read_by_host(sighting),
+        Seen::CopiedBackUnwritten { total, watched } => {
+            uninitialized_device::copied_back(sighting, total, watched)
+        }
+        Seen::HostRaced { direction, wrote } => {
+            super::async_hazard::with_host(sighting, direction, wrote)?
+        }
+        Seen::Overran { wrote } => out_of_bounds::overrun(sighting, wrote),
+        Seen::PastAllocation => out_of_bounds::past_allocation(sighting),
+        Seen::FollowedPointer { target, var, dangling } => {
+            unattached_pointer::explain(sighting, target, dangling)
+                .unwrap_or_else(|| wrong_address_space::on_device(sighting, target, var, dangling))
+        }
+        Seen::HostUsedDevice { address, wrote } => {
+            wrong_address_space::on_host(sighting, address, wrote)
+        }
+        Seen::KernelFault { address, wrote } => {
+            wrong_address_space::invalid(sighting, address, wrote)
+        }
+        Seen::ReadOnlyDestination => read_only_destination::explain(sighting),
+        Seen::Became { .. }
+        | Seen::Touched { .. }
+        | Seen::HostEnded(_)
+        | Seen::Redundant { .. } => return None,
+    })
+}
+
+/// Adds a finding, unless an earlier one already tells the story.
+fn add(new: Finding, catalog: &Catalog, found: &mut Findings) {
+    let same_data = |old: &Finding| {
+        old.processes.contains(&new.process)
+            && (old.host.is_some() && old.host == new.host
+                || old.variable.is_some() && old.variable == new.variable)
+    };
+    let is_poison = |finding: &Finding| finding.kind == Kind::UninitializedDevice;
+    let poisoned = |old: &Finding| {
+        old.is_alarm() && POISONING.contains(&old.kind) && old.processes.contains(&new.process)
+    };
+    if is_poison(&new)
+        && found
+            .list
+            .iter()
+            .any(|old| poisoned(old) && !same_data(old) && !old.is_at(&new, catalog))
+    {
+        return;
+    }
+    if new.is_alarm() {
+        // A race explains the wrong data that came before it was known, and an alarm replaces a note.
+        let explained = |old: &Finding| new.kind == Kind::AsyncHazard || !old.is_alarm();
+        found.list.retain(|old| {
+            !(SYMPTOMS.contains(&old.kind)
+                && same_data(old)
+                && explained(old)
+                && old.processes.len() == 1)
+        });
+    }
+    let tells_it = |old: &&mut Finding| {
+        let related = old.kind == new.kind
+            || SYMPTOMS.contains(&new.kind)
+                && (SYMPTOMS.contains(&old.kind) || POISONING.contains(&old.kind));
+        old.is_alarm()
+            && related
+            && (same_data(old)
+                || old.kind == new.kind
+                    && old.process == new.process
+                    && old.has_cause_of(&new, catalog))
+    };
+    let Some(old) = found.list.iter_mut().find(tells_it) else { return found.add(new, catalog) };
+    let other = new
+        .variable
+        .as_ref()
+        .filter(|_| !same_data(old))
+        .map(|name| format!("the same goes for `{name}`"));
+    match other {
+        Some(note) if !old.notes.contains(&note) && old.notes.len() < MOST_NOTES => {
+            old.notes.push(note)
+        }
+        Some(_) => {}
+        None => old.count += u64::from(old.kind == new.kind && new.is_alarm()),
+    }
+}
+
+impl Finding {
+    fn is_at(&self, other: &Self, catalog: &Catalog) -> bool {
+        self.kind == other.kind && catalog.site(self.site).is_same_line(catalog.site(other.site))
+    }
+
+    /// Whether both are at one line, or come from one.
+    fn has_cause_of(&self, other: &Self, catalog: &Catalog) -> bool {
+        let causes = self.related.first().zip(other.related.first());
+        self.is_at(other, catalog)
+            || causes.is_some_and(|(a, b)| catalog.site(a.site).is_same_line(catalog.site(b.site)))
+    }
+}

@@ -1,0 +1,153 @@
+//! One observation, with the mapping and the variable that it is about.
+
+use super::super::wording::{self, Wording};
+use super::super::{Context, Finding, Kind, Severity};
+use crate::catalog::{Catalog, SiteId, Variable};
+use crate::event::{Certainty, Check};
+use crate::model::{Direction, Mapping, Moment, Process, Retired};
+
+pub struct Sighting<'a> {
+    pub context: &'a Context<'a>,
+    pub catalog: &'a Catalog,
+    pub process: &'a Process,
+    pub check: &'a Check,
+    pub row: Option<&'a Mapping>,
+    /// Where the row is no longer in the table.
+    pub retired: Option<&'a Retired>,
+}
+
+impl<'a> Sighting<'a> {
+    pub fn new(context: &'a Context<'a>, check: &'a Check) -> Option<Self> {
+        let process = context.process()?;
+        let table = process
+            .devices
+            .get(&check.device)
+            .map(|device| &device.table)
+            .filter(|_| check.host != 0);
+        let live = table.and_then(|table| table.find(check.host, 0));
+        let retired =
+            table.filter(|_| live.is_none()).and_then(|table| table.last_retired(check.host, 0));
+        let row = live.or(retired.map(|retired| &*retired.mapping));
+        Some(Self { context, catalog: context.catalog, process, check, row, retired })
+    }
+
+    pub fn variable(&self) -> Option<&'a Variable> {
+        self.catalog.variable(self.row?.var).filter(|variable| !variable.name.is_empty())
+    }
+
+    pub fn name(&self) -> Option<&'a str> {
+        Some(&self.variable()?.name)
+    }
+
+    pub fn subject(&self) -> String {
+        wording::subject(self.name(), Some(self.check.host).filter(|&host| host != 0))
+    }
+
+    /// The first byte concerned, from the start of the row.
+    pub fn offset(&self) -> i64 {
+        let start = self.row.map_or(self.check.host, |row| row.host);
+        (self.check.host.wrapping_sub(start) as i64).wrapping_add(self.check.offset)
+    }
+
+    /// `` `u(3)` `` for a byte of the row, or its offset.
+    pub fn element_at(&self, offset: i64) -> String {
+        self.variable().map_or(format!("byte {offset}"), |variable| {
+            format!("`{}`", variable.element_at(offset))
+        })
+    }
+
+    pub fn element(&self) -> String {
+        self.element_at(self.offset())
+    }
+
+    /// `` `u(3)` to `u(9)` `` for some bytes of the row.
+    pub fn elements(&self, offset: i64, bytes: u64) -> String {
+        let (first, last) = (
+            self.element_at(offset),
+            self.element_at(offset.wrapping_add(bytes as i64).wrapping_sub(1)),
+        );
+        if first == last { first } else { format!("{first} to {last}") }
+    }
+
+    /// How a clause would name the row.
+    pub fn argument(&self) -> String {
+        self.variable().zip(self.row).map_or("...".to_owned(), |(variable, row)| {
+            wording::clause_argument(variable, row.bytes)
+        })
+    }
+
+    pub fn wording(&self) -> Wording {
+        Wording::at(self.context.event.site, self.process.dialect, self.catalog)
+    }
+
+    /// `line 15` as seen from the access, or else `otherwise`.
+    pub fn place(&self, site: SiteId, otherwise: &str) -> String {
+        wording::place(site, self.context.event.site, self.catalog)
+            .unwrap_or_else(|| otherwise.to_owned())
+    }
+
+    /// The directive that copies the row one way.
+    pub fn update(&self, direction: Direction) -> String {
+        let (acc, omp) =
+            if direction == Direction::Upload { ("device", "to") } else { ("self", "from") };
+        let what = self.argument();
+        self.wording()
+            .directive(&format!("update {acc}({what})"), &format!("target update {omp}({what})"))
+    }
+
+    /// A clause on the row, in the program's dialect.
+    pub fn clause(&self, acc: &str, omp: &str) -> String {
+        let what = self.argument();
+        self.wording().pick(format!("`{acc}({what})`"), format!("`map({omp}: {what})`"))
+    }
+
+    pub fn finding(&self, kind: Kind, message: String, label: String) -> Finding {
+        Finding {
+            variable: self.name().map(str::to_owned),
+            host: self.row.map(|row| row.host),
+            label,
+            ..self.context.finding(kind, Severity::Error, message)
+        }
+    }
+
+    /// Cites a place whose event is not known exactly.
+    pub fn cite(&self, finding: &mut Finding, site: SiteId, label: impl Into<String>) {
+        let spans = self.row.into_iter().flat_map(|row| row.coherence.spans());
+        let event = spans.filter(|span| span.since.site == site).map(|span| span.since.event).max();
+        self.cite_moment(finding, Moment { event: event.unwrap_or(0), site }, label);
+    }
+
+    /// Cites a place, unless the finding has its line already.
+    pub fn cite_moment(&self, finding: &mut Finding, at: Moment, label: impl Into<String>) {
+        let cited = finding.related.iter().map(|related| related.site).chain([finding.site]);
+        if !cited
+            .into_iter()
+            .any(|site| self.catalog.site(site).is_same_line(self.catalog.site(at.site)))
+        {
+            finding.relate(at, label);
+        }
+    }
+
+    pub fn cite_kernel(&self, finding: &mut Finding) {
+        self.cite(finding, self.check.directive, "in this kernel");
+    }
+
+    pub fn cite_mapping(&self, finding: &mut Finding, label: &str) {
+        self.row.inspect(|row| self.cite_moment(finding, row.made, label));
+    }
+}
+
+impl Certainty {
+    pub(in crate::findings) fn severity(self, seen: Severity) -> Severity {
+        match self {
+            Self::Seen => seen,
+            Self::Likely => Severity::Warning,
+            Self::Possible => Severity::Note,
+        }
+    }
+
+    /// What a kernel did with the data.
+    pub(in crate::findings) fn verb(self) -> &'static str {
+        if self == Self::Seen { "read" } else { "was given" }
+    }
+}

@@ -1,0 +1,116 @@
+//! `host-freed-while-mapped`: the host's memory went away, and its mapping stayed.
+//!
+//! By itself that is common and harmless, as at the end of a program. It is a bug once a directive
+//! meets the dead mapping, usually on behalf of another variable that has the same addresses.
+
+use super::checked::Sighting;
+use super::wording::{self, Wording};
+use super::{Context, Detector, Finding, Findings, Kind, Severity};
+use crate::event::{Construct, EventKind, HostEnd, Seen};
+use crate::model::{Direction, Effect, Mapping, Moment, Outcome};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HostFreed {
+    /// Until one has been seen, no directive needs a look.
+    any: bool,
+}
+
+impl Detector for HostFreed {
+    fn observe(&mut self, context: &Context, found: &mut Findings) {
+        match &context.event.kind {
+            EventKind::Check(check) => {
+                let Seen::HostEnded(how) = check.seen else { return };
+                let Some(row) = Sighting::new(context, check).and_then(|sighting| sighting.row)
+                else {
+                    return;
+                };
+                match how {
+                    Some(how) => {
+                        found.add(explain(context, row, how, context.now()), context.catalog)
+                    }
+                    None => found.list.retain(|old| {
+                        old.kind != Kind::HostFreedWhileMapped
+                            || old.is_alarm()
+                            || old.host != Some(row.host)
+                    }),
+                }
+                self.any = true;
+            }
+            EventKind::Directive(_) | EventKind::End if self.any => {
+                let worst = context
+                    .effects
+                    .iter()
+                    .filter_map(|effect| met(context, effect))
+                    .min_by_key(|finding| finding.severity);
+                // The free has been counted already.
+                worst.into_iter().for_each(|finding| {
+                    found.add(Finding { count: 0, ..finding }, context.catalog)
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The finding for an effect on a dead mapping, where it does harm.
+fn met(context: &Context, effect: &Effect) -> Option<Finding> {
+    let enters = matches!(&context.event.kind, EventKind::Directive(request) if request.construct != Construct::ExitData);
+    let (severity, did) = match effect.outcome {
+        Outcome::Skipped(Direction::Upload) => {
+            (Severity::Error, "found the old mapping, and was not copied")
+        }
+        Outcome::Moved(Direction::Download) => {
+            (Severity::Error, "was copied back into that memory")
+        }
+        Outcome::Counted { .. } if enters => (Severity::Warning, "found the old mapping"),
+        _ => return None,
+    };
+    let (item, table) = (&effect.item, &context.process()?.devices.get(&effect.device)?.table);
+    let just_removed = || {
+        table
+            .last_retired(item.host, item.bytes)
+            .filter(|old| old.removed.event == context.model.events)
+    };
+    let row =
+        table.find(item.host, item.bytes).or_else(|| just_removed().map(|old| &*old.mapping))?;
+    let (how, at) = row.coherence.ended()?;
+    let mut finding = Finding { severity, ..explain(context, row, how, at) };
+    let what = wording::subject(context.catalog.name(item.var), Some(item.host));
+    finding.relate(context.now(), format!("later, {what} {did}"));
+    finding.event = context.model.events;
+    Some(finding)
+}
+
+fn explain(context: &Context, row: &Mapping, how: HostEnd, at: Moment) -> Finding {
+    let catalog = context.catalog;
+    let variable = catalog.variable(row.var).filter(|variable| !variable.name.is_empty());
+    let name = variable.map(|variable| variable.name.as_str());
+    let (happened, label) = match how {
+        HostEnd::Freed => ("was freed", "its memory is freed here"),
+        HostEnd::Reallocated => ("was reallocated", "its memory moves here"),
+        HostEnd::Unmapped => ("lost its pages", "its memory is given up here"),
+        HostEnd::Returned => ("went out of scope", "its function returns to here"),
+    };
+    let message = format!(
+        "{} {happened} while it was still on the device",
+        wording::subject(name, Some(row.host))
+    );
+    let mut finding = Finding::new(
+        Kind::HostFreedWhileMapped,
+        Severity::Note,
+        context.event.process,
+        at,
+        message,
+    );
+    (finding.variable, finding.host, finding.label) =
+        (name.map(str::to_owned), Some(row.host), label.to_owned());
+    finding.relate(row.made, "mapped here");
+    let dialect = context.process().map(|process| process.dialect).unwrap_or_default();
+    let exit = Wording::at(row.made.site, dialect, catalog)
+        .exit(&variable.map_or("...".to_owned(), |v| wording::clause_argument(v, row.bytes)));
+    let place = wording::place(at.site, at.site, catalog).filter(|_| how != HostEnd::Returned);
+    finding.fix =
+        Some(format!("put {exit} before {}", place.as_deref().unwrap_or("its life ends")));
+    finding
+}

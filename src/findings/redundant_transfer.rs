@@ -1,0 +1,166 @@
+//! `redundant-transfer`: unchanged data was moved again, or there and back.
+
+use super::checked::Sighting;
+use super::wording::{self, Wording};
+use super::{Context, Detector, Finding, Findings, Kind, Severity};
+use crate::catalog::{Catalog, SiteId, VarId};
+use crate::event::{EventKind, ProcessId, Seen};
+use crate::model::{Direction, Model, Moment};
+use crate::text;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// What one place must waste to earn a warning.
+const LEAST_REPEATS: u64 = 10;
+const LEAST_BYTES: u64 = 1_000_000;
+const MOST_PLACES: usize = 4096;
+const MOST_LISTED: usize = 5;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RedundantTransfers {
+    places: BTreeMap<(ProcessId, SiteId), Vec<Waste>>,
+}
+
+/// The needless transfers of one variable, one way, at one place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Waste {
+    first: Moment,
+    var: VarId,
+    host: u64,
+    direction: Direction,
+    round_trip: bool,
+    count: u64,
+    bytes: u64,
+    nanoseconds: u64,
+}
+
+impl Detector for RedundantTransfers {
+    fn observe(&mut self, context: &Context, _: &mut Findings) {
+        let EventKind::Check(check) = &context.event.kind else { return };
+        let Seen::Redundant { direction, round_trip, nanoseconds } = check.seen else { return };
+        let Some(row) = Sighting::new(context, check).and_then(|sighting| sighting.row) else {
+            return;
+        };
+        // The end of a region is billed to the directive whose clause asked for the copy.
+        let is_last = context.process().and_then(|process| {
+            process.devices.get(&check.device)?.table.last_retired(row.host, 0)
+        });
+        let site = is_last
+            .filter(|old| old.by_region && *old.mapping == *row)
+            .map_or(check.directive, |_| row.made.site);
+        let key = (context.event.process, site);
+        if self.places.len() == MOST_PLACES && !self.places.contains_key(&key) {
+            return;
+        }
+        let wastes = self.places.entry(key).or_default();
+        let name = |var| context.catalog.name(var);
+        let index = wastes
+            .iter()
+            .position(|waste| waste.direction == direction && name(waste.var) == name(row.var));
+        let index = index.unwrap_or_else(|| {
+            let first = Moment { site, ..context.now() };
+            wastes.push(Waste {
+                first,
+                var: row.var,
+                host: row.host,
+                direction,
+                round_trip,
+                count: 0,
+                bytes: 0,
+                nanoseconds: 0,
+            });
+            wastes.len() - 1
+        });
+        let waste = &mut wastes[index];
+        waste.count += 1;
+        waste.bytes = waste.bytes.saturating_add(check.bytes);
+        waste.nanoseconds = waste.nanoseconds.saturating_add(nanoseconds);
+    }
+
+    /// One loop wastes at many places, so the places of one variable become one finding.
+    fn conclude(&self, model: &Model, catalog: &Catalog, found: &mut Findings) {
+        let mut findings: Vec<Finding> = self
+            .places
+            .iter()
+            .filter_map(|(&(process, _), wastes)| explain(process, wastes, model, catalog))
+            .collect();
+        findings.sort_by_key(|finding| (finding.severity, finding.event));
+        let mut merged: Vec<Finding> = Vec::new();
+        for finding in findings {
+            let same = |old: &&mut Finding| {
+                old.process == finding.process
+                    && (old.variable == finding.variable || old.host == finding.host)
+            };
+            match merged.iter_mut().find(same) {
+                Some(old) if old.related.len() < MOST_LISTED => old.relate(
+                    Moment { event: finding.event, site: finding.site },
+                    format!("and here: {}", finding.label),
+                ),
+                Some(_) => {}
+                None => merged.push(finding),
+            }
+        }
+        merged.into_iter().for_each(|finding| found.add(finding, catalog));
+    }
+}
+
+fn explain(
+    process: ProcessId,
+    wastes: &[Waste],
+    model: &Model,
+    catalog: &Catalog,
+) -> Option<Finding> {
+    let worst = wastes.iter().max_by_key(|waste| (waste.bytes, waste.round_trip))?;
+    let total = |part: fn(&Waste) -> u64| wastes.iter().map(part).fold(0, u64::saturating_add);
+    let (bytes, repeats) =
+        (total(|waste| waste.bytes), wastes.iter().map(|waste| waste.count).max()?);
+    let severity = if repeats >= LEAST_REPEATS && bytes >= LEAST_BYTES {
+        Severity::Warning
+    } else {
+        Severity::Note
+    };
+    let describe = |waste: &Waste| {
+        let how = match (waste.direction, waste.round_trip) {
+            (Direction::Upload, true) => "went to the host and came back unchanged",
+            (Direction::Upload, false) => "was uploaded again unchanged",
+            (Direction::Download, _) => "was copied back unchanged",
+        };
+        format!(
+            "{} {how} ({})",
+            wording::subject(catalog.name(waste.var), Some(waste.host)),
+            text::counted(waste.count, "time")
+        )
+    };
+    let mut finding =
+        Finding::new(Kind::RedundantTransfer, severity, process, worst.first, describe(worst));
+    (finding.variable, finding.host, finding.count) =
+        (catalog.name(worst.var).map(str::to_owned), Some(worst.host), repeats);
+    finding.label = format!(
+        "{} and {} could be saved",
+        text::bytes(bytes),
+        text::duration(total(|waste| waste.nanoseconds))
+    );
+    finding.notes = wastes
+        .iter()
+        .filter(|waste| !std::ptr::eq(*waste, worst))
+        .take(MOST_LISTED)
+        .map(describe)
+        .collect();
+    let wording = Wording::at(worst.first.site, model.processes.get(&process)?.dialect, catalog);
+    let what = catalog.variable(worst.var).map_or("...".to_owned(), |variable| {
+        wording::clause_argument(variable, worst.bytes / worst.count)
+    });
+    finding.fix = Some(if worst.direction == Direction::Download {
+        format!(
+            "no kernel changes it, so {} is enough",
+            wording.pick(format!("`copyin({what})`"), format!("`map(to: {what})`"))
+        )
+    } else {
+        let region = wording
+            .directive(&format!("data copy({what})"), &format!("target data map(tofrom: {what})"));
+        format!(
+            "keep it on the device, with {region} around the loop, and update it only when the host has changed it"
+        )
+    });
+    Some(finding)
+}

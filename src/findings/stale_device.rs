@@ -1,0 +1,44 @@
+//! `stale-device`: a kernel read data that is newer on the host.
+
+use super::checked::Sighting;
+use super::{Finding, Kind, Severity, skipped_copy};
+use crate::catalog::SiteId;
+use crate::event::Certainty;
+use crate::model::Direction;
+
+pub fn explain(sighting: &Sighting, after: SiteId, mut certainty: Certainty) -> Finding {
+    let kernel = sighting.check.directive;
+    if certainty == Certainty::Possible && is_reduced(sighting) {
+        certainty = Certainty::Likely;
+    }
+    let message =
+        format!("a kernel {} {}, which is newer on the host", certainty.verb(), sighting.subject());
+    let label = format!("the device still has the old value of {}", sighting.element());
+    let mut finding = sighting.finding(Kind::StaleDevice, message, label);
+    finding.severity = certainty.severity(Severity::Error);
+    if sighting.check.cause == SiteId::UNKNOWN {
+        let (after, before) =
+            (sighting.place(after, "an earlier directive"), sighting.place(kernel, "this one"));
+        finding.notes.push(format!("the host's write was not seen; it came before {before}, and {after} ran just before that"));
+    }
+    sighting.cite(&mut finding, sighting.check.cause, "the host wrote it here");
+    sighting.cite_kernel(&mut finding);
+    match sighting.row.and_then(|row| row.coherence.last_moved(Direction::Upload)) {
+        Some(upload) => sighting.cite_moment(&mut finding, upload, "last uploaded here"),
+        None => sighting.cite_mapping(&mut finding, "on the device since here, and never uploaded"),
+    }
+    finding.fix = Some(format!(
+        "add {} before {}",
+        sighting.update(Direction::Upload),
+        sighting.place(kernel, "the kernel")
+    ));
+    skipped_copy::blame(sighting, Direction::Upload, finding)
+}
+
+/// A reduction always reads its variable.
+fn is_reduced(sighting: &Sighting) -> bool {
+    let text = sighting.catalog.directive_text(sighting.check.directive).to_lowercase();
+    let lists = text.split("reduction").skip(1).filter_map(|rest| rest.split(')').next());
+    let mut names = lists.flat_map(|list| list.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    sighting.name().is_some_and(|name| names.any(|listed| listed == name.to_lowercase()))
+}

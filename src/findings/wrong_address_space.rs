@@ -1,0 +1,113 @@
+//! `wrong-address-space`: a host address was used on the device, or a device address on the host.
+
+use super::checked::Sighting;
+use super::{Finding, Kind, wording};
+use crate::catalog::{Language, VarId};
+use crate::event::Clause;
+use crate::model::Direction;
+
+pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -> Finding {
+    let name =
+        sighting.name().or(unmapped_pointer(sighting, Some(target))).or(sighting.catalog.name(var));
+    let what = name.map_or(format!("the pointer to {target:#x}"), |name| format!("`{name}`"));
+    let holds = if dangling {
+        "the address of a device copy that has been deleted"
+    } else {
+        "a host address"
+    };
+    let message = format!("a kernel followed {what}, which holds {holds}");
+    let mut finding = sighting.finding(
+        Kind::WrongAddressSpace,
+        message,
+        "a GPU cannot reach this memory".to_owned(),
+    );
+    suggest_mapping(sighting, &mut finding, name);
+    let table = sighting.process.devices.get(&sighting.check.device).map(|device| &device.table);
+    if let Some(row) = table.and_then(|table| table.find(target, 0)) {
+        sighting.cite_moment(
+            &mut finding,
+            row.made,
+            "the data was mapped here, but the pointer was not translated",
+        );
+    } else if let Some(old) = table.and_then(|table| table.last_retired(target, 0)) {
+        sighting.cite_moment(&mut finding, old.removed, "the data was unmapped here");
+    }
+    finding
+}
+
+fn suggest_mapping(sighting: &Sighting, finding: &mut Finding, name: Option<&str>) {
+    sighting.cite(finding, sighting.check.directive, "no clause here maps what it points to");
+    let wording = sighting.wording();
+    let name = finding.variable.insert(name.unwrap_or("...").to_owned());
+    let section = if wording.language == Some(Language::Fortran) {
+        name.clone()
+    } else {
+        format!("{name}[0:n]")
+    };
+    finding.variable.take_if(|name| name == "...");
+    let clause = wording.pick(format!("`copy({section})`"), format!("`map(tofrom: {section})`"));
+    finding.fix = Some(format!(
+        "add {clause} to the directive at {}",
+        sighting.place(sighting.check.directive, "the kernel")
+    ));
+}
+
+/// The pointer that the running kernel was given with nothing mapped behind it: the one to `target`, or the only one.
+fn unmapped_pointer<'a>(sighting: &Sighting<'a>, target: Option<u64>) -> Option<&'a str> {
+    let region = sighting.process.regions.get(&sighting.context.event.thread)?.last()?;
+    let mut pointers = region.unmapped.iter().filter(|item| {
+        item.clause == Clause::NoCreate && target.is_none_or(|target| item.host == target)
+    });
+    let first = pointers.next().filter(|_| target.is_some() || pointers.next().is_none())?;
+    sighting.catalog.name(first.var)
+}
+
+/// A fault at an address that is nobody's. GCC passes a pointer to unmapped data as null.
+pub fn invalid(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
+    const NEAR_NULL: u64 = 1 << 20;
+    let label = format!("{} address {address:#x}", if wrote { "writes" } else { "reads" });
+    if let Some(name) = unmapped_pointer(sighting, None).filter(|_| address < NEAR_NULL) {
+        let message = format!(
+            "a kernel followed `{name}`, which is null there because the host memory behind it is not mapped"
+        );
+        let mut finding = sighting.finding(Kind::WrongAddressSpace, message, label);
+        suggest_mapping(sighting, &mut finding, Some(name));
+        return finding;
+    }
+    let message = if address < NEAR_NULL {
+        "a kernel followed a null pointer"
+    } else {
+        "a kernel used an invalid address"
+    };
+    let mut finding = sighting.finding(Kind::DeviceFault, message.to_owned(), label);
+    sighting.cite_kernel(&mut finding);
+    finding
+}
+
+pub fn on_host(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
+    let what = sighting.row.map_or(format!("device memory at {address:#x}"), |row| {
+        format!("the device copy of {}", wording::subject(sighting.name(), Some(row.host)))
+    });
+    let message = format!("host code {} {what}", if wrote { "wrote" } else { "read" });
+    let mut finding = sighting.finding(
+        Kind::WrongAddressSpace,
+        message,
+        "follows a device address on the host".to_owned(),
+    );
+    sighting.cite(&mut finding, sighting.check.cause, "the device address was taken here");
+    sighting.cite_mapping(&mut finding, "mapped here");
+    finding.fix = Some(match (sighting.row, wrote) {
+        (Some(_), false) => {
+            format!("pass the host's copy instead, after {}", sighting.update(Direction::Download))
+        }
+        (Some(_), true) => format!(
+            "pass the host's copy instead, and then use {}",
+            sighting.update(Direction::Upload)
+        ),
+        (None, _) => format!(
+            "copy it with `{}`",
+            sighting.wording().pick("acc_memcpy_from_device", "omp_target_memcpy")
+        ),
+    });
+    finding
+}
