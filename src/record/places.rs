@@ -77,7 +77,10 @@ impl Place {
 #[inline]
 fn fingerprint(directive: &Directive) -> u64 {
     let mut hasher = FxHasher::default();
-    directive.items.iter().for_each(|item| (item.host, item.bytes, item.other).hash(&mut hasher));
+    directive
+        .items
+        .iter()
+        .for_each(|item| (item.host, item.bytes, item.other, item.clause).hash(&mut hasher));
     hasher.finish()
 }
 

@@ -135,8 +135,14 @@ fn device(info: &DeviceInfo) -> String {
 fn directive(request: &Directive, catalog: &Catalog) -> String {
     let mut words = request.construct.label(request.dialect).to_owned();
     let clause = |item: &Item| clause(request, item);
-    let listed: Vec<_> =
-        request.items.iter().filter(|item| !item.has(Modifiers::DESCRIPTOR)).collect();
+    let is_scratch = |item: &Item| {
+        catalog.variable(item.var).is_some_and(|v| v.role == Role::Temporary && v.name.is_empty())
+    };
+    let listed: Vec<_> = request
+        .items
+        .iter()
+        .filter(|item| !item.has(Modifiers::DESCRIPTOR) && !is_scratch(item))
+        .collect();
     for items in listed.chunk_by(|a, b| clause(a) == clause(b)) {
         let names: Vec<_> = items.iter().map(|item| name(item, catalog)).collect();
         words += &format!(" {}({})", clause(items[0]), names.join(", "));

@@ -2,16 +2,16 @@
 
 use super::describe::{self, Described};
 use super::dwarf::tail_call;
-use super::matching::{Entry, Found, Matching, is_link};
+use super::matching::{Entry, Found, Matching, SCALAR_BYTES, is_link};
 use super::naming::{NamedItem, Naming};
+use super::request::{Text, is_routine};
 use super::resolve::Scope;
-use super::source::{Source, Sources};
+use super::source::Sources;
 use super::stack::{Activation, Stack};
 use super::text::{self, Designator, Pragma, Written};
 use super::{Stopped, Symbols, site, unwind};
 use crate::catalog::{Interner, Language, Role, Site, Storage, Variable};
 use crate::event::{Clause, Construct, Dialect, Directive, Item, Modifiers};
-use gimli::constants as dw;
 
 /// What a runtime knows of a directive's source. libgomp knows nothing.
 #[derive(Debug, Default)]
@@ -20,77 +20,6 @@ pub struct Hints {
     pub location: Option<(String, u32)>,
     /// What each item is called, such as `a[0:n]`.
     pub names: Vec<Option<String>>,
-}
-
-/// What the source says of a request.
-#[derive(Default)]
-struct Text {
-    /// Whether it is a procedure's `declare`, which gfortran turns into a region.
-    declares: bool,
-    pragma: Option<Pragma>,
-    written: Vec<Written>,
-    /// Its first and last line.
-    lines: Option<(u32, u32)>,
-}
-
-fn is_routine(name: &str) -> bool {
-    name.starts_with("acc_") || name.starts_with("omp_target_")
-}
-
-impl Text {
-    fn read(source: &Source, own: &Activation, directive: &Directive) -> Option<Self> {
-        let site = &own.place.site;
-        let (line, fortran) = (site.line?, site.language == Some(Language::Fortran));
-        if directive.routine {
-            let clause = directive.items.first()?.clause;
-            let calls = text::calls_at(&source.lines, line, fortran, is_routine);
-            let written = calls.iter().map(|call| Written {
-                designator: routine_subject(call, directive, clause),
-                clause,
-                in_order: false,
-            });
-            let lines = if let [only] = &calls[..] { Some(only.lines) } else { None };
-            return Some(Self { pragma: None, written: written.collect(), lines, declares: false });
-        }
-        let wanted = (directive.dialect, directive.construct);
-        if let Some(pragma) = text::directive_at(&source.lines, line, fortran, wanted) {
-            return Some(Self {
-                written: pragma.written.clone(),
-                lines: Some(pragma.lines),
-                pragma: Some(pragma),
-                declares: false,
-            });
-        }
-        // gfortran turns a procedure's `declare` into a data region at its first line.
-        (directive.construct == Construct::Data).then_some(())?;
-        let first = own.function()?.number(dw::DW_AT_decl_line)? as u32;
-        let all = source.declarations(if fortran { first } else { line }, fortran);
-        let written = all.iter().flat_map(|pragma| &pragma.written);
-        let written =
-            written.map(|written| Written { in_order: false, ..written.clone() }).collect();
-        Some(Self {
-            pragma: None,
-            written,
-            lines: all.first().map(|pragma| pragma.lines),
-            declares: true,
-        })
-    }
-
-    /// GCC's C and C++ parsers build their lists backwards, and splitting a combined construct
-    /// turns them round again.
-    fn is_reversed(&self, language: Option<Language>) -> bool {
-        language != Some(Language::Fortran)
-            && !self.pragma.as_ref().is_some_and(Pragma::is_combined)
-    }
-}
-
-/// The argument or the result of a routine that its item stands for.
-fn routine_subject(call: &text::Call, directive: &Directive, clause: Clause) -> Option<Designator> {
-    match directive.construct {
-        Construct::Malloc => call.result.clone(),
-        Construct::Memcpy => call.pointee(usize::from(clause == Clause::CopyIn)),
-        _ => call.pointee(0),
-    }
 }
 
 impl Symbols {
@@ -124,7 +53,7 @@ impl Symbols {
         let own = activations.first();
         let file = own.and_then(|own| own.place.site.file.as_deref());
         let source = file.and_then(|file| self.sources.get(file));
-        let text = source.zip(own).and_then(|(source, own)| Text::read(&source, own, directive));
+        let text = source.and_then(|source| Text::read(&source, &scope, directive));
         let text = text.unwrap_or_default();
         let given = directive.items.clone();
         let mut matching = prepare(&scope, &text, &given, &hints.names);
@@ -265,9 +194,7 @@ fn apply_text(pragma: &Pragma, matching: &Matching, items: &mut [Item]) {
         let clause = found.as_ref().and_then(|found| found.clause);
         if !is_link(item) {
             implicit = clause.is_none() && !matching.may_be_written(item);
-            let span = found.as_ref().and_then(|found| found.span.as_ref());
-            let is_scalar = span.map_or(matching.is_local_scalar(item), |span| span.is_scalar());
-            let private = implicit && is_scalar && !pragma.has("kernels");
+            let private = implicit && item.bytes <= SCALAR_BYTES && !pragma.has("kernels");
             if item.clause == Clause::CopyIn && (private || clause == Some(Clause::FirstPrivate)) {
                 item.clause = Clause::FirstPrivate;
             }

@@ -11,7 +11,7 @@ use crate::catalog::Role;
 use crate::event::{Clause, Item, Modifiers};
 
 /// The most that a compiler passes as a scalar: a double complex.
-const SCALAR_BYTES: u64 = 16;
+pub(super) const SCALAR_BYTES: u64 = 16;
 
 /// What an item turned out to be.
 #[derive(Clone)]
@@ -126,6 +126,13 @@ impl<'a> Entry<'a> {
             (span.start, span.borrowed) = (None, false);
         }
         self.found(meaning.as_ref())
+    }
+
+    /// Whether the item is, or may be, the one that it asks for.
+    pub fn accounts_for(&self, item: &Item) -> bool {
+        let is_there =
+            best_fit(&self.meanings, item.host).0 <= Fit::Within || self.slot(item).is_some();
+        self.may_be(item) || (self.asks_for(item) && is_there)
     }
 
     pub fn found_anyway(&self, item: &Item) -> Option<Found<'a>> {

@@ -12,6 +12,7 @@ mod elf;
 mod matching;
 mod module;
 mod naming;
+mod request;
 mod resolve;
 mod search;
 mod site;

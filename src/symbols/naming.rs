@@ -50,7 +50,8 @@ impl NamedItem {
     }
 
     fn is_at(&self, item: &Item) -> bool {
-        (self.given.host, self.given.bytes, self.given.other) == (item.host, item.bytes, item.other)
+        let key = |item: &Item| (item.host, item.bytes, item.other, item.clause);
+        key(&self.given) == key(item)
     }
 
     #[inline]

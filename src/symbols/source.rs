@@ -16,6 +16,8 @@ const MOST_LINE_CHARACTERS: usize = 2000;
 
 pub(crate) struct Source {
     pub lines: Vec<String>,
+    /// Most files have no `declare`, and need not be searched for one.
+    may_declare: bool,
     /// By the line that the search began at.
     declarations: RefCell<FxHashMap<u32, Rc<[Pragma]>>>,
 }
@@ -27,12 +29,14 @@ impl Source {
         let text = std::fs::read(path).ok()?;
         let clipped = |line: &str| line.chars().take(MOST_LINE_CHARACTERS).collect();
         let lines = String::from_utf8_lossy(&text).lines().map(clipped).collect();
-        Some(Self { lines, declarations: RefCell::default() })
+        let may_declare = text.windows(7).any(|word| word.eq_ignore_ascii_case(b"declare"));
+        Some(Self { lines, may_declare, declarations: RefCell::default() })
     }
 
     /// The `declare` directives from `line` to the end of its scope.
     pub(super) fn declarations(&self, line: u32, fortran: bool) -> Rc<[Pragma]> {
-        let find = || text::declarations(&self.lines, line, fortran).into();
+        let lines = if self.may_declare { &self.lines[..] } else { &[] };
+        let find = || text::declarations(lines, line, fortran).into();
         self.declarations.borrow_mut().entry(line).or_insert_with(find).clone()
     }
 }

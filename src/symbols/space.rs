@@ -1,6 +1,8 @@
 //! What is mapped where in a process.
 
+use super::stack::Lead;
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// One line of `/proc/PID/maps`.
@@ -45,15 +47,17 @@ impl Region {
 
 /// The memory map of one process. It is read again when an address is not in it, and keeps what it
 /// last saw once the process is gone.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct AddressSpace {
     pub(super) pid: u32,
     regions: RefCell<Vec<Region>>,
+    /// By the address that each led to when last followed.
+    pub(super) leads: RefCell<BTreeMap<u64, Lead>>,
 }
 
 impl AddressSpace {
     pub fn of(pid: u32) -> Self {
-        let space = Self { pid, regions: RefCell::default() };
+        let space = Self { pid, ..Self::default() };
         space.refresh();
         space
     }

@@ -11,6 +11,7 @@ const MOST_HOPS: usize = 8;
 /// The variable that a span was reached from.
 pub(super) struct Root<'a> {
     pub die: Die,
+    pub address: Option<u64>,
     pub machine: Machine<'a>,
     pub language: Option<Language>,
 }
@@ -58,7 +59,8 @@ pub(super) struct Span<'a> {
 
 impl<'a> Span<'a> {
     pub fn of(name: &str, die: Die, at: Option<Location>, machine: Machine<'a>) -> Self {
-        let root = Rc::new(Root { die, machine, language: die.language() });
+        let address = at.and_then(Location::address);
+        let root = Rc::new(Root { die, address, machine, language: die.language() });
         let span = Self {
             name: name.to_owned(),
             borrowed: root.is_parameter() && root.is_fortran(),
@@ -192,10 +194,6 @@ impl<'a> Span<'a> {
 
     pub fn slot_holds(&self, address: u64) -> bool {
         self.slot.is_some_and(|(start, bytes)| address.wrapping_sub(start) < bytes)
-    }
-
-    pub fn is_scalar(&self) -> bool {
-        self.axes.is_empty() && self.element.is_some_and(|ty| matches!(ty.form, Form::Scalar(_)))
     }
 
     /// Makes it a stand-in for another variable, as a kernel's copy of one is.

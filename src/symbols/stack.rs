@@ -16,6 +16,7 @@ use std::cell::OnceCell;
 pub(super) struct Activation<'a> {
     pub place: Place,
     pub machine: Machine<'a>,
+    variables: OnceCell<Vec<(&'static str, Die)>>,
     reachable: OnceCell<Vec<Span<'a>>>,
 }
 
@@ -44,7 +45,15 @@ fn variables(scopes: &[Die]) -> Vec<(&'static str, Die)> {
 
 impl<'a> Activation<'a> {
     fn new(place: Place, machine: Machine<'a>) -> Self {
-        Self { place, machine, reachable: OnceCell::new() }
+        Self { place, machine, variables: OnceCell::new(), reachable: OnceCell::new() }
+    }
+
+    fn variables(&self) -> &[(&'static str, Die)] {
+        self.variables.get_or_init(|| variables(&self.place.scopes))
+    }
+
+    fn declared(&self, wanted: &str) -> Option<(&'static str, Die)> {
+        self.variables().iter().find(|(name, _)| *name == wanted).copied()
     }
 
     pub fn function(&self) -> Option<Die> {
@@ -58,17 +67,17 @@ impl<'a> Activation<'a> {
     /// Its variables and what they lead to.
     pub fn reachable(&self) -> &[Span<'a>] {
         self.reachable.get_or_init(|| {
-            let variables = variables(&self.place.scopes).into_iter();
-            search::reachable(variables.map(|(name, die)| self.span(name, die)).collect())
+            search::reachable(
+                self.variables().iter().map(|&(name, die)| self.span(name, die)).collect(),
+            )
         })
     }
 
     /// One of its own variables, or a member of its `this`.
     pub fn variable(&self, wanted: &str) -> Option<Span<'a>> {
-        let variables = variables(&self.place.scopes);
-        let find = |wanted| variables.iter().find(|(name, _)| *name == wanted);
-        find(wanted).map(|&(name, die)| self.span(name, die)).or_else(|| {
-            let this = find("this").map(|&(name, die)| self.span(name, die))?;
+        let find = |wanted| self.declared(wanted).map(|(name, die)| self.span(name, die));
+        find(wanted).or_else(|| {
+            let this = find("this")?;
             let (offset, field) = this.element?.member(wanted)?;
             Some(this.member(offset, field))
         })
@@ -76,11 +85,18 @@ impl<'a> Activation<'a> {
 
     /// The value of one of its integers.
     pub fn integer(&self, wanted: &str) -> Option<i64> {
-        let (_, die) =
-            variables(&self.place.scopes).into_iter().find(|(name, _)| *name == wanted)?;
+        let (_, die) = self.declared(wanted)?;
         let ty = die.ty().filter(|ty| matches!(ty.form, Form::Scalar(_)))?;
         self.machine.read_signed(self.machine.locate(die)?, ty.bytes?)
     }
+}
+
+/// A global that led to some address.
+pub(super) struct Lead {
+    loaded: Loaded,
+    die: Die,
+    /// The global's own, as it was linked.
+    address: u64,
 }
 
 pub(super) struct Stack<'a> {
@@ -114,15 +130,14 @@ impl<'a> Stack<'a> {
         self.activations.splice(..0, places.map(|place| Activation::new(place, machine)));
     }
 
-    /// Searches the first of some activations, then the globals, then the others.
+    /// Searches some activations and the globals. Unless any owner will do, the globals come second,
+    /// as the first activation can see them and not its callers' variables.
     pub fn find(&self, activations: &[Activation<'a>], query: Query) -> Option<Span<'a>> {
         let users = activations.iter().filter(|activation| activation.place.is_users);
         let mut found = users.map(|activation| query.best(activation.reachable()));
-        found
-            .next()
-            .flatten()
-            .or_else(|| self.among_globals(query))
-            .or_else(|| found.flatten().next())
+        let near =
+            if query.owned { found.by_ref().flatten().next() } else { found.next().flatten() };
+        near.or_else(|| self.among_globals(query)).or_else(|| found.flatten().next())
     }
 
     /// What the symbol table alone tells of an address.
@@ -175,7 +190,18 @@ impl<'a> Stack<'a> {
                 query.best(&self.globals_named(&name, &name))
             });
         }
-        let spans = self.from_globals.get_or_init(|| {
+        self.by_earlier_lead(query).or_else(|| query.best(self.led_to_by_globals()))
+    }
+
+    /// Tries the global that led to the address at an earlier stop, which spares following them all.
+    fn by_earlier_lead(&self, query: Query) -> Option<Span<'a>> {
+        let leads = self.stopped.space.leads.borrow();
+        let (_, &Lead { loaded, die, address }) = leads.range(..=query.address).next_back()?;
+        query.best(&search::reachable(vec![self.global(loaded, die.name()?, die, address)]))
+    }
+
+    fn led_to_by_globals(&self) -> &[Span<'a>] {
+        self.from_globals.get_or_init(|| {
             let debugged =
                 self.modules.iter().filter_map(|&l| Some((l, l.module.debug()?.globals())));
             let all =
@@ -188,9 +214,19 @@ impl<'a> Stack<'a> {
                     .leads_on
                     .then(|| self.global(loaded, name, global.die, global.address))
             });
-            search::reachable(leading.collect())
-        });
-        query.best(spans)
+            let spans = search::reachable(leading.collect());
+            // Where an owner and a pointer lead to one address, the owner comes last and stays.
+            let (pointers, owners): (Vec<_>, Vec<_>) = spans.iter().partition(|span| span.borrowed);
+            let leads = pointers.into_iter().chain(owners).filter_map(|span| {
+                let (loaded, die) = (span.root.machine.frame.loaded, span.root.die);
+                Some((
+                    span.start?,
+                    Lead { loaded, die, address: loaded.linked(span.root.address?) },
+                ))
+            });
+            self.stopped.space.leads.replace(leads.collect());
+            spans
+        })
     }
 
     /// The variables of the kernel that GCC's runtime is being asked to launch, as they would be if

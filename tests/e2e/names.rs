@@ -6,6 +6,7 @@
 use crate::support::*;
 use accscope::catalog::{Role, Storage, Variable};
 use accscope::event::{Clause, Dialect, Item, Modifiers};
+use object::{Object, ObjectSection};
 use std::collections::{BTreeMap, BTreeSet};
 
 type ByLine = BTreeMap<u32, BTreeSet<String>>;
@@ -91,6 +92,7 @@ programs! {
     fortran_dummies_in_dwarf_4: "dummies.f90", OpenAcc, ["-O2", "-fno-inline", "-gdwarf-4", "-no-pie"];
     fortran_members: "members.f90", OpenAcc, [];
     fortran_members_optimised: "members.f90", OpenAcc, ["-O2"];
+    fortran_members_in_split_dwarf: "members.f90", OpenAcc, ["-O2", "-gsplit-dwarf"];
     fixed_form: "fixed.f", OpenAcc, [];
     fixed_form_optimised: "fixed.f", OpenAcc, ["-O2", "-gz"];
     c_variables: "variables.c", OpenAcc, [];
@@ -234,4 +236,25 @@ end";
     assert_eq!(variable(&recorded, "tracer").shape[0].extent, 5);
     assert_eq!(variable(&recorded, "a").origin.as_deref(), Some("own"));
     assert!(variable(&recorded, "gains").declared);
+}
+
+#[test]
+fn damaged_debug_information_costs_only_names() {
+    let program = Source::file("names/members.f90").flags(&["-O2"]).build();
+    let events = program.run_with(&["--no-check"], &[]).report.count("events");
+    let intact = std::fs::read(program.path(PROGRAM)).unwrap();
+    let file = object::File::parse(&intact[..]).unwrap();
+    let sections =
+        [".debug_info", ".debug_info", ".debug_abbrev", ".debug_loclists", ".debug_line"];
+    for (seed, section) in (0..3 * u64::from(seeds())).zip(sections.iter().cycle()) {
+        let (start, bytes) = file.section_by_name(section).unwrap().file_range().unwrap();
+        let mut damaged = intact.clone();
+        for index in 0..=seed % 7 * 4 {
+            let random = xxhash_rust::xxh3::xxh3_64_with_seed(&index.to_le_bytes(), seed);
+            damaged[(start + random % bytes) as usize] = (random >> 56) as u8;
+        }
+        std::fs::write(program.path(PROGRAM), damaged).unwrap();
+        let run = program.run_with(&["--no-check"], &[]);
+        assert!(run.status == 0 && run.report.count("events") >= events, "{seed}: {}", run.stderr);
+    }
 }

@@ -44,8 +44,15 @@ struct Unit {
 }
 
 fn sections(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
+    sections_named(elf, gimli::SectionId::name)
+}
+
+fn sections_named(
+    elf: &Elf,
+    name: fn(gimli::SectionId) -> &'static str,
+) -> Option<gimli::Dwarf<Reader>> {
     let dwarf = gimli::Dwarf::load(|id| {
-        let data = match elf.section_by_name(id.name()) {
+        let data = match elf.section_by_name(name(id)) {
             Some(section) => section.uncompressed_data()?,
             None => Cow::Borrowed(&[][..]),
         };
@@ -56,6 +63,24 @@ fn sections(elf: &Elf) -> Option<gimli::Dwarf<Reader>> {
         object::Result::Ok(Reader::new(data, gimli::LittleEndian))
     });
     dwarf.ok()
+}
+
+/// The unit that `-gsplit-dwarf` left in a `.dwo` file, in place of its skeleton.
+fn split_unit(
+    parent: &gimli::Dwarf<Reader>,
+    skeleton: &gimli::Unit<Reader>,
+) -> Option<(Arc<gimli::Dwarf<Reader>>, gimli::Unit<Reader>)> {
+    let name = parent.attr_string(skeleton, skeleton.dwo_name().ok()??).ok()?;
+    let folder = skeleton.comp_dir.map(|folder| folder.to_string_lossy().into_owned());
+    let path = Path::new(&folder.unwrap_or_default()).join(&*name.to_string_lossy());
+    let mut dwarf = sections_named(&elf::open(&path)?, |id| id.dwo_name().unwrap_or(id.name()))?;
+    dwarf.make_dwo(parent);
+    dwarf.debug_line_str = parent.debug_line_str;
+    let mut unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+    (unit.dwo_id == skeleton.dwo_id).then_some(())?;
+    unit.copy_relocated_attributes(skeleton);
+    (unit.line_program, unit.comp_dir) = (skeleton.line_program.clone(), skeleton.comp_dir);
+    Some((Arc::new(dwarf), unit))
 }
 
 impl Units {
@@ -70,7 +95,8 @@ impl Units {
         let unit = unit.get_or_init(|| {
             let raw = self.dwarf.unit(*header).ok()?;
             let (scopes, types) = Default::default();
-            Some(Unit { dwarf: self.dwarf.clone(), raw, is_shared, scopes, types })
+            let (dwarf, raw) = split_unit(&self.dwarf, &raw).unwrap_or((self.dwarf.clone(), raw));
+            Some(Unit { dwarf, raw, is_shared, scopes, types })
         });
         unit.as_ref()
     }

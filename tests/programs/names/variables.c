@@ -29,6 +29,18 @@ __attribute__((noipa)) static void step(int n, double *a, double *b, grid *g)
 #pragma acc exit data delete(a[0:n], b[1:n - 1], kept)
 }
 
+/* At -O2 these two directives share one call. */
+__attribute__((noipa)) static void exchange(int back, double *a, int n)
+{
+  if (back) {
+    // => copyout a < first
+#pragma acc update self(a[0:n])
+  } else {
+    // => copyin a < first
+#pragma acc update device(a[0:n])
+  }
+}
+
 static inline __attribute__((always_inline)) void inlined(double *part, int n)
 {
   // => copy part < global
@@ -46,6 +58,10 @@ int main(int argc, char **argv)
   // => copyin q
 #pragma acc enter data copyin(q)
   step(n, first, global, &q);
+  // => copyin first
+  acc_copyin(first, 8 * n);
+  for (int k = 0; k < 100; k++)
+    exchange(k % 3, first, n);
   upload(q.y, n);
   inlined(global + 2, 3);
   // => attach q.y
