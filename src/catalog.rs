@@ -47,12 +47,6 @@ pub struct Site {
 }
 
 impl Site {
-    /// Whether both are one line of source, or one instruction, whoever called it.
-    pub fn is_same_line(&self, other: &Self) -> bool {
-        (self.line, &self.file) == (other.line, &other.file)
-            && (self.line.is_some() || self.address == other.address)
-    }
-
     /// `ocean.f90:15`, or the best that is known.
     pub fn label(&self) -> String {
         let file = self.file.as_deref().and_then(|f| f.rsplit('/').next());
@@ -230,7 +224,9 @@ impl Catalog {
     /// Whether two sites are one line, whichever calls led there.
     pub fn same_place(&self, one: SiteId, other: SiteId) -> bool {
         let (a, b) = (self.site(one), self.site(other));
-        one == other || (a.line.is_some() && a.line == b.line && a.file == b.file)
+        one == other
+            || (a.line, &a.file) == (b.line, &b.file)
+                && (a.line.is_some() || a.address.is_some() && a.address == b.address)
     }
 
     pub fn variable(&self, id: VarId) -> Option<&Variable> {

@@ -1,5 +1,6 @@
 //! The files that are loaded into the program.
 
+use crate::{fault, memory};
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::ops::Range;
@@ -32,6 +33,8 @@ pub struct Module {
     /// What is added to the file's addresses.
     pub bias: usize,
     pub segments: Vec<Segment>,
+    /// The address of its dynamic section, or 0.
+    dynamic: usize,
 }
 
 pub struct Segment {
@@ -116,7 +119,11 @@ impl Module {
         let loaded = headers.iter().filter(|h| h.p_type == libc::PT_LOAD);
         let path =
             if name.is_empty() { "/proc/self/exe".into() } else { OsStr::from_bytes(name).into() };
-        Self { path, bias, segments: loaded.map(segment).collect() }
+        let dynamic = headers
+            .iter()
+            .find(|h| h.p_type == libc::PT_DYNAMIC)
+            .map_or(0, |h| bias.wrapping_add(h.p_vaddr as usize));
+        Self { path, bias, segments: loaded.map(segment).collect(), dynamic }
     }
 
     pub fn span(&self) -> Range<usize> {
@@ -132,6 +139,48 @@ impl Module {
     pub fn is_system(&self) -> bool {
         let ours = self.span().contains(&(all as fn() -> Vec<Module> as usize));
         ours || SYSTEM.iter().any(|prefix| self.is_named(prefix))
+    }
+
+    /// Makes the module's calls to these imports go elsewhere: all of them, or else none.
+    pub fn redirect(&self, imports: &[(&CStr, usize)]) -> bool {
+        let slots: Option<Vec<usize>> =
+            imports.iter().map(|(name, _)| self.import_slot(name)).collect();
+        let Some(slots) = slots else { return false };
+        slots.into_iter().zip(imports).all(|(slot, &(_, address))| {
+            // SAFETY: the slot is the module's own, and holds a function's address.
+            unsafe {
+                let open = fault::protect(&fault::pages_around(&(slot..slot + 1)), fault::OPEN);
+                open.then(|| (slot as *mut usize).write_volatile(address)).is_some()
+            }
+        })
+    }
+
+    /// Where the module's calls to an import find its address.
+    fn import_slot(&self, name: &CStr) -> Option<usize> {
+        const CALL_TABLE_BYTES: usize = 2;
+        const STRINGS: usize = 5;
+        const SYMBOLS: usize = 6;
+        const CALL_TABLE: usize = 23;
+        let entries = (0..).map_while(|index| {
+            memory::value::<[usize; 2]>(self.dynamic + 16 * index).filter(|entry| entry[0] != 0)
+        });
+        let entry = |tag| entries.clone().find(|entry| entry[0] == tag).map(|entry| entry[1]);
+        let (table, bytes, symbols, strings) =
+            (entry(CALL_TABLE)?, entry(CALL_TABLE_BYTES)?, entry(SYMBOLS)?, entry(STRINGS)?);
+        // SAFETY: the loader has used these tables already, and has made their addresses absolute.
+        unsafe {
+            let calls = std::slice::from_raw_parts(
+                table as *const libc::Elf64_Rela,
+                bytes / size_of::<libc::Elf64_Rela>(),
+            );
+            let symbol = |call: &libc::Elf64_Rela| {
+                &*(symbols as *const libc::Elf64_Sym).add((call.r_info >> 32) as usize)
+            };
+            let call = calls.iter().find(|call| {
+                CStr::from_ptr((strings + symbol(call).st_name as usize) as _) == name
+            })?;
+            Some(self.bias + call.r_offset as usize)
+        }
     }
 
     /// Fills zeroed `contents` with what lay at `address` before the program ran.

@@ -201,21 +201,15 @@ impl Order {
         if self.is_settled() || request.construct == Construct::Wait {
             return None;
         }
-        let is_value = |item: &Item| {
-            let passed = item.clause == Clause::FirstPrivate
-                || item.clause == Clause::CopyIn && item.has(Modifiers::IMPLICIT);
-            request.construct == Construct::Kernel
-                && passed
-                && item.bytes <= LARGEST_VALUE
-                && !item.has(Modifiers::DESCRIPTOR)
+        let is_value =
+            |item: &&Item| item.clause == Clause::FirstPrivate && item.bytes <= LARGEST_VALUE;
+        let passed = |item: &Item| Access {
+            deed: Deed::Passes,
+            hosts: item.host..item.end(),
+            mapping: (item.host, 0),
+            var: item.var,
         };
-        let values = context
-            .effects
-            .iter()
-            .filter(|effect| effect.outcome == Outcome::Created && is_value(&effect.item));
-        let values: Vec<Access> = values
-            .filter_map(|effect| access(Deed::Passes, device, &effect.item, context))
-            .collect();
+        let values = request.items.iter().filter(is_value).map(passed).collect();
         self.push(Construct::Update, None, values, context);
         let index = self.push(request.construct, lane, accesses(context), context);
         self.operations[index].named = request
@@ -244,9 +238,8 @@ impl Order {
 
     fn touch(&mut self, check: &Check, context: &Context) -> Option<usize> {
         let Seen::Touched { reads, writes } = &check.seen else { return None };
-        let place = context.catalog.site(check.directive);
         let is_it = |operation: &Operation| {
-            operation.awaited && context.catalog.site(operation.at.site).is_same_line(place)
+            operation.awaited && context.catalog.same_place(operation.at.site, check.directive)
         };
         // One line may launch on several queues, so the data has to match too.
         let fits = |operation: &Operation| {

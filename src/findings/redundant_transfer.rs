@@ -110,7 +110,9 @@ fn explain(
     model: &Model,
     catalog: &Catalog,
 ) -> Option<Finding> {
-    let worst = wastes.iter().max_by_key(|waste| (waste.bytes, waste.round_trip))?;
+    let worst = wastes.iter().max_by_key(|waste| {
+        (waste.direction == Direction::Upload && waste.count > 1, waste.bytes)
+    })?;
     let total = |part: fn(&Waste) -> u64| wastes.iter().map(part).fold(0, u64::saturating_add);
     let (bytes, repeats) =
         (total(|waste| waste.bytes), wastes.iter().map(|waste| waste.count).max()?);

@@ -196,7 +196,7 @@ impl<'a, 'b> Work<'a, 'b> {
         }
         let just_made = row.made.event == at.event;
         if !item.has(Modifiers::MEMBER | Modifiers::UNCOUNTED) {
-            let counts = count(row, change, at, 1);
+            let counts = count(row, change, self.step, 1);
             self.note(item, counts);
         }
         if item.clause.copies_in() {
@@ -218,7 +218,7 @@ impl<'a, 'b> Work<'a, 'b> {
             return Ok(false);
         }
         let mut row = self.new_row(item);
-        let counts = count(&mut row, change, self.step.at, 1);
+        let counts = count(&mut row, change, self.step, 1);
         self.device.table.insert(row);
         self.note(item, Outcome::Created);
         self.note(item, counts);
@@ -291,7 +291,7 @@ impl<'a, 'b> Work<'a, 'b> {
         let last = row.structured.saturating_add(row.dynamic) == times
             && !row.permanent
             && row.unknown.is_empty();
-        let counts = count(row, change, at, if counted { times } else { 0 });
+        let counts = count(row, change, self.step, if counted { times } else { 0 });
         let (start, end) = (row.host, row.end());
         let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
         let item = &Item { var, ..*item };
@@ -361,14 +361,14 @@ fn direction_of(item: &Item) -> Direction {
     if item.clause.copies_out() { Direction::Download } else { Direction::Upload }
 }
 
-fn count(row: &mut Mapping, change: Change, at: Moment, times: u32) -> Outcome {
+fn count(row: &mut Mapping, change: Change, step: &Step, times: u32) -> Outcome {
     let counter = match change.counter {
         Counter::Structured => &mut row.structured,
         Counter::Dynamic => &mut row.dynamic,
     };
     *counter = if change.raises { counter.saturating_add(times) } else { *counter - times };
     if times > 0 {
-        row.ledger.record(change, at, times);
+        row.ledger.record(change, step.at, times, step.catalog);
     }
     Outcome::Counted { structured: row.structured, dynamic: row.dynamic }
 }

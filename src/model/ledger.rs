@@ -1,6 +1,7 @@
 //! Each +1 and −1 of a mapping's counts, with its line.
 
 use super::Moment;
+use crate::catalog::Catalog;
 use crate::event::{Clause, Construct};
 use serde::{Deserialize, Serialize};
 
@@ -40,10 +41,11 @@ impl Ledger {
         &self.0
     }
 
-    /// Records a change, `times` over. Each −1 matches the latest open +1 of its counter.
-    pub(super) fn record(&mut self, change: Change, at: Moment, times: u32) {
+    /// Records a change, `times` over. Each −1 matches the latest open +1 of its counter, but an
+    /// exit prefers an enter in its own function, so that a routine which never exits is the one left open.
+    pub(super) fn record(&mut self, change: Change, at: Moment, times: u32, catalog: &Catalog) {
         if !change.raises {
-            (0..times).take_while(|_| self.close(change.counter)).count();
+            (0..times).take_while(|_| self.close(change, at, catalog)).count();
         }
         let unmatched = if change.raises { times } else { 0 };
         match self.0.iter_mut().rfind(|e| e.at.site == at.site && e.change == change) {
@@ -59,8 +61,13 @@ impl Ledger {
         }
     }
 
-    fn close(&mut self, counter: Counter) -> bool {
-        let open = self.0.iter_mut().filter(|e| e.unmatched > 0 && e.change.counter == counter);
-        open.max_by_key(|e| e.at.event).map(|e| e.unmatched -= 1).is_some()
+    fn close(&mut self, change: Change, at: Moment, catalog: &Catalog) -> bool {
+        let open =
+            self.0.iter_mut().filter(|e| e.unmatched > 0 && e.change.counter == change.counter);
+        let is_local = |e: &Entry| {
+            !change.construct.is_region()
+                && catalog.site(e.at.site).function == catalog.site(at.site).function
+        };
+        open.max_by_key(|e| (is_local(e), e.at.event)).map(|e| e.unmatched -= 1).is_some()
     }
 }

@@ -90,7 +90,12 @@ fn revise(mapping: &mut Mapping, row: &Row, step: &Step) {
         let Some(stated) = stated else { continue };
         if let Some((construct, clause)) = row.by.filter(|_| stated != *count) {
             let change = Change { counter, raises: stated > *count, construct, clause };
-            mapping.ledger.record(change, step.at, stated.abs_diff(*count).min(MOST_CHANGE));
+            mapping.ledger.record(
+                change,
+                step.at,
+                stated.abs_diff(*count).min(MOST_CHANGE),
+                step.catalog,
+            );
         }
         *count = stated;
         mapping.unknown.remove(flag);

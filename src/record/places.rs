@@ -30,6 +30,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// The site of its directive, if it has been named. That needs no line in the debug information.
+    pub fn named_site(&self) -> Option<SiteId> {
+        Some(self.latest.site).filter(|&site| site != SiteId::UNKNOWN)
+    }
+
     /// Names a directive from what earlier stops found.
     #[inline]
     pub fn recall(&self, directive: &mut Directive) -> SiteId {

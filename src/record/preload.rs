@@ -19,7 +19,10 @@ const WATCH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
 const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so"));
 
 /// Programs can load the libraries for as long as this lives.
-pub struct Libraries(Vec<File>);
+pub struct Libraries {
+    files: Vec<File>,
+    checks_llvm: bool,
+}
 
 impl Libraries {
     pub fn unpack(config: &Config) -> Result<Self> {
@@ -34,12 +37,14 @@ impl Libraries {
             file.write_all(bytes).map(|()| file)
         };
         let files = wanted.into_iter().filter(|library| library.2).map(unpack);
-        files.collect::<Result<_, _>>().map(Self).context("cannot unpack accscope's libraries")
+        let files =
+            files.collect::<Result<_, _>>().context("cannot unpack accscope's libraries")?;
+        Ok(Self { files, checks_llvm: config.checks != 0 && config.virtual_device != 0 })
     }
 
     /// Makes `command` and its children load the libraries and find the session.
     pub fn attach(&self, command: &mut Command, shared: &Shared) -> Result<()> {
-        let ours = self.0.iter().map(shared::path_of).collect::<Result<Vec<_>>>()?.join(":");
+        let ours = self.files.iter().map(shared::path_of).collect::<Result<Vec<_>>>()?.join(":");
         let session = OsStr::from_bytes(accscope_wire::SESSION_VARIABLE.to_bytes());
         let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
         command.env("LD_PRELOAD", preload_list(&ours, &theirs, env::var_os(session).as_deref()));
@@ -50,6 +55,10 @@ impl Libraries {
             tools.extend([";".as_ref(), theirs.as_os_str()]);
         }
         command.env("ACC_PROFLIB", tools);
+        if self.checks_llvm {
+            // Its pool would hand out one mapping's memory for another, unseen.
+            command.env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0");
+        }
         // AddressSanitizer refuses to start behind a preloaded library unless it is told not to mind.
         let mut sanitizer = OsString::from("verify_asan_link_order=0");
         if let Some(options) = env::var_os("ASAN_OPTIONS") {

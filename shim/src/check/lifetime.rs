@@ -38,7 +38,7 @@ pub enum Ending {
 
 /// The runtime has mapped `host` at `address`, for the directive at `pc`.
 pub fn bind(device: u32, kind: Kind, host: Range<usize>, address: usize, pc: u64) {
-    if kind == Kind::Declared && super::is_on() {
+    if matches!(kind, Kind::Declared | Kind::Resident) && super::is_on() {
         super::start();
     }
     with(|checker| checker.bind(device, kind, host, address, pc));
@@ -116,7 +116,7 @@ impl Checker {
         self.watch.open(&host);
         let addresses = address..address + host.len();
         let mut uploads = self.transfers.take_unbound(&addresses);
-        if kind == Kind::Declared {
+        if matches!(kind, Kind::Declared | Kind::Resident) {
             uploads.offsets = std::iter::once(0..host.len()).collect();
         }
         self.poison(kind, &addresses, &uploads.offsets);
@@ -132,7 +132,7 @@ impl Checker {
         (shadow.frame, shadow.looked_at, shadow.causes.upload) =
             (Frame::holding(shadow.host.start), self.kernels, pc);
         shadow.find_poison(shadow.all(), State::NeverWritten);
-        if kind == Kind::Declared {
+        if matches!(kind, Kind::Declared | Kind::Resident) {
             shadow.start_from_device();
             self.past.declared.push(address);
         }

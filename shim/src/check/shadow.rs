@@ -49,8 +49,10 @@ pub enum Kind {
     Padded,
     /// Among other data: a struct's member, or part of a raw block.
     Packed,
-    /// A `declare`d global.
+    /// A `declare`d global, which kernels reach at its host address.
     Declared,
+    /// A global that has an address of its own on the device.
+    Resident,
     /// A descriptor or pointer, which the runtime rewrites.
     Descriptor,
 }
@@ -294,13 +296,11 @@ impl Shadow {
             self.doubt_other_halves(run, &[HostNewer, Reverted]);
             self.change(run.clone(), |_| DeviceNewer);
             if self.grain == FINE || self.space == Space::Local {
-                let restored: Vec<_> = run
-                    .clone()
-                    .filter(|&granule| self.device_seen[granule] == self.host_seen[granule])
-                    .collect();
+                let restored: Vec<_> =
+                    run.clone().filter(|&granule| self.digests_agree(granule)).collect();
                 restored
                     .into_iter()
-                    .for_each(|granule| self.change(granule..granule + 1, |_| Unknown));
+                    .for_each(|granule| self.change(granule..granule + 1, |_| Equal));
             }
         }
         if !runs.is_empty() {
@@ -346,6 +346,12 @@ impl Shadow {
                 Some(self.causes.host_write).filter(|&pc| pc != 0).unwrap_or(after),
             );
         }
+    }
+
+    /// Whether a granule and its neighbour, which may be one double, are alike on both sides.
+    fn digests_agree(&self, granule: usize) -> bool {
+        let pair = granule & !1..((granule | 1) + 1).min(self.states.len());
+        self.device_seen[pair.clone()] == self.host_seen[pair]
     }
 
     /// Storing a double often leaves one of its words as it was.

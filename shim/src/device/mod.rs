@@ -8,9 +8,11 @@ pub mod memory;
 pub mod queue;
 
 use crate::check::{self, Launch, Verdict};
+use crate::guarded::Guarded;
 use crate::watch::heap;
 use crate::{modules, stop};
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use check::handed_to_host;
@@ -35,6 +37,17 @@ pub fn running_kernel() -> Option<(u32, u64)> {
     KERNEL.get()
 }
 
+/// Libraries of device code, where a runtime loads those by itself.
+static IMAGES: Guarded<Vec<Range<usize>>> = Guarded::new(Vec::new());
+
+pub fn add_image(addresses: Range<usize>) {
+    IMAGES.with(|images| images.push(addresses));
+}
+
+pub fn is_in_image(address: usize) -> bool {
+    IMAGES.with(|images| images.iter().any(|image| image.contains(&address))) == Some(true)
+}
+
 pub fn start() {
     stop::offer_device_reader(|_, address, buffer| {
         crate::memory::read(address, buffer) == buffer.len()
@@ -49,6 +62,7 @@ pub fn is_out_of_reach(address: usize) -> bool {
         None => {
             crate::memory::is_mapped(address, 1)
                 && !memory::is_freed(address)
+                && !is_in_image(address)
                 && !modules::is_read_only(address)
         }
     }

@@ -21,11 +21,17 @@ fn routine(
     let real = real.require(call.pc());
     // SAFETY: `real` is the routine that was called, and none takes more than seven arguments.
     let forward = |call: &Call| unsafe { call.forward(real) };
+    let allocates_on = |call: &Call| {
+        (Some(real) == real!(omp_target_alloc).find(call.pc()) && llvm::is_runtime(real))
+            .then(|| device(call, 1))?
+    };
     let Some(session) = recording(real) else {
         return forward(call);
     };
-    let result =
-        super::request::quietly(call, forward);
+    let result = super::request::quietly(call, |call| match allocates_on(call) {
+        Some(device) => llvm::checks::on_device(device, || forward(call)),
+        None => forward(call),
+    });
     if let Some(deed) = describe(call, result) {
         announce(deed, session, call);
     }

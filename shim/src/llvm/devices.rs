@@ -130,6 +130,13 @@ pub fn declare_globals(session: Session, near: u64, device: u16) {
             let map = Map::new(kind::ASSOCIATE, host, bytes, address as usize);
             let request = Request::new(Construct::EnterData, flag::OPENMP | flag::DECLARE, device);
             Request { extra: &[map], ..request }.announce_unplaced(session);
+            super::checks::bind(
+                device,
+                crate::check::Kind::Resident,
+                host..host + bytes,
+                address as usize,
+                0,
+            );
         }
     }
     done.fetch_max(images, Release);

@@ -48,6 +48,10 @@ pub fn is_kernel(name: &[u8]) -> bool {
     images().iter().any(|image| image.kernels.iter().any(|kernel| kernel == name))
 }
 
+pub fn only_for_processor() -> bool {
+    images().iter().all(|image| !image.for_gpu)
+}
+
 /// Whether the `visible` devices are LLVM's host devices.
 pub fn run_on_processor(visible: u32) -> bool {
     let images = images();

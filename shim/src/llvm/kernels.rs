@@ -3,7 +3,7 @@
 use super::{images, request};
 use crate::arch::ENTRY_BYTES;
 use crate::dlsym::Wrapper;
-use crate::{numbered_entries, session, shield, tap};
+use crate::{hook, numbered_entries, session, shield};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -14,9 +14,11 @@ static WRAPPERS: [OnceLock<Wrapper>; MOST_KERNELS] = [const { OnceLock::new() };
 
 numbered_entries!(entries, MOST_KERNELS, enter);
 
-tap!(enter => |call| {
-    request::launching();
-    WRAPPERS[call.entry_number()].get().map_or(0, Wrapper::real)
+hook!(enter => |call| {
+    let real = WRAPPERS[call.entry_number()].get().map_or(0, Wrapper::real);
+    // SAFETY: it is the kernel that was called.
+    unsafe { request::launch(call, real) };
+    0
 });
 
 /// A new wrapper, if the name is a kernel's.

@@ -29,6 +29,18 @@ impl Arrays {
         Self { count, bases, hosts, sizes, types, names, mappers }
     }
 
+    /// How many arguments a kernel with these arrays takes: an environment, then its parameters.
+    ///
+    /// # Safety
+    /// As for [`Self::maps`].
+    pub unsafe fn parameters(&self) -> usize {
+        const PARAMETER: u64 = 0x20;
+        // SAFETY: the array has `count` words.
+        1 + (0..self.count)
+            .filter(|&index| unsafe { *(self.types as *const u64).add(index) } & PARAMETER != 0)
+            .count()
+    }
+
     /// # Safety
     /// The arrays are those of a call that has not returned.
     pub unsafe fn maps(&self) -> Vec<Map> {

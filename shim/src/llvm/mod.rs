@@ -1,5 +1,6 @@
 //! LLVM's runtime, libomptarget: OpenMP target from clang and flang.
 
+pub mod checks;
 mod constructs;
 mod devices;
 mod fatal;

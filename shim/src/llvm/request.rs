@@ -1,8 +1,9 @@
 //! One call to libomptarget: recorded, carried out, and its new mappings located.
 
 use super::maps::Arrays;
-use super::{devices, fatal, images};
+use super::{checks, devices, fatal, images};
 use crate::arch::Call;
+use crate::check::{self, Kind};
 use crate::real::Real;
 use crate::session::{self, Session};
 use crate::{shield, thread};
@@ -12,12 +13,19 @@ use accscope_wire::records::process::{End, Placed};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 
+/// What is passed on to a kernel whose directive was not seen. The runtime's own frames are larger.
+const MOST_UNKNOWN_PARAMETERS: usize = 256;
+
 /// The mappings that a call is about to make.
 struct Unplaced {
     session: Session,
     pc: u64,
     device: u16,
-    hosts: Cell<Vec<u64>>,
+    /// Each one's address and size.
+    hosts: Cell<Vec<(u64, u64)>>,
+    /// Under checks, the host address of every item.
+    items: Vec<u64>,
+    parameters: usize,
 }
 
 thread_local! {
@@ -27,12 +35,19 @@ thread_local! {
 impl Unplaced {
     fn report(&self) {
         let hosts = self.hosts.take();
-        let placed = hosts
-            .iter()
-            .filter_map(|&host| Some([host, devices::locate(self.pc, self.device, host)?]));
-        let placed: Vec<_> = placed.collect();
+        let locate = |&(host, bytes): &(u64, u64)| {
+            Some((host, bytes, devices::locate(self.pc, self.device, host)?))
+        };
+        let located: Vec<_> = hosts.iter().filter_map(locate).collect();
+        let placed: Vec<_> = located.iter().map(|&(host, _, address)| [host, address]).collect();
         if !placed.is_empty() {
             self.session.emit(self.pc, &Placed { device: self.device.into() }, placed.as_slice());
+        }
+        for (host, bytes, address) in located {
+            let kind = if bytes == 0 { Kind::Descriptor } else { Kind::Padded };
+            let hosts = host as usize
+                ..host as usize + if bytes == 0 { size_of::<usize>() } else { bytes as usize };
+            checks::bind(self.device, kind, hosts, address as usize, self.pc);
         }
     }
 }
@@ -45,11 +60,40 @@ pub fn launching() {
     }
 }
 
-/// The host addresses that a map may have to allocate for.
-fn hosts(map: &Map) -> impl Iterator<Item = u64> {
+/// The same on the host device, where the kernel is a function to be called.
+///
+/// # Safety
+/// `kernel` is the function that was called.
+pub unsafe fn launch(call: &Call, kernel: usize) {
+    // SAFETY: it is set only while `intercept` holds the value on this thread's stack.
+    let Some(current) = (unsafe { CURRENT.get().as_ref() }) else {
+        // SAFETY: the caller's promise.
+        return unsafe { drop(call.forward_counted(kernel, MOST_UNKNOWN_PARAMETERS)) };
+    };
+    let locate = |&host: &u64| Some(devices::locate(current.pc, current.device, host)? as usize);
+    let roots = shield(|| {
+        current.report();
+        checks::are_on().then(|| current.items.iter().filter_map(locate).collect::<Vec<_>>())
+    });
+    // SAFETY: the caller's promise, and the directive says how many arguments it takes.
+    unsafe {
+        let Some(roots) = roots.flatten() else {
+            return drop(call.forward_counted(kernel, current.parameters));
+        };
+        let mut arguments: Vec<usize> =
+            (0..current.parameters).map(|index| call.arg(index)).collect();
+        checks::launch(current.device, kernel, &mut arguments, &roots);
+    }
+}
+
+/// The host addresses that a map may have to allocate for, with their sizes; 0 for a pointer.
+fn hosts(map: &Map) -> impl Iterator<Item = (u64, u64)> {
     let pointer = map.has(flag::POINTER_AND_OBJECT);
     let (own, mapped) = (!map.has(flag::MEMBER_OF), !map.has(flag::PRIVATE | flag::ATTACH));
-    let hosts = [(map.base, pointer && own), (map.host, (pointer || own) && map.bytes > 0)];
+    let hosts = [
+        ((map.base, 0), pointer && own),
+        ((map.host, map.bytes), (pointer || own) && map.bytes > 0),
+    ];
     hosts.into_iter().filter_map(move |(host, may)| (may && mapped).then_some(host))
 }
 
@@ -91,31 +135,41 @@ impl Arguments {
         session.announce_as(pc, call, &request, maps.as_slice());
         let allocates = device != ON_HOST && matches!(action, action::BEGIN | action::KERNEL);
         let hosts = maps.iter().filter(|_| allocates).flat_map(hosts);
-        let hosts = hosts.filter(|&host| devices::locate(pc, device, host).is_none()).collect();
-        Unplaced { session, pc, device, hosts: Cell::new(hosts) }
+        let hosts =
+            hosts.filter(|&(host, _)| devices::locate(pc, device, host).is_none()).collect();
+        let checked: Vec<&Map> = maps.iter().filter(|_| allocates && checks::are_on()).collect();
+        let skipped = checked
+            .iter()
+            .filter(|map| map.has(flag::TO))
+            .filter_map(|map| devices::locate(pc, device, map.host));
+        skipped.for_each(|address| check::skipping_upload(address as usize));
+        // SAFETY: as above.
+        let (items, parameters) =
+            (checked.iter().map(|map| map.host).collect(), unsafe { self.arrays.parameters() });
+        Unplaced { session, pc, device, hosts: Cell::new(hosts), items, parameters }
     }
 }
 
 pub fn intercept(
-    call: &Call,
+    call: &mut Call,
     real: &Real,
     action: u16,
     arguments: fn(&Call) -> Arguments,
 ) -> usize {
     let real = real.require(call.pc());
     // SAFETY: `real` is the function that was called, and all of them take only integers and pointers.
-    let forward = || unsafe { call.forward(real) };
+    let forward = |call: &Call| unsafe { call.forward(real) };
     // The older entry points call the newer ones.
     let outside = thread::with(|thread| thread.directive().is_none());
-    let Some(session) = outside.then(session::current).flatten() else { return forward() };
+    let Some(session) = outside.then(session::current).flatten() else { return forward(call) };
     let arguments = arguments(call);
-    let carry_out = || {
+    let carry_out = |call: &Call| {
         let Some(unplaced) = shield(|| arguments.announce(session, call, action)) else {
-            return forward();
+            return forward(call);
         };
         fatal::forget();
         CURRENT.set(&unplaced);
-        let result = forward();
+        let result = checks::on_device(unplaced.device, || forward(call));
         CURRENT.set(std::ptr::null());
         shield(|| match action {
             action::KERNEL => session.emit(unplaced.pc, &End {}, ""),
@@ -123,5 +177,6 @@ pub fn intercept(
         });
         result
     };
-    thread::with(|thread| thread.within(arguments.place(call, action), carry_out))
+    let place = arguments.place(call, action);
+    check::directive(call, |call| thread::with(|thread| thread.within(place, || carry_out(call))))
 }

@@ -144,13 +144,13 @@ fn add(new: Finding, catalog: &Catalog, found: &mut Findings) {
 
 impl Finding {
     fn is_at(&self, other: &Self, catalog: &Catalog) -> bool {
-        self.kind == other.kind && catalog.site(self.site).is_same_line(catalog.site(other.site))
+        self.kind == other.kind && catalog.same_place(self.site, other.site)
     }
 
     /// Whether both are at one line, or come from one.
     fn has_cause_of(&self, other: &Self, catalog: &Catalog) -> bool {
         let causes = self.related.first().zip(other.related.first());
         self.is_at(other, catalog)
-            || causes.is_some_and(|(a, b)| catalog.site(a.site).is_same_line(catalog.site(b.site)))
+            || causes.is_some_and(|(a, b)| catalog.same_place(a.site, b.site))
     }
 }

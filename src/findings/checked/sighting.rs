@@ -120,10 +120,7 @@ impl<'a> Sighting<'a> {
     /// Cites a place, unless the finding has its line already.
     pub fn cite_moment(&self, finding: &mut Finding, at: Moment, label: impl Into<String>) {
         let cited = finding.related.iter().map(|related| related.site).chain([finding.site]);
-        if !cited
-            .into_iter()
-            .any(|site| self.catalog.site(site).is_same_line(self.catalog.site(at.site)))
-        {
+        if !cited.into_iter().any(|site| self.catalog.same_place(site, at.site)) {
             finding.relate(at, label);
         }
     }

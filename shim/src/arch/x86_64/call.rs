@@ -117,26 +117,42 @@ impl Call {
             // SAFETY: the caller's promise.
             return unsafe { self.forward(real) };
         }
-        let [a, b, c, d, e, f] = self.in_registers;
-        let result;
-        // SAFETY: the caller's promise. The stack arguments are pushed in an even number, last
-        // first, which keeps the stack aligned, and the stack pointer is restored from r12.
-        unsafe {
-            std::arch::asm!(
-                "mov r12, rsp",
-                "2: push qword ptr [r13 + 8*rax - 8]",
-                "dec rax",
-                "jnz 2b",
-                "call r11",
-                "mov rsp, r12",
-                inout("rax") (count - 6).next_multiple_of(2) => result,
-                in("r11") real, in("r13") self.slot(6), out("r12") _,
-                in("rdi") a, in("rsi") b, in("rdx") c, in("rcx") d, in("r8") e, in("r9") f,
-                clobber_abi("C"),
-            );
-        }
-        result
+        let arguments: Vec<usize> = (0..count).map(|index| self.arg(index)).collect();
+        // SAFETY: the caller's promise.
+        unsafe { call_with(real, &arguments) }
     }
+}
+
+/// Calls a function with any number of integers or pointers.
+///
+/// # Safety
+/// The function takes those arguments.
+pub unsafe fn call_with(function: usize, arguments: &[usize]) -> usize {
+    let [a, b, c, d, e, f] =
+        std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    let on_stack = arguments.get(6..).unwrap_or_default();
+    let result;
+    // SAFETY: the caller's promise. The stack arguments are pushed last first, after a word of
+    // padding if that keeps the stack aligned, and the stack pointer is restored from r12.
+    unsafe {
+        std::arch::asm!(
+            "mov r12, rsp",
+            "test al, 1",
+            "jz 3f",
+            "push rax",
+            "2: push qword ptr [r13 + 8*rax - 8]",
+            "dec rax",
+            "3: test rax, rax",
+            "jnz 2b",
+            "call r11",
+            "mov rsp, r12",
+            inout("rax") on_stack.len() => result,
+            in("r11") function, in("r13") on_stack.as_ptr(), out("r12") _,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("rcx") d, in("r8") e, in("r9") f,
+            clobber_abi("C"),
+        );
+    }
+    result
 }
 
 type Variadic = unsafe extern "C-unwind" fn(usize, ...) -> usize;

@@ -202,6 +202,12 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
                 context.set_result(bytes as isize);
                 true
             }
+            (libc::SYS_futex, [_, operation, _])
+                if operation as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAKE =>
+            {
+                context.set_result(0);
+                true
+            }
             (libc::SYS_ioctl, _) => {
                 context.set_result(-libc::ENOTTY as isize);
                 true
