@@ -154,7 +154,7 @@ fn explain(
     });
     finding.fix = Some(if worst.direction == Direction::Download {
         format!(
-            "no kernel changes it, so {} is enough",
+            "the host has these values already; drop the copy back, or use {}",
             wording.pick(format!("`copyin({what})`"), format!("`map(to: {what})`"))
         )
     } else {

@@ -54,7 +54,9 @@ fn suggest_mapping(sighting: &Sighting, finding: &mut Finding, name: Option<&str
 
 /// The pointer that the running kernel was given with nothing mapped behind it: the one to `target`, or the only one.
 fn unmapped_pointer<'a>(sighting: &Sighting<'a>, target: Option<u64>) -> Option<&'a str> {
-    let region = sighting.process.regions.get(&sighting.context.event.thread)?.last()?;
+    let mut innermost = sighting.process.regions.values().filter_map(|open| open.last());
+    let region = innermost
+        .find(|region| sighting.catalog.same_place(region.opened.site, sighting.check.directive))?;
     let mut pointers = region.unmapped.iter().filter(|item| {
         item.clause == Clause::NoCreate && target.is_none_or(|target| item.host == target)
     });

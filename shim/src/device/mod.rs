@@ -13,14 +13,18 @@ use crate::watch::heap;
 use crate::{modules, stop};
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 pub use check::handed_to_host;
 
 thread_local! {
     /// The device and the directive of the kernel that this thread is running.
     static KERNEL: Cell<Option<(u32, u64)>> = const { Cell::new(None) };
+    static LAUNCHES: Cell<bool> = const { Cell::new(false) };
 }
+
+/// The directive of a running kernel, with its device from bit 48; or 0.
+static LATEST: AtomicU64 = AtomicU64::new(0);
 
 /// A kernel has faulted. As on a GPU, nothing works after that.
 static FAULTED: AtomicBool = AtomicBool::new(false);
@@ -33,8 +37,11 @@ pub fn has_faulted() -> bool {
     FAULTED.load(Relaxed)
 }
 
+/// The device and the directive of the kernel that this thread is running. While one runs, a thread
+/// that has launched none is taken for one of its team.
 pub fn running_kernel() -> Option<(u32, u64)> {
-    KERNEL.get()
+    let latest = || Some(LATEST.load(Relaxed)).filter(|&latest| latest != 0 && !LAUNCHES.get());
+    KERNEL.get().or_else(|| latest().map(|latest| ((latest >> 48) as u32, latest << 16 >> 16)))
 }
 
 /// Libraries of device code, where a runtime loads those by itself.
@@ -173,13 +180,16 @@ pub fn launch(
     if has_faulted() {
         return;
     }
+    LAUNCHES.set(true);
     let mut launch = Launch::prepare(device, pc, arguments, roots, queue::has_work());
     let swapped = globals::swap_in(device, arguments);
     let outer = KERNEL.replace(Some((device, pc)));
+    LATEST.store(u64::from(device) << 48 | pc, Relaxed);
     match launch.as_mut().map(|launch| launch.rehearse(arguments, run)) {
         Some(Verdict::Fault) => FAULTED.store(true, Relaxed),
         _ => run(arguments),
     }
+    LATEST.store(0, Relaxed);
     KERNEL.set(outer);
     drop(swapped);
     launch.map(Launch::conclude);
