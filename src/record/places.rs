@@ -30,11 +30,6 @@ pub struct Place {
 }
 
 impl Place {
-    /// The site of its directive, if it has been named. That needs no line in the debug information.
-    pub fn named_site(&self) -> Option<SiteId> {
-        Some(self.latest.site).filter(|&site| site != SiteId::UNKNOWN)
-    }
-
     /// Names a directive from what earlier stops found.
     #[inline]
     pub fn recall(&self, directive: &mut Directive) -> SiteId {
@@ -51,13 +46,13 @@ impl Place {
         look_up: impl FnOnce(&mut Directive) -> Naming,
     ) -> SiteId {
         let lasting = matches!(directive.construct, Construct::EnterData | Construct::Data);
-        let (most, patience) = if lasting { (LASTING_NAMINGS, 32) } else { (PASSING_NAMINGS, 4) };
+        let (most, patience) = if lasting { (LASTING_NAMINGS, 32) } else { (PASSING_NAMINGS, 2) };
         self.patience = patience;
         let key = fingerprint(directive);
         let known = self.earlier.contains_key(&key);
         let room = self.earlier.len() < most;
         // A place that is held at every call must not pay for a search at each.
-        if self.idle_stops > patience + LONGEST_SKIP && (known || !room) {
+        if self.idle_stops > patience && (known || !room) {
             return self.recall(directive);
         }
         self.latest = look_up(directive);
@@ -73,7 +68,8 @@ impl Place {
 
     /// Counts a stop, and says how many calls may follow it without one.
     pub fn skips(&mut self) -> u32 {
-        let doublings = self.idle_stops.saturating_sub(self.patience).min(LONGEST_SKIP);
+        let doublings =
+            self.idle_stops.saturating_sub(self.patience).saturating_mul(3).min(LONGEST_SKIP);
         self.idle_stops = self.idle_stops.saturating_add(1);
         (1 << doublings) - 1
     }

@@ -15,11 +15,14 @@ pub struct Exposed {
     /// Whole blocks, each with the call that last gave its address away.
     blocks: Vec<(Range<usize>, u64)>,
     closed: bool,
+    /// The latest call that gave an address away.
+    latest: u64,
 }
 
 /// The call at `pc` gives the program a device address.
 pub fn handed_to_host(address: usize, pc: u64) {
     with(|checker| {
+        checker.exposed.latest = pc;
         let pages =
             crate::device::memory::own_pages(address).filter(|_| checker.space == Space::Local)?;
         let exposed = &mut checker.exposed;
@@ -76,14 +79,19 @@ pub fn claim(fault: &mut Fault) -> bool {
     let address = fault.address();
     with(|checker| {
         let holds = |(pages, _): &&(Range<usize>, u64)| pages.contains(&address);
-        let &(_, cause) = checker
+        // A vector load may start a little before the data.
+        let key = checker.key_at(address).or_else(|| checker.key_at(address.wrapping_add(64)));
+        let handed = checker
             .exposed
             .blocks
             .iter()
             .find(holds)
-            .filter(|_| fault.is_access() && checker.exposed.closed)?;
-        // A vector load may start a little before the data.
-        let key = checker.key_at(address).or_else(|| checker.key_at(address + 64));
+            .filter(|_| checker.exposed.closed)
+            .map(|&(_, pc)| pc);
+        // A GPU's memory faults by itself.
+        let cause = handed
+            .or(key.filter(|_| checker.space == Space::Gpu).map(|_| checker.exposed.latest))
+            .filter(|_| fault.is_access())?;
         let place = |key: usize| {
             checker.shadows[&key]
                 .observation(What::HostUsedDevice, &(address.saturating_sub(key)..0))

@@ -108,9 +108,7 @@ impl Context<'_> {
             return SiteId::UNKNOWN;
         }
         let Origin { space, places, .. } = self.origin;
-        let place = places.entry(pc).or_default();
-        place.site = place.named_site().or(place.site);
-        *place.site.get_or_insert_with(|| {
+        *places.entry(pc).or_default().site.get_or_insert_with(|| {
             let Names { symbols, interner, .. } = self.names.used();
             symbols.site(space, pc, interner)
         })
