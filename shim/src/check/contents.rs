@@ -40,8 +40,8 @@ impl Space {
         match (self, grain) {
             // SAFETY: the caller's promise.
             (Self::Local, FINE) => Some(words(unsafe { local(&addresses) })),
-            // SAFETY: the caller's promise.
             (Self::Local, _) => {
+                // SAFETY: the caller's promise.
                 Some(unsafe { local(&addresses) }.chunks(grain).map(digest).collect())
             }
             (Self::Gpu, FINE) => Some(words(&gpu::read(addresses)?)),

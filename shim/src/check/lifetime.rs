@@ -114,6 +114,16 @@ impl Checker {
             return;
         }
         self.watch.open(&host);
+        let is_ghost = |key: &&Key| {
+            self.shadows[key].address.is_none() && overlap(&self.shadows[key].host, &host)
+        };
+        let ghosts: Vec<Key> = self.recent.iter().filter(is_ghost).copied().collect();
+        let ghosts: Vec<Shadow> = ghosts.into_iter().filter_map(|key| self.remove(key)).collect();
+        // Each look at a GPU is a transfer, which a kernel's scalars cannot afford at every launch.
+        let is_scalar_on_gpu = self.space == Space::Gpu && host.len() <= CANARY;
+        if is_scalar_on_gpu && !self.budget.allows(pc, host.start as u64) {
+            return;
+        }
         let addresses = address..address + host.len();
         let mut uploads = self.transfers.take_unbound(&addresses);
         if matches!(kind, Kind::Declared | Kind::Resident) {
@@ -136,13 +146,7 @@ impl Checker {
             shadow.start_from_device();
             self.past.declared.push(address);
         }
-        let is_ghost = |key: &&Key| {
-            self.shadows[key].address.is_none() && overlap(&self.shadows[key].host, &shadow.host)
-        };
-        let ghosts: Vec<Key> = self.recent.iter().filter(is_ghost).copied().collect();
-        for ghost in ghosts.into_iter().filter_map(|key| self.remove(key)) {
-            shadow.inherit(&ghost);
-        }
+        ghosts.iter().for_each(|ghost| shadow.inherit(ghost));
         shadow.announce(&[shadow.all()], pc);
         let before = self.past.contents.remove(&(shadow.host.start, shadow.host.len()));
         if let Some((contents, round_trip)) = before

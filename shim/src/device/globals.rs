@@ -61,8 +61,8 @@ pub fn swap_in(device: u32, arguments: &mut [usize]) -> Swapped {
     let copies = copies();
     let pair = |copy: &Copy| {
         // SAFETY: a link's block holds one pointer.
-        let address =
-            if copy.link { unsafe { *(copy.address as *const usize) } } else { copy.address };
+        let target = || unsafe { *(copy.address as *const usize) };
+        let address = if copy.link { target() } else { copy.address };
         (!copy.link || memory::holds(address, copy.host.len()))
             .then(|| (copy.host.clone(), address))
     };

@@ -156,8 +156,8 @@ impl Kernel {
         let mut arguments = match self.arguments {
             Arguments::Given(arguments) => arguments,
             Arguments::OnDevice { count: 0, .. } => Vec::new(),
-            // SAFETY: the runtime made an array of that length there.
             Arguments::OnDevice { address, count } => {
+                // SAFETY: the runtime made an array of that length there.
                 unsafe { std::slice::from_raw_parts(address as _, count) }.to_vec()
             }
         };
@@ -192,5 +192,7 @@ pub fn launch(
     LATEST.store(0, Relaxed);
     KERNEL.set(outer);
     drop(swapped);
-    launch.map(Launch::conclude);
+    if let Some(launch) = launch {
+        launch.conclude();
+    }
 }

@@ -133,6 +133,8 @@ fn launch(call: &Call, forward: Forward, queued: bool) -> usize {
         .flatten()
         .flatten();
     let result = complete(call, forward, queued);
-    launch.map(Launch::conclude);
+    if let Some(launch) = launch {
+        launch.conclude();
+    }
     result
 }

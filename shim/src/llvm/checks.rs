@@ -135,12 +135,11 @@ pub fn bind(device: u16, kind: Kind, hosts: Range<usize>, address: usize, pc: u6
 
 /// Kernels may reach all of the library that they were loaded from.
 fn image_around(address: usize) {
-    if !device::is_in_image(address) {
-        modules::all()
-            .iter()
-            .map(Module::span)
-            .find(|span| span.contains(&address))
-            .map(device::add_image);
+    if !device::is_in_image(address)
+        && let Some(span) =
+            modules::all().iter().map(Module::span).find(|span| span.contains(&address))
+    {
+        device::add_image(span);
     }
 }
 
@@ -162,10 +161,10 @@ pub unsafe fn launch(device: u16, function: usize, arguments: &mut [usize], root
                 .into_iter()
                 .map(|set| (set, 1))
                 .chain([(real!(omp_set_max_active_levels), 0)]);
-            // SAFETY: each takes an `int`.
-            settings
-                .filter_map(|(set, value)| Some((set.find(0)?, value)))
-                .for_each(|(set, value)| unsafe { drop(arch::call_with(set, &[value])) });
+            for (set, value) in settings.filter_map(|(set, value)| Some((set.find(0)?, value))) {
+                // SAFETY: each takes an `int`.
+                unsafe { arch::call_with(set, &[value]) };
+            }
         }
         // SAFETY: the caller's promise.
         unsafe { arch::call_with(function, arguments) };

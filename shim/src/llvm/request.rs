@@ -68,7 +68,8 @@ pub unsafe fn launch(call: &Call, kernel: usize) {
     // SAFETY: it is set only while `intercept` holds the value on this thread's stack.
     let Some(current) = (unsafe { CURRENT.get().as_ref() }) else {
         // SAFETY: the caller's promise.
-        return unsafe { drop(call.forward_counted(kernel, MOST_UNKNOWN_PARAMETERS)) };
+        unsafe { call.forward_counted(kernel, MOST_UNKNOWN_PARAMETERS) };
+        return;
     };
     let locate = |&host: &u64| Some(devices::locate(current.pc, current.device, host)? as usize);
     let roots = shield(|| {
@@ -78,7 +79,8 @@ pub unsafe fn launch(call: &Call, kernel: usize) {
     // SAFETY: the caller's promise, and the directive says how many arguments it takes.
     unsafe {
         let Some(roots) = roots.flatten() else {
-            return drop(call.forward_counted(kernel, current.parameters));
+            call.forward_counted(kernel, current.parameters);
+            return;
         };
         let mut arguments: Vec<usize> =
             (0..current.parameters).map(|index| call.arg(index)).collect();

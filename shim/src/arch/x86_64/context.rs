@@ -123,9 +123,9 @@ impl Context {
 
     fn instruction(&self) -> Instruction {
         let within_page = super::PAGE - self.pc() % super::PAGE;
-        // SAFETY: the instruction was fetched, so its bytes are there. The next page is read only
-        // if the instruction does not end in this one.
         let read = |length| {
+            // SAFETY: the instruction was fetched, so its bytes are there. The next page is read only
+            // if the instruction does not end in this one.
             decode(unsafe { std::slice::from_raw_parts(self.pc() as _, length) }, self.pc())
         };
         let near = read(within_page.min(LONGEST_INSTRUCTION));

@@ -124,15 +124,25 @@ impl Guards {
         self.guards.insert(key, guard);
     }
 
+    /// Whether a mapping is large, and of a kind whose pages are protected.
+    pub fn could_cover(&self, shadow: &Shadow) -> bool {
+        const LARGE: usize = 64 * PAGE;
+        shadow.host.len() >= LARGE
+            && shadow.frame.is_none()
+            && shadow.kind != Kind::Declared
+            && !FORBIDDEN.load(SeqCst)
+    }
+
     fn may_guard(&self, pages: &Range<usize>) -> bool {
         let blocked = fault::set_mask(libc::SIG_BLOCK, None);
         let modules = modules::all();
         // SAFETY: it is a valid set.
         let can_fault = unsafe { libc::sigismember(&blocked, libc::SIGSEGV) } == 0;
+        if modules.iter().any(|module| module.is_named("libmpi") || module.is_named("liburing")) {
+            forbid();
+            return false;
+        }
         can_fault
-            && !modules
-                .iter()
-                .any(|module| module.is_named("libmpi") || module.is_named("liburing"))
             && !modules::is_read_only(pages.start)
             && lifetime::is_heap_or_static(pages.start)
             && !self.covers_any(pages)

@@ -2,7 +2,7 @@
 
 use super::super::rehearsal::{self, Guard, Notes, Observer, Outcome, Run, Step};
 use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, overlap, shift};
-use super::super::{Checker, Key};
+use super::super::{Checker, Key, Space};
 use crate::arch::{Access, PAGE};
 use crate::fault::pages_around;
 use accscope_wire::records::check::{Observation, What};
@@ -22,8 +22,12 @@ impl Checker {
     /// returns into the program.
     pub(super) fn look_ahead(&mut self, pc: u64) -> bool {
         let shadows = || self.recent.iter().map(|key| (*key, &self.shadows[key]));
+        // Protected pages see nearly all of a large array, and cost less than a fork.
+        let is_lavish = self.budget.is_rich() && self.space == Space::Local;
         let urgent = !self.transfers.awaited.is_empty()
-            || shadows().any(|(_, shadow)| shadow.is_worth_watching());
+            || shadows().any(|(_, shadow)| {
+                shadow.is_worth_watching() && (is_lavish || !self.watch.guards.could_cover(shadow))
+            });
         let is_target = |shadow: &Shadow| {
             shadow.is_worth_watching()
                 || (!shadow.dead
@@ -36,7 +40,7 @@ impl Checker {
         let worthwhile = if urgent {
             self.budget.allows(pc, situation) || self.budget.is_rich()
         } else {
-            !keys.is_empty() && self.budget.is_rich() && self.budget.allows(pc, situation)
+            !keys.is_empty() && is_lavish && self.budget.allows(pc, situation)
         };
         if !worthwhile {
             return false;

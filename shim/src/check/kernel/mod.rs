@@ -200,7 +200,7 @@ impl Shadow {
             let spoiled = |&(at, &byte): &(usize, &u8)| byte != memory::poison_byte(at);
             let mut spoiled = room.clone().zip(bytes).filter(spoiled).map(|(at, _)| at);
             let Some(first) = spoiled.next() else { continue };
-            let (first, last) = (first / 4 * 4, spoiled.last().unwrap_or(first) | 3);
+            let (first, last) = (first / 4 * 4, spoiled.next_back().unwrap_or(first) | 3);
             if self.is_news(What::Overran) {
                 let (offset, bytes) =
                     (first.max(room.start).wrapping_sub(address) as i64, (last + 1 - first) as u64);

@@ -1,0 +1,235 @@
+//! Compares a mapping's two sides with what they held before.
+
+use super::super::contents::{self, FINE, Space};
+use super::State::{self, *};
+use super::{Shadow, extend, shift};
+use accscope_wire::records::check::Fresh;
+use std::ops::Range;
+
+impl Shadow {
+    /// Takes new digests of some granules, and returns the runs that had changed.
+    fn refresh(&mut self, on_device: bool, granules: Range<usize>) -> Vec<Range<usize>> {
+        let (space, base) = if on_device {
+            (self.space, self.address)
+        } else {
+            (Space::Local, Some(self.host.start))
+        };
+        let Some(base) = base.filter(|_| !self.dead && !granules.is_empty()) else {
+            return Vec::new();
+        };
+        let offsets = self.offsets(&granules);
+        // SAFETY: both sides of a mapping are readable until it is dead or gone.
+        let Some(fresh) =
+            (unsafe { space.digests(base + offsets.start..base + offsets.end, self.grain) })
+        else {
+            self.dead = true;
+            return Vec::new();
+        };
+        let seen = &mut if on_device { &mut self.device_seen } else { &mut self.host_seen }
+            [granules.clone()];
+        let mut runs = Vec::new();
+        if seen != fresh {
+            let differing =
+                seen.iter().zip(&fresh).zip(granules).filter(|((old, new), _)| old != new);
+            differing.for_each(|(_, granule)| extend(&mut runs, granule, 0));
+            seen.copy_from_slice(&fresh);
+        }
+        runs
+    }
+
+    pub fn refresh_host(&mut self, granules: Range<usize>) -> Vec<Range<usize>> {
+        self.refresh(false, granules)
+    }
+
+    pub fn refresh_device(&mut self, granules: Range<usize>) -> Vec<Range<usize>> {
+        self.refresh(true, granules)
+    }
+
+    /// Takes what the device holds as what the host last held too, as for a global's initial value.
+    pub fn start_from_device(&mut self) {
+        if self.grain == FINE || self.space == Space::Local {
+            self.host_seen.clone_from(&self.device_seen);
+        }
+    }
+
+    /// Finds what kernels have written, and returns its runs.
+    pub fn look_at_device(&mut self, granules: Range<usize>, kernel: u64) -> Vec<Range<usize>> {
+        let runs = self.refresh_device(granules);
+        for run in &runs {
+            self.doubt_other_halves(run, &[HostNewer, Reverted]);
+            self.change(run.clone(), |_| DeviceNewer);
+            if self.grain == FINE || self.space == Space::Local {
+                let restored: Vec<_> =
+                    run.clone().filter(|&granule| self.digests_agree(granule)).collect();
+                restored
+                    .into_iter()
+                    .for_each(|granule| self.change(granule..granule + 1, |_| Equal));
+            }
+        }
+        if !runs.is_empty() {
+            self.causes.kernel = kernel;
+            self.announce(&runs, kernel);
+        }
+        runs
+    }
+
+    /// Finds what the host has written since the directive `after`. Where kernels have written
+    /// the granules `contested` in the meantime, the order is unknown.
+    pub fn look_at_host(&mut self, granules: Range<usize>, contested: &[Range<usize>], after: u64) {
+        let runs = self.refresh_host(granules);
+        let ordered = self.host_wrote_last || !self.missed || self.causes.kernel == 0;
+        for run in &runs {
+            self.doubt_other_halves(run, &[DeviceNewer]);
+            if self.grain != FINE {
+                // The ends of the run may also hold bytes that are newer on the device.
+                for end in [run.start, run.end - 1] {
+                    self.change(end..end + 1, |state| {
+                        if state.shown() == Fresh::DeviceNewer { Unknown } else { state }
+                    });
+                }
+            }
+            let fine = self.grain == FINE;
+            self.change(run.clone(), |state| match state {
+                NeverWritten | CopiedBack => NeverWritten,
+                Unknown if !fine => Unknown,
+                _ if ordered => HostNewer,
+                _ => Unknown,
+            });
+        }
+        if !self.host_wrote_last && !runs.is_empty() {
+            for run in contested {
+                self.change(run.clone(), |state| if state == HostNewer { Unknown } else { state });
+            }
+            self.causes.host_write = 0;
+        }
+        if !runs.is_empty() {
+            self.causes.host_write_after = after;
+            self.announce(
+                &runs,
+                Some(self.causes.host_write).filter(|&pc| pc != 0).unwrap_or(after),
+            );
+        }
+    }
+
+    /// Whether a granule and its neighbour, which may be one double, are alike on both sides.
+    fn digests_agree(&self, granule: usize) -> bool {
+        let pair = granule & !1..((granule | 1) + 1).min(self.states.len());
+        self.device_seen[pair.clone()] == self.host_seen[pair]
+    }
+
+    /// Storing a double often leaves one of its words as it was.
+    fn doubt_other_halves(&mut self, run: &Range<usize>, states: &[State]) {
+        if self.grain == FINE && self.count(states) > 0 {
+            let pairs = run.start & !1..run.end.next_multiple_of(2).min(self.states.len());
+            self.change(pairs, |state| if states.contains(&state) { Unknown } else { state });
+        }
+    }
+
+    /// A transfer has made both sides the same at these offsets.
+    pub fn synchronise(&mut self, offsets: &Range<usize>, upload: bool, pc: u64) {
+        let (touched, whole) = (self.granules(offsets), self.whole_granules(offsets));
+        self.refresh(upload, touched.clone());
+        for edge in touched.clone().filter(|granule| !whole.contains(granule)).collect::<Vec<_>>() {
+            self.change(edge..edge + 1, |state| if state == Equal { Equal } else { Unknown });
+        }
+        self.change(whole.clone(), |state| match state {
+            DeviceNewer if upload => Reverted,
+            Reverted => Reverted,
+            _ => Equal,
+        });
+        self.find_poison(whole, if upload { NeverWritten } else { CopiedBack });
+        *if upload { &mut self.causes.upload } else { &mut self.causes.download } = pc;
+        (self.launches, self.reported, self.came_down_last) = (0, 0, !upload);
+        self.host_current |= touched == self.all();
+        self.announce(&[touched], pc);
+    }
+
+    pub fn find_poison(&mut self, granules: Range<usize>, state: State) {
+        let poison = self.space.poison_digest(self.grain);
+        if self.device_seen[granules.clone()].contains(&poison) {
+            for granule in granules {
+                if self.device_seen[granule] == poison {
+                    self.change(granule..granule + 1, |_| state);
+                }
+            }
+        }
+    }
+
+    /// What a small mapping's device side held when last looked at.
+    pub fn device_bytes_seen(&self) -> &[u8] {
+        zerocopy::IntoBytes::as_bytes(if self.grain == FINE {
+            self.device_seen.as_slice()
+        } else {
+            &[]
+        })
+    }
+
+    /// Whether the host holds at these offsets what it held when last looked at.
+    /// Only a small mapping can tell.
+    pub fn host_is_unchanged(&self, offsets: &Range<usize>) -> bool {
+        let seen: &[u8] = zerocopy::IntoBytes::as_bytes(self.host_seen.as_slice());
+        // SAFETY: the callers have just opened these bytes of the host side.
+        self.grain != FINE
+            || seen[offsets.clone()]
+                == *unsafe { contents::local(&shift(offsets, self.host.start)) }
+    }
+
+    /// Whether the two sides are known to hold different values at these offsets.
+    pub fn sides_differ(&self, offsets: &Range<usize>) -> bool {
+        if self.grain == FINE {
+            let bytes =
+                |words: &[u32]| zerocopy::IntoBytes::as_bytes(words)[offsets.clone()].to_vec();
+            return bytes(&self.host_seen) != bytes(&self.device_seen);
+        }
+        let device = match self.address {
+            Some(address) => self.space.read(shift(offsets, address)),
+            None => offsets
+                .start
+                .checked_sub(self.remnant.0)
+                .and_then(|start| Some(self.remnant.1.get(start..start + offsets.len())?.to_vec())),
+        };
+        device
+            .zip(Space::Local.read(shift(offsets, self.host.start)))
+            .is_some_and(|(device, host)| device != host)
+    }
+
+    /// Identifies the host side's contents.
+    pub fn fingerprint(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(zerocopy::IntoBytes::as_bytes(self.host_seen.as_slice()))
+    }
+
+    /// The device side is about to go.
+    pub fn retire(&mut self) {
+        const KEPT: usize = 256 << 10;
+        if let (Some(address), Some(first)) =
+            (self.address.take(), self.states.iter().position(|&s| s == DeviceNewer))
+            && self.grain != FINE
+        {
+            let offsets = self.offsets(&(first..first + KEPT / self.grain));
+            self.remnant =
+                (offsets.start, self.space.read(shift(&offsets, address)).unwrap_or_default());
+        }
+    }
+
+    /// Carries over what an earlier mapping of the same memory left stale on the host.
+    pub fn inherit(&mut self, old: &Self) {
+        if self.grain != old.grain
+            || !self.host.start.abs_diff(old.host.start).is_multiple_of(self.grain)
+        {
+            return;
+        }
+        let Some(shared) = self.clip(self.host.start, &old.host) else { return };
+        for granule in self.whole_granules(&shared) {
+            let theirs = (self.host.start + granule * self.grain - old.host.start) / self.grain;
+            let stale = old.states[theirs] == DeviceNewer
+                && old.host_seen[theirs] == self.host_seen[granule];
+            if stale
+                && self.states[granule] == Equal
+                && (self.grain != FINE || old.device_seen[theirs] != old.host_seen[theirs])
+            {
+                self.change(granule..granule + 1, |_| Reverted);
+                self.causes.kernel = old.causes.kernel;
+            }
+        }
+    }
+}
