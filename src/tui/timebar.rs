@@ -36,7 +36,9 @@ impl Timebar {
             Rect { x: area.x + LABEL, width: area.width.saturating_sub(LABEL + figures), ..area };
         self.events = scene.events;
         let on = |row: Rect| Rect { y: row.y, height: 1, ..self.track };
+        // The tallest bar stops short of the row above.
         let most = scene.memory.iter().copied().max().unwrap_or(0);
+        let ceiling = most.saturating_add(most.div_ceil(3));
         let (len, here) = (usize::from(self.track.width), self.column(cursor));
         let past = |column: usize, style| if column <= here { style } else { theme.faint };
 
@@ -57,7 +59,7 @@ impl Timebar {
             mark(
                 first,
                 x,
-                Span::styled(widgets::level(bytes, most).to_string(), past(x, theme.device)),
+                Span::styled(widgets::level(bytes, ceiling).to_string(), past(x, theme.device)),
             );
         }
         for finding in scene.findings.iter().rev().filter(|finding| finding.is_alarm()) {

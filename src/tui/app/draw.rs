@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
+const ALWAYS: &[(&str, &str)] = &[("?", "help"), ("q", "quit")];
 const SMALLEST: (u16, u16) = (30, 8);
 /// From this height, panes have whole frames and the time bar has two rows.
 const TALL: u16 = 30;
@@ -131,13 +132,17 @@ impl App<'_> {
             _ if self.target.is_some() => {
                 Line::styled(format!(" Going to event {}…", self.cursor()), theme.accent)
             }
-            (_, Some(message)) => Line::styled(format!(" {message}"), theme.accent),
+            (_, Some(message)) => {
+                let room = usize::from(area.width).saturating_sub(message.len() + 1);
+                widgets::put_right(buffer, area, &widgets::hints(theme, ALWAYS, room));
+                Line::styled(format!(" {message}"), theme.accent)
+            }
             (mode, None) => {
                 if !self.scenery.typing {
                     area = widgets::put_right(
                         buffer,
                         area,
-                        &widgets::hints(theme, &[("?", "help"), ("q", "quit")], 20),
+                        &widgets::hints(theme, ALWAYS, area.width.into()),
                     );
                 }
                 let search = format!("/{:.24}", query.text());

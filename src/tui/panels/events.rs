@@ -2,7 +2,7 @@
 
 use super::{Panel, Request, View};
 use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::{EventKind, Item, ProcessId};
+use crate::event::{Clause, EventKind, Item, Modifiers, ProcessId};
 use crate::model::{Direction, Effect, Outcome};
 use crate::report::log::{self, describe};
 use crate::text;
@@ -146,8 +146,11 @@ fn word(outcome: Outcome) -> &'static str {
 /// `  → 2 mapped, 2 uploaded`.
 fn summary(effects: &[Effect]) -> String {
     let mut counts = Vec::<(Outcome, usize)>::new();
-    for effect in effects.iter().filter(|effect| !matches!(effect.outcome, Outcome::Counted { .. }))
-    {
+    let tells = |effect: &&Effect| {
+        !matches!(effect.outcome, Outcome::Counted { .. })
+            && !effect.item.has(Modifiers::DESCRIPTOR)
+    };
+    for effect in effects.iter().filter(tells) {
         match counts.iter_mut().find(|(outcome, _)| *outcome == effect.outcome) {
             Some((_, count)) => *count += 1,
             None => counts.push((effect.outcome, 1)),
@@ -161,7 +164,14 @@ fn summary(effects: &[Effect]) -> String {
 }
 
 fn what(entry: &Entry, scene: &Scene) -> Line<'static> {
-    let request = describe(&entry.event, &[], scene.catalog);
+    let mut event = entry.event.clone();
+    if let EventKind::Directive(directive) = &mut event.kind {
+        // The compiler passes values of its own to a kernel, which would crowd out the user's.
+        directive.items.retain(|item| {
+            item.clause != Clause::FirstPrivate || scene.catalog.name(item.var).is_some()
+        });
+    }
+    let request = describe(&event, &[], scene.catalog);
     if let Some(finding) = scene.findings.iter().find(|finding| finding.event == entry.number) {
         let (mark, style) = scene.theme.severity(finding.severity);
         return Line::styled(format!("{mark} {request}"), style);

@@ -57,6 +57,27 @@ fn a_healthy_run_opens_where_most_was_mapped() {
 }
 
 #[test]
+fn the_newer_side_is_shown_with_the_line_that_made_it_so() {
+    let program = Source::file("screen/doubling.c").build();
+    program.run();
+    let mut screen = replay(&program, &[TRACE]);
+    screen.press("/level\r>").expect("Nothing is mapped any more");
+    let shown =
+        (0..).map(|_| step_back(&mut screen)).find(|shown| shown.contains("device newer")).unwrap();
+    assert!(row(&shown, "level").contains(&"device"), "{shown}");
+    let span = shown.lines().find_map(|line| line.split_once("device newer")).unwrap().1;
+    assert!(span.contains(&format!("doubling.c:{}", program.line("parallel loop"))), "{shown}");
+}
+
+fn step_back(screen: &mut Pty) -> String {
+    let position =
+        |shown: &str| shown.rsplit("event ").next().unwrap().split('/').next().unwrap().to_owned();
+    let before = position(&screen.expect("event "));
+    assert_ne!(before, "1");
+    screen.press(key::LEFT).expect_that("an earlier event", |shown| position(shown) != before)
+}
+
+#[test]
 fn a_job_opens_on_the_rank_that_failed() {
     let program = Source::file("screen/ranks.c").build();
     std::fs::create_dir(program.path("job")).unwrap();

@@ -165,7 +165,7 @@ impl Panel for TablePanel {
         let Some((_, mapping)) = selected else { return self.draw_rows(buffer, area, scene) };
         let (rest, half) = (Constraint::Fill(1), Constraint::Percentage(50));
         let (rows, [first, second]) = if area.width >= WIDE {
-            let side = Constraint::Length((area.width * 2 / 5).min(60));
+            let side = Constraint::Length((area.width / 3).min(60));
             let [rows, details] = Layout::horizontal([rest, side]).areas(area);
             (rows, Layout::vertical([Constraint::Percentage(40), rest]).areas(details))
         } else {
