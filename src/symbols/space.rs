@@ -2,7 +2,7 @@
 
 use super::stack::Lead;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 /// One line of `/proc/PID/maps`.
@@ -53,6 +53,8 @@ pub struct AddressSpace {
     regions: RefCell<Vec<Region>>,
     /// By the address that each led to when last followed.
     pub(super) leads: RefCell<BTreeMap<u64, Lead>>,
+    /// Addresses that no global was found to own.
+    pub(super) unowned: RefCell<BTreeSet<u64>>,
 }
 
 impl AddressSpace {

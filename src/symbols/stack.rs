@@ -7,7 +7,7 @@ use super::site::{self, Place};
 use super::span::Span;
 use super::unwind::Frame;
 use super::{Stopped, demangle, describe};
-use crate::catalog::Variable;
+use crate::catalog::{Storage, Variable};
 use accscope_wire::layout::Registers;
 use gimli::constants as dw;
 use std::cell::OnceCell;
@@ -190,7 +190,16 @@ impl<'a> Stack<'a> {
                 query.best(&self.globals_named(&name, &name))
             });
         }
-        self.by_earlier_lead(query).or_else(|| query.best(self.led_to_by_globals()))
+        // Following every global is slow. What is on the stack has a better name in its own frame,
+        // and memory that had no owner, as all of C's heap, seldom gains one.
+        (describe::storage(self, address)? == Storage::Heap).then_some(())?;
+        self.by_earlier_lead(query).or_else(|| {
+            let mut unowned = self.stopped.space.unowned.borrow_mut();
+            (!query.owned || !unowned.contains(&address)).then_some(())?;
+            let found = query.best(self.led_to_by_globals());
+            unowned.extend((query.owned && found.is_none()).then_some(address));
+            found
+        })
     }
 
     /// Tries the global that led to the address at an earlier stop, which spares following them all.
