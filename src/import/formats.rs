@@ -13,6 +13,9 @@ use std::sync::LazyLock;
 /// Beyond this many labels, the numbers are not ranks.
 const MOST_WRITERS: usize = 1 << 17;
 
+/// How many of one line's marks are tried, which keeps the time linear on any input.
+const MOST_TRIES: usize = 4;
+
 /// A line that carries a format's mark.
 pub struct Line<'a> {
     /// What precedes the mark, without the launcher's prefix.
@@ -111,7 +114,7 @@ impl Readers {
     /// Reads whole lines. Those with no mark, the program's own, cost only the search.
     pub fn read(&mut self, text: &[u8], sink: &mut dyn Sink) {
         let (marks, owners) = &*SEARCH;
-        let (base, mut from) = (self.shared.offset, 0);
+        let (base, mut from, mut tries) = (self.shared.offset, 0, 0);
         while let Some(mark) = marks.find(Input::new(text).range(from..)) {
             let at = mark.start();
             let start = memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |end| end + 1);
@@ -122,7 +125,8 @@ impl Readers {
             let which = owners[mark.pattern()];
             // A line that was the program's may still end with a runtime's.
             let taken = self.line(which, &before, rest.trim_ascii_end(), sink);
-            from = if taken || end - start > lines::LONGEST { end } else { mark.end() };
+            tries = if from > start { tries + 1 } else { 1 };
+            from = if taken || tries == MOST_TRIES { end } else { mark.end() };
         }
         self.shared.offset = base + text.len() as u64;
     }

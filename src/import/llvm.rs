@@ -97,7 +97,10 @@ impl Llvm {
         }
         log.record();
         log.uses_openmp();
-        log.device(device, RUNTIME, None);
+        // Every dump covers all the devices, in use or not.
+        if !text.ends_with("table empty") {
+            log.device(device, RUNTIME, None);
+        }
         if text.starts_with("0x") {
             return self.dumped_row(device, text, log);
         } else if text.starts_with("Host Ptr") {

@@ -1,6 +1,6 @@
 //! Reads what launchers, test drivers, time stampers and forums put in front of a line.
 
-use super::scan::{between, decimal};
+use super::scan::decimal;
 use smallvec::SmallVec;
 
 /// What tells one writer's lines from another's.
@@ -21,8 +21,10 @@ pub struct Prefix<'a> {
 
 const MOST_WORDS: usize = 12;
 
-const DATE_WORDS: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov \
-                          Dec AM PM UTC GMT";
+const DATE_WORDS: &[&str] = &[
+    "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun", "Jan", "Feb", "Mar", "Apr", "May", "Jun",
+    "Jul", "Aug", "Sep", "Oct", "Nov", "Dec", "AM", "PM", "UTC", "GMT",
+];
 
 /// Takes labels, time stamps, host names and quotation marks from the front of `text`.
 pub fn read(text: &str) -> Prefix<'_> {
@@ -52,7 +54,7 @@ pub fn read(text: &str) -> Prefix<'_> {
 /// `[1,3]<stderr>:`, where the job's part may be a name.
 fn open_mpi_tag(text: &str) -> Option<(u32, &str)> {
     let (tag, rest) = text.strip_prefix('[')?.split_once("]<std")?;
-    let rank = between(tag, ",", "]").or(tag.rsplit_once(',').map(|(_, rank)| rank))?;
+    let (_, rank) = tag.rsplit_once(',')?;
     Some((decimal(rank)?, rest.split_once(">:")?.1))
 }
 
@@ -72,7 +74,7 @@ fn is_stamp_or_host(word: &str) -> bool {
     let word = word.trim_matches(['[', ']', '(', ')', ',']);
     word.bytes().any(|byte| byte.is_ascii_digit())
         || matches!(word, "" | "-" | "+" | "*")
-        || DATE_WORDS.split(' ').any(|date_word| date_word == word)
+        || word.len() <= 3 && DATE_WORDS.contains(&word)
 }
 
 #[cfg(test)]

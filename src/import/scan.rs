@@ -1,6 +1,7 @@
 //! Picks numbers, fields and names out of a runtime's lines.
 
 /// What follows the first `marker`.
+#[inline]
 pub fn after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
     find(text, marker).map(|at| &text[at + marker.len()..])
 }
@@ -11,11 +12,13 @@ pub fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
 }
 
 /// What precedes and what follows the first `marker`.
+#[inline]
 pub fn around<'a>(text: &'a str, marker: &str) -> Option<(&'a str, &'a str)> {
     find(text, marker).map(|at| (&text[..at], &text[at + marker.len()..]))
 }
 
 /// Lines and markers are short, so a search that needs no set-up beats `str::find`.
+#[inline]
 pub fn find(text: &str, marker: &str) -> Option<usize> {
     let (text, marker) = (text.as_bytes(), marker.as_bytes());
     // Markers mostly end in punctuation, which is rarer than any letter.
@@ -25,6 +28,7 @@ pub fn find(text: &str, marker: &str) -> Option<usize> {
         .map(|end| end + 1 - marker.len())
 }
 
+#[inline]
 pub fn has(text: &str, marker: &str) -> bool {
     find(text, marker).is_some()
 }

@@ -98,6 +98,32 @@ fn any_other_failure_is_quoted_with_what_came_before() {
     assert_says(&run, "enter data at shape.c:6");
 }
 
+#[test]
+fn a_refusal_that_does_not_come_is_only_a_note() {
+    use accscope::event::*;
+    use accscope::findings::{Analyser, Kind, Severity};
+    let (var, modifiers, waits) = Default::default();
+    let item = Item { host: 0x1000, bytes: 8, other: 0, var, clause: Clause::Present, modifiers };
+    let (dialect, construct, items) = (Dialect::OpenAcc, Construct::Kernel, vec![item].into());
+    let kernel = Directive {
+        dialect,
+        construct,
+        routine: false,
+        device: Some(0),
+        queue: None,
+        waits,
+        items,
+    };
+    let mut sink = Analyser::default();
+    for kind in [EventKind::Directive(kernel), EventKind::End] {
+        let (time, process, thread, site) = Default::default();
+        sink.event(&Event { time, process, thread, site, kind });
+    }
+    let found = sink.analysis.findings(&sink.catalog).list;
+    let found: Vec<_> = found.iter().map(|f| (f.kind, f.severity, f.event)).collect();
+    assert_eq!(found, [(Kind::RuntimeError, Severity::Note, 1)]);
+}
+
 const KERNEL: &str = "#pragma acc serial copy(v)\nv[0]++;\n";
 
 #[test]

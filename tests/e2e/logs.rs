@@ -4,7 +4,7 @@ use crate::support::*;
 use serde_json::{Value, json};
 use std::io::Write;
 
-const SAMPLES: [&str; 8] = [
+const SAMPLES: [&str; 9] = [
     "nvidia_descriptor",
     "nvidia_overlap",
     "nvidia_out_of_memory",
@@ -13,6 +13,7 @@ const SAMPLES: [&str; 8] = [
     "cray_level2",
     "cray_level3",
     "libgomp",
+    "llvm_info",
 ];
 
 fn sample(name: &str) -> String {
