@@ -93,6 +93,10 @@ fn answer(call: &Call) -> Option<usize> {
     }
     // SAFETY: as above.
     let name = unsafe { CStr::from_ptr(name.as_ptr().cast()) };
+    // A runtime asks its profiling tools for this, and the shim is one.
+    if name == c"acc_register_library" {
+        return None;
+    }
     let wrapper = registry.and_then(|registry| registry(name.to_bytes()));
     shield(|| {
         let (found, export) = find(call.arg(0) as *mut c_void, name, call.pc())?;
