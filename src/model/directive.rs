@@ -4,6 +4,7 @@ use super::*;
 use crate::catalog::{Role, VarId};
 use crate::event::*;
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 
 /// The runtime should stop at this item, so the rest of the directive does not happen.
 struct Refused;
@@ -12,21 +13,26 @@ pub(super) fn begin(process: &mut Process, request: &Directive, step: &mut Step)
     process.dialect = request.dialect;
     process.directives += 1;
     process.latest_directive = step.at.event;
-    let mut held = SmallVec::new();
+    // A region is filled in where it will stay, since copying it is slow.
+    let mut region = None;
+    if request.construct.is_region() {
+        let open = process.regions.entry(step.thread).or_default();
+        let directive = Directive { items: SmallVec::new(), waits: SmallVec::new(), ..*request };
+        open.push(Region { opened: step.at, directive, unmapped: Vec::new() });
+        region = open.last_mut();
+    }
+    let mut unheld = SmallVec::new();
+    let held = region.as_mut().map_or(&mut unheld, |region| &mut region.directive.items);
     match request.device {
-        Some(id) => Work::new(process, id, request, step).begin(request, &mut held),
+        Some(id) => Work::new(&mut process.devices, id, request, step).begin(request, held),
         None => process.on_host += 1,
     }
-    if request.construct.is_region() {
-        let directive = Directive { items: held, waits: SmallVec::new(), ..*request };
-        let open = process.regions.entry(step.thread).or_default();
-        let mut unmapped = Vec::new();
-        if request.construct == Construct::Kernel {
-            let is_unmapped =
-                |item: &&Item| item.clause == Clause::NoCreate && !directive.items.contains(item);
-            unmapped.extend(request.items.iter().filter(is_unmapped));
-        }
-        open.push(Region { opened: step.at, directive, unmapped });
+    if let (Construct::Kernel, Some(Region { directive, unmapped, .. })) =
+        (request.construct, region)
+    {
+        let is_unmapped =
+            |item: &&Item| item.clause == Clause::NoCreate && !directive.items.contains(item);
+        unmapped.extend(request.items.iter().filter(is_unmapped));
     }
 }
 
@@ -44,7 +50,7 @@ pub(super) fn end(process: &mut Process, step: &mut Step) {
         step.at.site = opened.site;
     }
     let Some(id) = directive.device else { return };
-    let mut work = Work::new(process, id, &directive, step);
+    let mut work = Work::new(&mut process.devices, id, &directive, step);
     for item in directive.items.iter().filter(|item| item.clause == Clause::Attach) {
         work.detach(item);
     }
@@ -63,8 +69,13 @@ struct Work<'a, 'b> {
 }
 
 impl<'a, 'b> Work<'a, 'b> {
-    fn new(process: &'a mut Process, id: DeviceId, of: &Directive, step: &'a mut Step<'b>) -> Self {
-        Self { id, device: process.device(id), construct: of.construct, step }
+    fn new(
+        devices: &'a mut BTreeMap<DeviceId, Device>,
+        id: DeviceId,
+        of: &Directive,
+        step: &'a mut Step<'b>,
+    ) -> Self {
+        Self { id, device: devices.entry(id).or_default(), construct: of.construct, step }
     }
 
     fn begin(&mut self, request: &Directive, held: &mut SmallVec<[Item; 2]>) {
@@ -137,6 +148,7 @@ impl<'a, 'b> Work<'a, 'b> {
         self.device.raw_bytes = self.device.raw_bytes.saturating_sub(bytes);
     }
 
+    #[inline(always)]
     fn note(&mut self, item: &Item, outcome: Outcome) {
         if let Outcome::Moved(direction) | Outcome::Skipped(direction) = outcome
             && self.step.checks
@@ -293,8 +305,7 @@ impl<'a, 'b> Work<'a, 'b> {
             && row.unknown.is_empty();
         let counts = count(row, change, self.step, if counted { times } else { 0 });
         let (start, end) = (row.host, row.end());
-        let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
-        let item = &Item { var, ..*item };
+        let item = if item.var == VarId::UNKNOWN { &Item { var: row.var, ..*item } } else { item };
         self.note(item, counts);
         let members =
             all.iter().filter(|m| m.has(Modifiers::MEMBER) && (start..end).contains(&m.host));
@@ -361,6 +372,7 @@ fn direction_of(item: &Item) -> Direction {
     if item.clause.copies_out() { Direction::Download } else { Direction::Upload }
 }
 
+#[inline(always)]
 fn count(row: &mut Mapping, change: Change, step: &Step, times: u32) -> Outcome {
     let counter = match change.counter {
         Counter::Structured => &mut row.structured,

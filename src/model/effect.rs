@@ -34,6 +34,8 @@ pub enum Outcome {
 }
 
 impl Step<'_> {
+    // Inlined, the effect is built in place. Copying it showed up in profiles.
+    #[inline(always)]
     pub(super) fn note(&mut self, device: DeviceId, item: &Item, outcome: Outcome) {
         if let Outcome::Moved(direction) = outcome {
             self.bill.charge(self.at.site, item.var, direction, item.bytes);

@@ -43,6 +43,7 @@ impl Ledger {
 
     /// Records a change, `times` over. Each −1 matches the latest open +1 of its counter, but an
     /// exit prefers an enter in its own function, so that a routine which never exits is the one left open.
+    #[inline]
     pub(super) fn record(&mut self, change: Change, at: Moment, times: u32, catalog: &Catalog) {
         if !change.raises {
             (0..times).take_while(|_| self.close(change, at, catalog)).count();

@@ -135,6 +135,7 @@ impl Table {
         (row.end() > host || row.host == host).then_some(row)
     }
 
+    #[inline]
     pub fn find_mut(&mut self, host: u64, bytes: u64) -> Option<&mut Mapping> {
         let (_, row) = self.rows.range_mut(..=last_byte(host, bytes)).next_back()?;
         (row.end() > host || row.host == host).then_some(&mut **row)

@@ -26,9 +26,18 @@ const COLUMNS: usize = 4;
 #[derive(Default)]
 pub struct Encoder {
     columns: [Vec<u8>; COLUMNS],
-    templates: Vec<Event>,
+    templates: Vec<Template>,
     by_key: FxHashMap<u64, usize>,
+    /// The template that was used last.
+    latest: usize,
     time: u64,
+}
+
+struct Template {
+    /// `None` once another has taken its place.
+    event: Option<Event>,
+    /// The template that followed it last time, and so most likely will again.
+    successor: usize,
 }
 
 impl Encoder {
@@ -40,28 +49,41 @@ impl Encoder {
     #[inline]
     pub fn push(&mut self, event: &Event) {
         put_difference(&mut self.columns[TIMES], &mut self.time, event.time);
-        let Some(key) = key(event) else { return self.push_whole(LITERAL, event) };
-        let Some(&index) = self.by_key.get(&key) else { return self.push_template(key, event) };
-        let template = &mut self.templates[index];
-        let op = FIRST_TEMPLATE + 2 * index as u64;
-        if (template.site, template.process, template.thread)
-            != (event.site, event.process, event.thread)
-        {
-            self.push_template(key, event);
-        } else if template.kind == event.kind {
-            put(&mut self.columns[OPS], op);
-        } else if put_differences(&mut self.columns[DIFFERENCES], &mut template.kind, &event.kind) {
-            put(&mut self.columns[OPS], op + 1);
+        let likely = self.templates.get(self.latest).map_or(0, |latest| latest.successor);
+        let template = self.templates.get(likely).and_then(|template| template.event.as_ref());
+        if template.is_some_and(|old| same_origin(old, event) && old.kind == event.kind) {
+            put(&mut self.columns[OPS], FIRST_TEMPLATE + 2 * likely as u64);
+            self.latest = likely;
+        } else if let Some(key) = key(event) {
+            let index =
+                self.push_like(key, event).unwrap_or_else(|| self.push_template(key, event));
+            self.templates[self.latest].successor = index;
+            self.latest = index;
         } else {
-            self.push_template(key, event);
+            self.push_whole(LITERAL, event);
         }
     }
 
+    /// Stores the event by the template of its key, and returns that, if it fits.
+    fn push_like(&mut self, key: u64, event: &Event) -> Option<usize> {
+        let index = *self.by_key.get(&key)?;
+        let old = self.templates[index].event.as_mut().filter(|old| same_origin(old, event))?;
+        let differs = old.kind != event.kind;
+        if differs && !put_differences(&mut self.columns[DIFFERENCES], &mut old.kind, &event.kind) {
+            self.templates[index].event = None;
+            return None;
+        }
+        put(&mut self.columns[OPS], FIRST_TEMPLATE + 2 * index as u64 + u64::from(differs));
+        Some(index)
+    }
+
     #[cold]
-    fn push_template(&mut self, key: u64, event: &Event) {
-        self.by_key.insert(key, self.templates.len());
-        self.templates.push(event.clone());
+    fn push_template(&mut self, key: u64, event: &Event) -> usize {
+        let index = self.templates.len();
+        self.by_key.insert(key, index);
+        self.templates.push(Template { event: Some(event.clone()), successor: 0 });
         self.push_whole(NEW_TEMPLATE, event);
+        index
     }
 
     fn push_whole(&mut self, op: u64, event: &Event) {
@@ -80,9 +102,14 @@ impl Encoder {
         }
         self.templates.clear();
         self.by_key.clear();
-        self.time = 0;
+        (self.latest, self.time) = (0, 0);
         raw
     }
+}
+
+#[inline]
+fn same_origin(a: &Event, b: &Event) -> bool {
+    (a.site, a.process, a.thread) == (b.site, b.process, b.thread)
 }
 
 /// Equal for events that are likely to fit one template; `None` for kinds that have no templates.
@@ -104,6 +131,7 @@ fn key(event: &Event) -> Option<u64> {
 }
 
 /// If `new` differs from `old` only in addresses and sizes, stores those and updates `old`.
+/// Otherwise `old` is spoilt.
 fn put_differences(column: &mut Vec<u8>, old: &mut EventKind, new: &EventKind) -> bool {
     let start = column.len();
     match (&mut *old, new) {
@@ -122,11 +150,11 @@ fn put_differences(column: &mut Vec<u8>, old: &mut EventKind, new: &EventKind) -
         }
         _ => {}
     }
-    // A template that does not fit is replaced, so it does not matter that it was changed.
-    if old != new {
+    let fits = old == new;
+    if !fits {
         column.truncate(start);
     }
-    old == new
+    fits
 }
 
 fn take_differences(column: &mut Column, kind: &mut EventKind) -> Option<()> {

@@ -3,6 +3,7 @@ use super::sample::{self, Stored};
 use super::*;
 use crate::catalog::VarId;
 use crate::event::*;
+use crate::report::{Look, Report};
 use crate::timeline::Timeline;
 use proptest::prelude::*;
 use zerocopy::{FromBytes, IntoBytes};
@@ -21,24 +22,30 @@ fn assert_unchanged(read: &[(u64, Event)], written: &[Event]) {
     assert!(read.iter().all(|(number, event)| *event == written[*number as usize - 1]));
 }
 
-/// The trace as another build would have written it, but without the index.
-fn from_another_build(bytes: &[u8]) -> Vec<u8> {
+/// The trace without its index, with each chunk changed and then given right checksums.
+fn rewritten(bytes: &[u8], mut change: impl FnMut(&mut Label, &mut Vec<u8>)) -> Vec<u8> {
     let (preamble, mut rest) = bytes.split_at(PREAMBLE_BYTES as usize);
     let mut other = preamble.to_vec();
     while let Ok((header, after)) = Header::read_from_prefix(rest) {
         let (entry, kind) = (Entry::new(0, header), header.kind().unwrap());
         let (payload, after) = after.split_at((entry.bytes() - HEADER_BYTES) as usize);
-        let count = entry.count() ^ u32::from(matches!(kind, Kind::Snapshot | Kind::Base));
-        let payload =
-            if kind == Kind::Snapshot { vec![7; payload.len()] } else { payload.to_vec() };
-        let label = Label { count, ..Label::new(kind, entry.first()) };
-        let chunk = Chunk::frame(label, entry.raw_bytes(), payload).unwrap();
-        if kind != Kind::Index {
+        rest = after;
+        if !matches!(kind, Kind::Index | Kind::End) {
+            let mut raw = Chunk { header, payload: payload.to_vec() }.unpack().unwrap();
+            let mut label = Label { count: entry.count(), ..Label::new(kind, entry.first()) };
+            change(&mut label, &mut raw);
+            let chunk = Chunk::pack(label, &raw).unwrap();
             other.extend([chunk.header.as_bytes(), &chunk.payload].concat());
         }
-        rest = after;
     }
-    other
+    let end = Chunk::frame(Label::new(Kind::End, 0), 0, Vec::new()).unwrap();
+    [&other, end.header.as_bytes()].concat()
+}
+
+fn from_another_build(bytes: &[u8]) -> Vec<u8> {
+    rewritten(bytes, |label, _| {
+        label.count ^= u32::from(matches!(label.kind, Kind::Snapshot | Kind::Base))
+    })
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
@@ -77,6 +84,38 @@ proptest! {
             prop_assert_eq!(decoded, chunk);
         }
     }
+}
+
+/// A quick slice of what tests/fuzz does at length.
+#[test]
+fn nonsense_behind_right_checksums_still_gives_a_report() {
+    let (stored, mut seed) = (Stored::empty(), 1_u64);
+    let mut random = || {
+        seed = xxhash_rust::xxh3::xxh3_64(seed.as_bytes());
+        seed
+    };
+    let sample = format!("{}/tests/traces/v{VERSION}/failed.acct", env!("CARGO_MANIFEST_DIR"));
+    let sample = std::fs::read(sample).unwrap();
+    let rounds = std::env::var("ROUNDS").map_or(1000, |r| r.parse().unwrap());
+    let mut with_findings = 0;
+    for _ in 0..rounds {
+        stored.replace(&rewritten(&sample, |label, raw| {
+            label.first += if random() % 50 == 0 { random() >> 8 } else { 0 };
+            for _ in 0..random() % 3 {
+                let at = random() as usize % raw.len();
+                raw[at] = [0, 1, 0x7f, 0xff, random() as u8][random() as usize % 5];
+            }
+        }));
+        let mut timeline = Timeline::open(&stored.path).unwrap();
+        for event in [timeline.len() / 2, timeline.len()] {
+            timeline.seek(event);
+            let report =
+                Report::of(timeline.analysis(), timeline.catalog()).finish(&Default::default());
+            assert!(report.text(Look::PLAIN).contains("accscope: "));
+            with_findings += usize::from(report.has_alarms());
+        }
+    }
+    assert!(with_findings > 100, "the changes must leave enough to reach the findings");
 }
 
 #[test]
