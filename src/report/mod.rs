@@ -152,6 +152,12 @@ impl Report {
     /// Draws the conclusions that need the whole job, and drops the findings that are allowed.
     pub fn finish(mut self, suppressions: &Suppressions) -> Self {
         self.ranks.sort_by_key(|rank| (rank.rank, rank.trace, rank.process));
+        // A program that runs alone is rank 0, as it is to MPI. A log does not show that it was alone.
+        if let ([only @ Rank { rank: None, .. }], false) = (&mut self.ranks[..], self.run.imported)
+        {
+            only.rank = Some(0);
+            self.findings.iter_mut().for_each(|found| found.ranks = [0].into());
+        }
         if self.traces > 1 {
             ranks::find_crowding(&self.ranks, &mut self.findings);
         }

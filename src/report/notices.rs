@@ -38,7 +38,7 @@ impl Limits {
         Self {
             lost: model.lost,
             unfinished: u64::from(!model.finished),
-            unchecked: !model.run.checks && model.events > 0,
+            unchecked: !model.run.checks && !model.run.command.is_empty(),
             directives: processes.clone().map(|process| process.directives).sum(),
             on_host: processes.clone().map(|process| process.on_host).sum(),
             omitted,
@@ -126,11 +126,8 @@ impl Report {
 
     fn saw_nothing(&self) -> bool {
         let calls = self.ranks.iter().any(|rank| rank.driver.calls > 0 || rank.failed.is_some());
-        !self.run.imported
-            && self.limits.directives == 0
-            && !calls
-            && !self.limits.growing
-            && self.totals.events > 0
+        let saw_all = self.is_complete() && !self.limits.growing;
+        !self.run.imported && self.limits.directives == 0 && !calls && saw_all
     }
 
     /// A few directives on the host are the program's own choice, by `if(false)`.

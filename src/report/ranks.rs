@@ -68,13 +68,7 @@ pub(super) fn of(model: &Model, catalog: &Catalog) -> Vec<Rank> {
             || model.run.imported
     };
     let processes = model.processes.iter().filter(|(_, process)| offloads(process));
-    let mut ranks: Vec<_> =
-        processes.map(|(&id, process)| rank(id, process, model, catalog)).collect();
-    // A program that runs alone is rank 0, as it is to MPI. A log does not show that it ran alone.
-    if let ([only], false) = (&mut ranks[..], model.run.imported) {
-        only.rank.get_or_insert(0);
-    }
-    ranks
+    processes.map(|(&id, process)| rank(id, process, model, catalog)).collect()
 }
 
 fn rank(id: ProcessId, process: &Process, model: &Model, catalog: &Catalog) -> Rank {

@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 pub const VERSION: u32 = 1;
 
 const MAGIC: [u8; 8] = *b"\x89ACCT\r\n\x1a";
-pub const PREAMBLE_BYTES: u64 = 16;
+pub const PREAMBLE_BYTES: u64 = 12;
 /// Starts every chunk, so that a reader finds its way again after damage.
 pub const MARKER: [u8; 4] = *b"\xacchk";
 pub const HEADER_BYTES: u64 = size_of::<Header>() as u64;
@@ -23,7 +23,7 @@ pub const MOST_BYTES: usize = 64 << 20;
 pub const MOST_SNAPSHOT_BYTES: usize = 256 << 20;
 
 pub fn preamble() -> Vec<u8> {
-    [&MAGIC[..], &VERSION.to_le_bytes(), &(!VERSION).to_le_bytes()].concat()
+    [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }
 
 /// Whether a file that starts with these bytes is a trace. One byte of the magic may be damaged.
@@ -37,10 +37,9 @@ pub fn check_preamble(start: &[u8]) -> Result<(), Error> {
     if !is_trace(start) {
         return Err(Error::Foreign);
     }
-    let word = |at: usize| Some(u32::from_le_bytes(*start.get(at..)?.first_chunk()?));
-    // The second word is the version again, inverted: either one may be damaged.
-    match (word(8), word(12)) {
-        (Some(version), Some(copy)) if version.min(!copy) > VERSION => Err(Error::TooNew(version)),
+    let version = start.get(MAGIC.len()..).and_then(<[u8]>::first_chunk);
+    match version.copied().map(u32::from_le_bytes) {
+        Some(version) if version > VERSION => Err(Error::TooNew(version)),
         _ => Ok(()),
     }
 }

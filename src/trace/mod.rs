@@ -39,4 +39,6 @@ pub enum Error {
     Absurd(u64),
     #[error("a part of it is damaged")]
     Damaged,
+    #[error("it starts as a trace does, but is damaged throughout")]
+    Ruined,
 }

@@ -4,6 +4,7 @@ use super::chunk::{self, Chunk, Entry, HEADER_BYTES, Header, Kind, MARKER, PREAM
 use super::state::LAYOUT;
 use super::{Error, Events, State, follower};
 use crate::catalog::Catalog;
+use rustc_hash::FxHashSet;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -32,10 +33,11 @@ pub struct Reader {
     scanned: u64,
     closed: bool,
     catalog: Catalog,
-    /// The latest batch of definitions that was met, and how many were read.
+    /// Whether it has had to pass over bytes that are no chunk.
+    skipped: bool,
+    /// The latest batch of definitions that was met, and those that were read.
     last_batch: u64,
-    batches_read: u64,
-    last_batch_read: u64,
+    batches_read: FxHashSet<u64>,
     events: Vec<Entry>,
     /// The snapshots and bases that this build reads, in order.
     states: Vec<Entry>,
@@ -55,13 +57,16 @@ impl Reader {
             closed: false,
             catalog: Catalog::default(),
             last_batch: 0,
-            batches_read: 0,
-            last_batch_read: 0,
+            batches_read: FxHashSet::default(),
+            skipped: false,
             events: Vec::new(),
             states: Vec::new(),
             remembered: Vec::new(),
         };
         reader.refresh()?;
+        if reader.skipped && reader.last() == 0 {
+            return Err(Error::Ruined);
+        }
         Ok(reader)
     }
 
@@ -84,6 +89,7 @@ impl Reader {
         while !self.closed && self.scanned + HEADER_BYTES <= length {
             let entry = self.entry_at(self.scanned)?;
             if !entry.header.is_intact() {
+                self.skipped = true;
                 self.scanned = self.next_marker(self.scanned + 1, length)?;
             } else if entry.header.is_plausible() && entry.end() > length {
                 break;
@@ -142,12 +148,11 @@ impl Reader {
             Some(Kind::Events) if entry.first() > self.events.last().map_or(0, Entry::last) => {
                 self.events.push(entry);
             }
-            Some(Kind::Definitions) if entry.first() > self.last_batch_read => {
-                self.last_batch = entry.first();
+            Some(Kind::Definitions) if !self.batches_read.contains(&entry.first()) => {
+                self.last_batch = self.last_batch.max(entry.first());
                 let raw = entry.read(&self.file).and_then(|chunk| chunk.unpack());
                 if raw.and_then(|raw| follower::define(&mut self.catalog, &raw)).is_ok() {
-                    self.last_batch_read = entry.first();
-                    self.batches_read += 1;
+                    self.batches_read.insert(entry.first());
                 }
             }
             Some(Kind::Snapshot) if entry.count() != LAYOUT => {}
@@ -245,7 +250,7 @@ impl Reader {
         Condition {
             damaged: (self.last() - self.first()).saturating_sub(readable),
             dropped: self.first(),
-            names_damaged: self.batches_read < self.last_batch,
+            names_damaged: (self.batches_read.len() as u64) < self.last_batch,
             cut: !self.closed,
         }
     }

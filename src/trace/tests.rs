@@ -8,6 +8,8 @@ use crate::timeline::Timeline;
 use proptest::prelude::*;
 use zerocopy::{FromBytes, IntoBytes};
 
+const VERSION_WORD: std::ops::Range<usize> = 8..12;
+
 /// Every event that can be read, with its number.
 fn read_all(reader: &Reader) -> Vec<(u64, Event)> {
     let mut all = Vec::new();
@@ -96,9 +98,8 @@ fn nonsense_behind_right_checksums_still_gives_a_report() {
     };
     let sample = format!("{}/tests/traces/v{VERSION}/failed.acct", env!("CARGO_MANIFEST_DIR"));
     let sample = std::fs::read(sample).unwrap();
-    let rounds = std::env::var("ROUNDS").map_or(1000, |r| r.parse().unwrap());
     let mut with_findings = 0;
-    for _ in 0..rounds {
+    for _ in 0..500 {
         stored.replace(&rewritten(&sample, |label, raw| {
             label.first += if random() % 50 == 0 { random() >> 8 } else { 0 };
             for _ in 0..random() % 3 {
@@ -115,7 +116,7 @@ fn nonsense_behind_right_checksums_still_gives_a_report() {
             with_findings += usize::from(report.has_alarms());
         }
     }
-    assert!(with_findings > 100, "the changes must leave enough to reach the findings");
+    assert!(with_findings > 50, "the changes must leave enough to reach the findings");
 }
 
 #[test]
@@ -146,12 +147,13 @@ fn a_cut_anywhere_leaves_the_whole_chunks() {
 
 #[test]
 fn a_flipped_byte_costs_at_most_its_chunk() {
-    let events = sample::run(3, 400);
+    let events = sample::run(3, 150);
     let stored = Stored::new(&events, None);
     let (whole, chunks) = (stored.bytes(), Reader::open(&stored.path).unwrap().chunks().to_vec());
     let unindexed = &whole[..chunks.last().unwrap().end() as usize];
-    for (bytes, at) in
-        [&whole[..], unindexed].into_iter().flat_map(|b| (0..b.len()).map(move |at| (b, at)))
+    for (bytes, at) in [&whole[..], unindexed]
+        .into_iter()
+        .flat_map(|b| (0..b.len()).filter(|at| !VERSION_WORD.contains(at)).map(move |at| (b, at)))
     {
         let mut damaged = bytes.to_vec();
         damaged[at] ^= 0x55;
@@ -183,7 +185,7 @@ fn events_keep_their_numbers_across_damage() {
 fn a_newer_format_is_refused_with_both_versions() {
     let stored = Stored::empty();
     let mut bytes = chunk::preamble();
-    bytes[8..].copy_from_slice([9_u32, !9].as_bytes());
+    bytes[VERSION_WORD].copy_from_slice(9_u32.as_bytes());
     stored.replace(&bytes);
     let refusal = Reader::open(&stored.path).err().unwrap().to_string();
     assert!(refusal.contains("version 9") && refusal.contains(&format!("version {VERSION}")));

@@ -3,7 +3,7 @@
 //! The caller's thread encodes. A second compresses and stores. A third, the [`Follower`], analyses
 //! what was stored, however far behind it falls.
 
-use super::chunk::{Chunk, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
+use super::chunk::{Chunk, Entry, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
 use super::codec::Encoder;
 use super::follower::{Follower, SharedStore, Work};
 use super::store::{Keep, Store};
@@ -180,21 +180,30 @@ struct Storer {
 
 impl Storer {
     fn run(self, chunks: Receiver<(Label, Vec<u8>)>) {
+        // The whole trace depends on the definitions, so each batch is stored again a little later.
+        let mut copy = None;
         for (label, raw) in chunks {
             match Chunk::pack(label, &raw) {
-                Ok(chunk) => self.pass_on(chunk, label.kind),
+                Ok(chunk) => {
+                    let entry = self.store.lock().append(&chunk);
+                    self.store_again(copy.take());
+                    copy = (label.kind == Kind::Definitions).then(|| chunk.clone());
+                    self.pass_on(chunk, entry);
+                }
                 Err(error) => drop(self.store.lock().error.get_or_insert(error)),
             }
+        }
+        self.store_again(copy);
+    }
+
+    fn store_again(&self, copy: Option<Chunk>) {
+        if let Some(copy) = copy {
+            self.store.lock().append(&copy);
         }
     }
 
     /// A send fails only if the follower has panicked, and then the events are still stored.
-    fn pass_on(&self, chunk: Chunk, kind: Kind) {
-        let entry = self.store.lock().append(&chunk);
-        if kind == Kind::Definitions {
-            // The whole trace depends on them, so they are stored twice.
-            self.store.lock().append(&chunk);
-        }
+    fn pass_on(&self, chunk: Chunk, entry: Option<Entry>) {
         let work = match entry.zip(self.read_back.clone()) {
             Some((entry, file)) => Work::Stored(entry, file),
             None => {

@@ -128,13 +128,16 @@ fn what_cannot_be_read_is_refused_with_the_cause() {
     let scratch = Scratch::new();
     scratch.write("empty.acct", "");
     scratch.write("foreign.acct", "PK\x03\x04 and more");
-    scratch.write("new.acct", b"\x89ACCT\r\n\x1a\x63\0\0\0\x9c\xff\xff\xff");
+    scratch.write("new.acct", b"\x89ACCT\r\n\x1a\x63\0\0\0");
+    scratch
+        .write("ruined.acct", [&b"\x89ACCT\r\n\x1a\x01\0\0\0\xacchk"[..], &[0xff; 999]].concat());
     std::fs::create_dir(scratch.path("job")).unwrap();
     let causes = [
         ("missing.acct", "No such file"),
         ("empty.acct", "it is empty"),
         ("foreign.acct", "not an accscope trace"),
         ("new.acct", "format version 99"),
+        ("ruined.acct", "damaged throughout"),
         ("job", "holds no trace"),
     ];
     for (input, cause) in causes {
@@ -224,6 +227,7 @@ fn a_job_has_more_traces_than_may_be_open_at_once() {
     let report = Report(serde_json::from_str(&json).unwrap());
     assert_eq!((report.count("processes"), report.table().len()), (200, 200));
     assert_eq!(report.finding("not-present")["count"], 200);
+    assert!(report.table()[0]["rank"].is_null(), "no launcher gave them ranks");
 }
 
 /// tests/traces/regenerate makes these. Later versions may add fields and findings.
