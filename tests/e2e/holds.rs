@@ -15,11 +15,20 @@ struct Session {
 
 impl Session {
     fn start(step: bool, breakpoints: &[&str], arguments: &[&str]) -> Self {
-        let program = Source::file("live/steps.c").build();
+        Self::of("live/steps.c", step, breakpoints, arguments)
+    }
+
+    fn of(source: &str, step: bool, breakpoints: &[&str], arguments: &[&str]) -> Self {
+        let program = Source::file(source).build();
         let command =
             [program.path(PROGRAM).into()].into_iter().chain(arguments.iter().map(Into::into));
-        let config =
-            Config { virtual_device: 1, devices: 1, device_memory: 1 << 30, ..Config::default() };
+        let config = Config {
+            virtual_device: 1,
+            checks: 1,
+            devices: 1,
+            device_memory: 1 << 30,
+            ..Config::default()
+        };
         let options = Options { command: command.collect(), config, if_untraced: None };
         let stops =
             Stops { step, breakpoints: breakpoints.iter().map(|b| b.parse().unwrap()).collect() };
@@ -123,4 +132,19 @@ fn a_breakpoint_that_is_never_met_is_pointed_out() {
     eventually("the end", || session.live.state().ended);
     let caveats = session.live.finish().written.analysis.model.caveats;
     assert_eq!(caveats, ["no directive met the breakpoint `drab`"]);
+}
+
+#[test]
+fn a_breakpoint_on_a_finding_holds_where_it_arises() {
+    let session = Session::of("../cases/snapshot_no_update.bug.f90", false, &["finding"], &[]);
+    session.assert_held_at("logged + sum", Reason::Breakpoint("stale-host".to_owned()));
+}
+
+#[test]
+fn a_fault_on_either_side_holds_the_program() {
+    for case in ["bare_pointer", "device_ptr_on_host"] {
+        let session = Session::of(&format!("../cases/{case}.bug.c"), false, &[], &[]);
+        assert_eq!(session.await_hold().reason, Reason::Fatal);
+        assert_ne!(session.live.finish().exit, Some(Exit::Code(0)));
+    }
 }

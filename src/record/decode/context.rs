@@ -66,13 +66,6 @@ impl Context<'_> {
         self.sink.event(&Event { time: self.time, process, thread, site, kind });
     }
 
-    /// Names a directive's items, and emits it.
-    #[inline]
-    pub fn emit_directive(&mut self, mut directive: Directive) {
-        let site = self.name(&mut directive);
-        self.emit_at(site, EventKind::Directive(directive));
-    }
-
     /// Names a directive's items, afresh if its thread is stopped, and returns its site.
     #[inline]
     pub fn name(&mut self, directive: &mut Directive) -> SiteId {
@@ -112,11 +105,6 @@ impl Context<'_> {
             let Names { symbols, interner, .. } = self.names.used();
             symbols.site(space, pc, interner)
         })
-    }
-
-    /// The innermost frame of the user's own code, where the thread is stopped.
-    pub fn user_site(&mut self) -> Option<SiteId> {
-        self.inspect(|symbols, stopped, interner| symbols.user_site(stopped, interner))
     }
 
     /// The variable that holds an address, where the thread is stopped.

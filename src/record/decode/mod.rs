@@ -49,16 +49,6 @@ impl<'a> Tail<'a> {
         <[T]>::ref_from_bytes(self.0).ok()
     }
 
-    /// An array of `count` at the front, and the rest.
-    #[inline]
-    pub fn split<T: FromBytes + Immutable + KnownLayout>(
-        self,
-        count: usize,
-    ) -> Option<(&'a [T], Self)> {
-        let (front, rest) = <[T]>::ref_from_prefix_with_elems(self.0, count).ok()?;
-        Some((front, Self(rest)))
-    }
-
     /// The tail as text, without its padding.
     pub fn text(self) -> String {
         String::from_utf8_lossy(self.0).trim_end_matches('\0').to_owned()

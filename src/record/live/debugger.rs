@@ -5,7 +5,7 @@
 use super::pty::Pty;
 use super::{Breakpoint, Held, Reason, Stops};
 use crate::catalog::{Catalog, Definition};
-use crate::event::{Caller, Event, EventKind, ProcessId, Sink};
+use crate::event::{Caller, Event, EventKind, ProcessId, Seen, Sink};
 use crate::findings::Analysis;
 use crate::record::recorder::of_the_run;
 use crate::record::{Observer, Tape, Verdict};
@@ -120,7 +120,7 @@ impl Sink for Debugger {
         };
         let met = if self.breakpoints.is_empty() { None } else { self.meets(event, is_call) };
         let reason = match met {
-            _ if matches!(event.kind, EventKind::Fatal(_)) => Reason::Fatal,
+            _ if is_fatal(&event.kind) => Reason::Fatal,
             Some(what) => Reason::Breakpoint(what),
             None if is_call && self.paused => Reason::Step,
             None => return,
@@ -149,5 +149,16 @@ impl Observer for Debugger {
         self.held.push(held);
         self.tape.flush();
         Verdict::Hold
+    }
+}
+
+/// Whether the runtime has given up, or an access has faulted as it would on a GPU.
+fn is_fatal(kind: &EventKind) -> bool {
+    match kind {
+        EventKind::Check(check) => matches!(
+            check.seen,
+            Seen::FollowedPointer { .. } | Seen::HostUsedDevice { .. } | Seen::KernelFault { .. }
+        ),
+        _ => matches!(kind, EventKind::Fatal(_)),
     }
 }
