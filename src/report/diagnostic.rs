@@ -13,6 +13,8 @@ pub struct Place {
     pub site: Site,
     /// The source from the site's first line to its last, where the trace holds it.
     pub lines: Vec<String>,
+    /// The line after those, which is shown if it alone parts two cited ones.
+    pub next_line: Option<String>,
 }
 
 impl Place {
@@ -23,7 +25,10 @@ impl Place {
                 site.last_line.unwrap_or(first).clamp(first, first.saturating_add(MOST_LINES));
             (first..=last).map_while(|line| catalog.line(file, line)).map(str::to_owned).collect()
         });
-        Self { lines: lines.unwrap_or_default(), site }
+        let lines: Vec<String> = lines.unwrap_or_default();
+        let next = site.line.map(|first| first.saturating_add(lines.len() as u32));
+        let next = site.file.as_deref().zip(next).and_then(|(file, line)| catalog.line(file, line));
+        Self { next_line: next.map(str::to_owned), lines, site }
     }
 }
 

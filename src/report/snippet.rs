@@ -161,7 +161,9 @@ fn snippet<'a>(
     marks: &[Mark<'a>],
     variable: Option<&str>,
 ) -> Snippet<'a, annotate_snippets::Annotation<'a>> {
-    let numbered = marks.iter().flat_map(|mark| (mark.line() as usize..).zip(&mark.place.lines));
+    let numbered = marks.iter().flat_map(|mark| {
+        (mark.line() as usize..).zip(mark.place.lines.iter().chain(&mark.place.next_line))
+    });
     let lines: BTreeMap<_, _> = numbered.map(|(number, line)| (number, printable(line))).collect();
     let first = lines.keys().next().copied().unwrap_or(0);
     let (mut source, mut starts, mut at) = (String::new(), BTreeMap::new(), first);
