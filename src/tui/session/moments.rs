@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::catalog::SiteId;
-use crate::event::{Event, EventKind};
+use crate::event::{Event, EventKind, Seen};
 use crate::findings::{Finding, Kind, Severity};
 use crate::timeline::Entry;
 
@@ -17,6 +17,12 @@ impl Session<'_> {
         match event.kind {
             // The first only completes its directive, and the second has a view of its own.
             EventKind::Placed(_) | EventKind::Output(_) => false,
+            // The checks' bookkeeping shows in the table.
+            EventKind::Check(ref check)
+                if matches!(check.seen, Seen::Became { .. } | Seen::Touched { .. }) =>
+            {
+                false
+            }
             EventKind::Run(_)
             | EventKind::Finished(_)
             | EventKind::Caveat(_)
