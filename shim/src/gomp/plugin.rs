@@ -45,7 +45,10 @@ hook!(#[unsafe(no_mangle)] accscope_plugin_GOMP_OFFLOAD_version => |call| {
         13 => 2,
         14.. => 3,
         _ => {
-            session::caveat("the virtual device needs the libgomp of GCC 10 or later, and this one is older");
+            session::caveat(match real!(GOACC_data_start).find(call.pc()) {
+                Some(_) => "the virtual device needs the libgomp of GCC 10 or later, and this one is older",
+                None => "libgomp is linked statically into the program, so the virtual device cannot be used; link it dynamically",
+            });
             0
         }
     }

@@ -121,6 +121,13 @@ pub struct Prediction {
     items: Vec<Item>,
 }
 
+impl Prediction {
+    /// Whether it is a finding whatever the runtime does.
+    fn is_explained(&self) -> bool {
+        self.overlaps && self.construct == Construct::Update
+    }
+}
+
 /// What is remembered about one process.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Watch {
@@ -187,12 +194,28 @@ impl Watch {
                 items: request.items.to_vec(),
             });
         }
+        if let Some(prediction) = self
+            .predictions
+            .last()
+            .filter(|p| p.is_explained() && p.at.event == context.model.events)
+        {
+            self.update_overlapped(prediction, context, found);
+        }
         if request.construct == Construct::Malloc
             && let Some(item) = request.items.iter().find(|item| item.host == 0 && item.bytes > 0)
         {
             let (bytes, device) = (Some(item.bytes), request.device);
             let complaint = Complaint { bytes, device, ..Complaint::default() };
             self.allocation_failed(complaint, context, found);
+        }
+    }
+
+    /// libgomp does not check an update's length, and copies whatever lies beyond the mapping.
+    fn update_overlapped(&self, prediction: &Prediction, context: &Context, found: &mut Findings) {
+        if let Some(mut failure) = self.failure(Complaint::default(), context) {
+            failure.settle(prediction);
+            failure.complaint.name = context.catalog.name(failure.var).map(str::to_owned);
+            found.add(partially_present::explain(&failure), context.catalog);
         }
     }
 
@@ -207,7 +230,9 @@ impl Watch {
     /// The thread has gone on, so what was predicted for it has not happened.
     fn survived(&mut self, context: &Context, found: &mut Findings) {
         let own = |prediction: &mut Prediction| prediction.thread == context.event.thread;
-        for prediction in self.predictions.extract_if(.., own).filter(|_| !self.failed) {
+        for prediction in
+            self.predictions.extract_if(.., own).filter(|p| !self.failed && !p.is_explained())
+        {
             found.add(runtime_error::disagreement(&prediction, context), context.catalog);
         }
     }
@@ -218,7 +243,7 @@ impl Watch {
         if exit == Some(Exit::Signal(libc::SIGABRT)) && !self.predictions.is_empty() {
             self.fail(Complaint::default(), context, found);
         } else if exit == Some(Exit::Code(0)) && !self.failed {
-            for prediction in self.predictions.drain(..) {
+            for prediction in self.predictions.drain(..).filter(|p| !p.is_explained()) {
                 found.add(runtime_error::disagreement(&prediction, context), context.catalog);
             }
         }
