@@ -158,8 +158,12 @@ impl Pty {
         status.unwrap().contains("State:\tT")
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
-        rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(self.pid(), signal).unwrap();
         self
     }
 

@@ -109,6 +109,7 @@ impl Ahead {
                     pages: pages_around(&shadow.host),
                     protection: libc::PROT_READ,
                     allowance,
+                    for_writes: allowance,
                     essential: false,
                 });
             }
@@ -126,6 +127,7 @@ impl Ahead {
             pages,
             protection: libc::PROT_NONE,
             allowance,
+            for_writes: allowance,
             essential: true,
         }));
         guards

@@ -18,6 +18,9 @@ const ALLOWANCE: usize = 20_000;
 /// Accesses that are watched on the page where a mapping ends.
 const AT_THE_END: usize = 3000;
 
+/// Accesses that are watched on a page that is being filled, which the digests will show anyway.
+const WHILE_FILLING: usize = 24;
+
 impl Checker {
     pub(super) fn rehearse_reads(
         &mut self,
@@ -141,6 +144,7 @@ impl Reads {
             pages,
             protection: libc::PROT_NONE,
             allowance,
+            for_writes: allowance,
             essential,
         };
         let mut watched = Vec::new();
@@ -175,7 +179,11 @@ impl Reads {
             .filter(|guard| watched.iter().any(|pages| overlap(pages, &guard.pages)))
             .cloned()
             .collect();
-        guards.extend(watched.into_iter().map(|pages| guard(pages, each, true)));
+        guards.extend(
+            watched
+                .into_iter()
+                .map(|pages| Guard { for_writes: WHILE_FILLING, ..guard(pages, each, true) }),
+        );
         guards.extend(ends.into_iter().map(|end| guard(end.pages, each.max(AT_THE_END), true)));
         guards
     }

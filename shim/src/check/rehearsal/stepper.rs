@@ -17,6 +17,8 @@ pub struct Guard {
     pub protection: i32,
     /// How many accesses each page is watched for.
     pub allowance: usize,
+    /// The same, for a page that has only been written so far.
+    pub for_writes: usize,
     /// Whether the rehearsal has gaps once a page has used that up.
     pub essential: bool,
 }
@@ -49,7 +51,8 @@ pub trait Observer {
 struct Stepper {
     /// The guard of each page, by the first page of each piece. Pieces do not overlap.
     guards: BTreeMap<usize, Guard>,
-    used: BTreeMap<usize, usize>,
+    /// How many accesses each page has had, and whether one was a read.
+    used: BTreeMap<usize, (usize, bool)>,
     /// Pages to close again after this instruction, with their protection.
     opened: Vec<(usize, i32)>,
     steps: usize,
@@ -99,13 +102,16 @@ pub fn forget(addresses: Range<usize>) {
 
 impl Stepper {
     /// Opens a guarded page, for this instruction or for good. Returns false if there is none.
-    fn open(&mut self, address: usize, notes: &mut Notes) -> bool {
+    fn open(&mut self, address: usize, reads: bool, notes: &mut Notes) -> bool {
         let page = address / PAGE * PAGE;
         let guard = self.guards.range(..=page).next_back().map(|(_, guard)| guard);
         let Some(guard) = guard.filter(|guard| guard.pages.contains(&page)) else { return false };
-        let used = self.used.entry(page).or_default();
+        let (used, was_read) = self.used.entry(page).or_default();
         *used += usize::from(!self.observing);
-        if *used < guard.allowance && self.steps < MOST_STEPS {
+        *was_read |= reads;
+        let allowance =
+            if *was_read { guard.allowance } else { guard.allowance.min(guard.for_writes) };
+        if *used < allowance && self.steps < MOST_STEPS {
             self.opened.push((page, guard.protection));
         } else {
             notes.gaps |= guard.essential;
@@ -160,10 +166,10 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
         stepper().observing = false;
     };
     match fault.signal {
-        libc::SIGSEGV if stepper().observing => stepper().open(address, notes()),
+        libc::SIGSEGV if stepper().observing => stepper().open(address, false, notes()),
         libc::SIGSEGV => {
             let is_new_instruction = stepper().opened.is_empty();
-            if !stepper().open(address, notes()) {
+            if !stepper().open(address, !context.faulted_writing(), notes()) {
                 stepper().observing = true;
                 let mut step = Step {
                     notes: notes(),

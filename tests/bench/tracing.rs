@@ -1,0 +1,101 @@
+//! What recording costs the program.
+
+use crate::rig::{Ran, Rig, ratio, row};
+
+pub fn start_up(rig: &Rig) {
+    let program = [&rig.workload("constructs", false), "kernel", "1"];
+    let [alone, traced] =
+        rig.alternate(11, [rig.command(&program), rig.traced("virtual", false, &program)], |ran| {
+            ran.seconds
+        });
+    row(
+        "Start-up added to a small program",
+        format!("{:.0} ms", 1e3 * (traced - alone)),
+        "≤ 50 ms",
+    );
+}
+
+pub fn data_constructs(rig: &Rig) {
+    let constructs = rig.workload("constructs", false);
+    for (live, what) in
+        [("0", "`constructs data 20000000`"), ("1000000", "The same with 1,000,000 live mappings")]
+    {
+        let program = [&constructs, "data", "20000000", live];
+        let rounds = if live == "0" { 3 } else { 1 };
+        let times = rig.alternate(
+            rounds,
+            [rig.untraced(&program), rig.traced("virtual", false, &program)],
+            Ran::nanoseconds,
+        );
+        row(&format!("{what}, traced ÷ untraced"), ratio(times), "≤ 2×");
+        row("Its trace", format!("{:.1} bytes an event", rig.bytes_per_event()), "≤ 8");
+    }
+    let [short, long] = ["2000000", "20000000"]
+        .map(|count| rig.run(&mut rig.traced("virtual", false, &[&constructs, "data", count])));
+    let growth = format!(
+        "{:.1}× the time; {:.0} MB against {:.0} MB",
+        long.seconds / short.seconds,
+        long.peak_megabytes,
+        short.peak_megabytes
+    );
+    row("Ten times the events", growth, "≤ 10×; no more memory");
+}
+
+/// The switches that people use today.
+pub fn peers(rig: &Rig) {
+    let program = [&rig.workload("constructs", false), "data", "200000"];
+    let mut debugging = rig.untraced(&program);
+    debugging.env("GOMP_DEBUG", "1");
+    let times = rig.alternate(3, [rig.untraced(&program), debugging], Ran::nanoseconds);
+    row("`GOMP_DEBUG=1` on `constructs data`, into /dev/null", ratio(times), "a peer");
+}
+
+fn heat_checks(rig: &Rig, device: &str, rounds: usize) {
+    let program = [&rig.workload("heat", device == "gpu"), "2048", "1000"];
+    let times = rig.alternate(
+        rounds,
+        [false, true].map(|checks| rig.traced(device, checks, &program)),
+        Ran::nanoseconds,
+    );
+    row(
+        &format!("`heat 2048 1000` with `--device {device}`, checks on ÷ off"),
+        ratio(times),
+        "≤ 1.5×",
+    );
+}
+
+pub fn checks(rig: &Rig) {
+    heat_checks(rig, "virtual", 1);
+}
+
+pub fn on_gpu(rig: &Rig) {
+    let (constructs, heat) = (rig.workload("constructs", true), rig.workload("heat", true));
+    let kernels = [&constructs, "kernel", "100000"];
+    for (program, what, goal) in [
+        (kernels, "constructs kernel 100000", "≤ 1.03×"),
+        ([&heat, "2048", "1000"], "heat 2048 1000", "≤ 1.01×"),
+    ] {
+        let times = rig.alternate(
+            7,
+            [rig.command(&program), rig.traced("gpu", false, &program)],
+            Ran::nanoseconds,
+        );
+        row(&format!("`{what}` on a GPU, traced ÷ untraced"), ratio(times), goal);
+        row("Its trace", format!("{:.1} bytes an event", rig.bytes_per_event()), "≤ 8");
+    }
+    heat_checks(rig, "gpu", 5);
+    if rig.command(&["nsys", "--version"]).output().is_ok() {
+        let profiled = rig.command(
+            &[
+                &["nsys", "profile", "--trace=cuda", "--force-overwrite=true", "-o", "peer"],
+                &kernels[..],
+            ]
+            .concat(),
+        );
+        row(
+            "Nsight Systems on `constructs kernel`",
+            ratio(rig.alternate(3, [rig.command(&kernels), profiled], Ran::nanoseconds)),
+            "a peer",
+        );
+    }
+}
