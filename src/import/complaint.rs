@@ -274,7 +274,9 @@ fn gist(line: &str) -> &str {
 mod tests {
     use super::*;
 
-    fn facts(message: &str) -> (Cause, Option<u64>, Option<u64>, Option<(u64, u64)>) {
+    type Facts = (Cause, Option<u64>, Option<u64>, Option<(u64, u64)>);
+
+    fn facts(message: &str) -> Facts {
         let complaint = Complaint::read(message);
         (complaint.cause, complaint.host, complaint.bytes, complaint.existing)
     }

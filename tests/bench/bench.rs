@@ -6,7 +6,7 @@
 
 mod reading;
 mod rig;
-#[allow(dead_code, unused_imports)]
+#[allow(unused_imports)]
 #[path = "../e2e/support/mod.rs"]
 mod support;
 mod tracing;

@@ -92,7 +92,6 @@ impl Rig {
         self.traced("virtual", false, &[&bypass, program].concat())
     }
 
-    #[expect(clippy::zombie_processes, reason = "wait4 reaps it, and gives its peak size too")]
     pub fn run(&self, command: &mut Command) -> Ran {
         let (output, began) = (self.path("stdout"), Instant::now());
         let file = std::fs::File::create(&output).unwrap();

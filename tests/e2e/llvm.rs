@@ -92,7 +92,7 @@ fn importing_the_runtimes_log_gives_the_table_of_the_live_trace() {
     for seed in 0..seeds() {
         let done = logged_run(&program, &[&seed.to_string(), "150"]);
         let log = done.stderr.lines().filter(|line| line.starts_with("omptarget "));
-        program.write("info.log", &log.map(|line| format!("{line}\n")).collect::<String>());
+        program.write("info.log", log.map(|line| format!("{line}\n")).collect::<String>());
         let [live, imported] = [TRACE, "info.log"].map(|input| {
             let report = program.report(&[input]);
             let fields = ["device", "host", "device_address", "bytes", "structured", "dynamic"];

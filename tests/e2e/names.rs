@@ -200,7 +200,7 @@ fn debug_information_may_be_in_a_file_of_its_own() {
 #[test]
 fn a_source_that_has_gone_or_changed_gives_no_wrong_name() {
     let program = Source::text("a.c", GLOBAL_AND_LOCAL).build();
-    program.write("a.c", &GLOBAL_AND_LOCAL.replace("field, scratch", "other, field"));
+    program.write("a.c", GLOBAL_AND_LOCAL.replace("field, scratch", "other, field"));
     assert_eq!(sorted_names(&program.run()), ["field", "scratch"]);
     std::fs::remove_file(program.path("a.c")).unwrap();
     assert_eq!(sorted_names(&program.run()), ["field", "scratch"]);

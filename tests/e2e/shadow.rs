@@ -43,7 +43,7 @@ fn contradiction(process: &Process, answer: &str) -> Option<String> {
 
 fn check_sequence(program: &Program, seed: u32) {
     // The checks rewrite what libgomp is given, so half of the sequences go without them.
-    let checks = if seed % 2 == 0 { "--check" } else { "--no-check" };
+    let checks = if seed.is_multiple_of(2) { "--check" } else { "--no-check" };
     let command = [PROGRAM, &seed.to_string(), STEPS];
     let done = program.recorder(&[checks], &command).finish();
     let steps: Vec<&str> = done.stdout.lines().collect();

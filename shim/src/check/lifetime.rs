@@ -126,7 +126,8 @@ impl Checker {
         }
         let addresses = address..address + host.len();
         let mut uploads = self.transfers.take_unbound(&addresses);
-        if matches!(kind, Kind::Declared | Kind::Resident) {
+        // Another thread may have used the mapping already, so nothing in it may be poisoned.
+        if self.crowded || matches!(kind, Kind::Declared | Kind::Resident) {
             uploads.offsets = std::iter::once(0..host.len()).collect();
         }
         self.poison(kind, &addresses, &uploads.offsets);
@@ -141,6 +142,9 @@ impl Checker {
         self.budget.charge(2 * shadow.cost(&shadow.all()));
         (shadow.frame, shadow.looked_at, shadow.causes.upload) =
             (Frame::holding(shadow.host.start), self.kernels, pc);
+        if self.crowded {
+            shadow.change(shadow.all(), |_| State::Unknown);
+        }
         shadow.find_poison(shadow.all(), State::NeverWritten);
         if matches!(kind, Kind::Declared | Kind::Resident) {
             shadow.start_from_device();

@@ -53,6 +53,8 @@ struct Checker {
     recent: VecDeque<Key>,
     /// Threads that are inside a directive.
     active: usize,
+    /// Whether there have been several since there were last none.
+    crowded: bool,
     /// The directive after which the host last ran.
     last_directive: u64,
     kernels: u64,
@@ -165,6 +167,7 @@ impl Checker {
             by_host: BTreeSet::new(),
             recent: VecDeque::new(),
             active: 0,
+            crowded: false,
             last_directive: 0,
             kernels: 0,
             last_kernel: 0,
@@ -177,6 +180,7 @@ impl Checker {
 
     fn enter(&mut self, call: &Call) {
         self.active += 1;
+        self.crowded |= self.active > 1;
         self.exposed.open();
         self.notice_returns(call);
         self.end_host_interval();
@@ -185,8 +189,9 @@ impl Checker {
     fn leave(&mut self, pc: u64) {
         self.active = self.active.saturating_sub(1);
         self.last_directive = pc;
-        self.transfers.forget_unbound();
         if self.active == 0 {
+            self.transfers.forget_unbound();
+            self.crowded = false;
             self.exposed.close(&mut self.budget);
             self.begin_host_interval(pc);
         }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 /// Smaller transfers are scalars and descriptors, which are not worth a word.
 const LEAST_REDUNDANT: usize = 256;
+const MOST_UNBOUND: usize = 1 << 16;
 const MOST_AWAITED: usize = 64;
 const MOST_TOUCHES: usize = 32;
 
@@ -53,7 +54,7 @@ pub struct Uploads {
 }
 
 impl Transfers {
-    pub fn take_unbound(&self, addresses: &Range<usize>) -> Uploads {
+    pub fn take_unbound(&mut self, addresses: &Range<usize>) -> Uploads {
         let mut uploads = Uploads::default();
         for (written, took) in
             self.unbound.iter().filter(|(written, _)| overlap(written, addresses))
@@ -63,9 +64,12 @@ impl Transfers {
             uploads.offsets.push(bound(written.start)..bound(written.end));
             uploads.took += *took;
         }
+        self.unbound
+            .retain(|(written, _)| written.start < addresses.start || addresses.end < written.end);
         uploads
     }
 
+    /// No thread is in a directive, so whatever is left was for no mapping.
     pub fn forget_unbound(&mut self) {
         self.unbound.clear();
     }
@@ -233,6 +237,9 @@ impl Checker {
         }
         let took = began.elapsed();
         if upload && parts.is_empty() {
+            if self.transfers.unbound.len() == MOST_UNBOUND {
+                self.transfers.unbound.drain(..MOST_UNBOUND / 2);
+            }
             self.transfers.unbound.push((transfer.addresses(), took));
         }
         for (key, offsets, unchanged) in parts {

@@ -56,8 +56,8 @@ struct Python {
 impl Python {
     fn find() -> Option<Self> {
         let program = Library::this();
-        // SAFETY: the symbol is only taken as an address.
         let address = |name: &str| {
+            // SAFETY: the symbol is only taken as an address.
             Some(unsafe { program.get::<*const ()>(name.as_bytes()) }.ok()?.into_raw() as usize)
         };
         let version = memory::value::<u64>(address("Py_Version")?).filter(|v| v >> 24 == 3)?;
