@@ -1,4 +1,4 @@
-! The second kernel takes `flux` from the host, before the queued reduction has put it there.
+! One queued kernel sums a flux, and the next spreads it along an edge.
 program async
   implicit none
   real(8) :: cell(200), edge(200), flux

@@ -1,4 +1,4 @@
-! The bounds are set on the device, but the host works out how many iterations to launch.
+! One kernel chooses the size of a tile, and the next fills it.
 program bounds
   implicit none
   integer :: tile(8, 8), rows, cols, i, j

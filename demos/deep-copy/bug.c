@@ -1,4 +1,4 @@
-/* Copying a struct copies its pointer, and not what the pointer points to. */
+/* A kernel adds to an array that it reaches through a struct. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-! The array is on the device, but the descriptor that points to it is not.
+! A kernel fills an array that it reaches through a pointer member.
 program descriptor
   implicit none
   type histogram

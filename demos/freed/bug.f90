@@ -1,4 +1,4 @@
-! `old` is deallocated while it is mapped, and `fresh` inherits its address and its device copy.
+! One array replaces another, and a kernel sums it.
 program freed
   implicit none
   real(8), allocatable :: old(:), fresh(:)

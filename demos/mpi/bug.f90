@@ -1,4 +1,4 @@
-! `peak` has left the device by the time MPI is given it, and both ranks use device 0.
+! Each rank finds a peak on its device, and a GPU-aware MPI finds the largest.
 program ranks
   use mpi
   use openacc

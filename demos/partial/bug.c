@@ -1,4 +1,4 @@
-/* The interior of a row is mapped, and then a kernel asks for its two ghost cells as well. */
+/* One kernel fills the interior of a row, and another its two ghost cells. */
 #include <stdio.h>
 
 enum { N = 100 };

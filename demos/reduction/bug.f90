@@ -1,4 +1,4 @@
-! `hits` is present already, so the reduction starts from the device's old value.
+! A kernel adds 300 hits to the 7 that the host has counted.
 program reduction
   implicit none
   integer :: hits, i

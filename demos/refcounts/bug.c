@@ -1,4 +1,4 @@
-/* A helper maps its argument and never lets go, so the caller's copyout copies nothing. */
+/* A helper warms an array on the device, and its caller wants the result. */
 #include <stdio.h>
 
 static void warm(double *heat, int n)

@@ -1,4 +1,4 @@
-/* The answer is right, but both arrays cross the bus on every step. */
+/* Salt flows into a basin, step by step. */
 #include <stdio.h>
 
 enum { N = 20000, STEPS = 20 };

@@ -2,10 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+mod demo;
 mod diff;
 mod doctor;
+mod explain;
 mod export;
 mod inputs;
+mod learn;
 mod manual;
 mod replay;
 mod report;
@@ -33,6 +36,9 @@ enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Export(export::Args),
+    Demo(demo::Args),
+    Learn(learn::Args),
+    Explain(explain::Args),
     Doctor(doctor::Args),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -45,6 +51,9 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Export(args) => export::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Learn(args) => learn::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),

@@ -48,11 +48,14 @@ pub(super) struct Scenery<'a> {
     /// The finding that the user is looking into. Its place in the list changes as a run goes on.
     pub finding: Option<Finding>,
     pub typing: bool,
+    /// Whether a guide is keeping the findings back.
+    pub hides_findings: bool,
 }
 
 impl Scenery<'_> {
     pub fn scene(&self) -> Scene<'_> {
-        let (session, findings) = (&self.session, self.session.findings());
+        let session = &self.session;
+        let findings = if self.hides_findings { &[] } else { session.findings() };
         let current = |f: &Finding| {
             self.finding
                 .as_ref()

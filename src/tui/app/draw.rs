@@ -66,6 +66,7 @@ impl App<'_> {
         widgets::put_all(buffer, cautions_area, &cautions);
         header::draw(buffer, top, &self.scenery.session, theme);
         self.draw_foot(buffer, foot, guide.as_ref());
+        let guided = guide.is_some();
         if let Some(guide) = guide {
             let inside = widgets::pane(buffer, guide_area, theme, &guide.title, &guide.remark);
             widgets::put_all(
@@ -74,7 +75,7 @@ impl App<'_> {
                 &said,
             );
         }
-        let (cursor, source_rows) = (self.cursor(), self.source_rows(body.height));
+        let (cursor, source_rows) = (self.cursor(), self.source_rows(body.height, guided));
         let scene = self.scenery.scene();
         self.tabs = header::tabs(buffer, tabs, self.view, &scene);
         self.timebar.draw(buffer, time, &scene, cursor, self.playback.playing());
@@ -96,7 +97,7 @@ impl App<'_> {
         }
     }
 
-    fn source_rows(&self, body: u16) -> u16 {
+    fn source_rows(&self, body: u16, guided: bool) -> u16 {
         let usual = match self.panels[self.view as usize].source() {
             SourceNeed::Never => return 0,
             SourceNeed::OnTallScreens if body < 40 => 0,
@@ -104,6 +105,8 @@ impl App<'_> {
             _ if !self.scenery.session.catalog().has_source() => {
                 (body / 4).min(if self.scenery.finding.is_some() { 7 } else { 3 })
             }
+            // A guide talks about the source, and its tables are short.
+            _ if guided => body.div_ceil(2).min(24),
             _ => (body * 3 / 8).min(20),
         };
         [usual, body * 3 / 4, 0][self.source_size % 3]

@@ -84,6 +84,7 @@ impl<'a> App<'a> {
                 query: Query::default(),
                 finding: None,
                 typing: false,
+                hides_findings: false,
             },
             panels: View::ALL.iter().map(|view| view.panel()).collect(),
             view: View::Table,
@@ -138,6 +139,16 @@ impl<'a> App<'a> {
     /// Selects the row that holds a host address, in every view that has one.
     pub fn reveal(&mut self, host: u64) {
         self.panels.iter_mut().for_each(|panel| panel.reveal(host));
+    }
+
+    /// Shows a place in the source pane until the next move, with no finding's explanation.
+    pub fn point_at(&mut self, site: crate::catalog::SiteId) {
+        (self.source.chosen, self.scenery.finding) = (Some(site), None);
+    }
+
+    /// Keeps the findings off the screen, where they would give an answer away.
+    pub fn hide_findings(&mut self, hidden: bool) {
+        self.scenery.hides_findings = hidden;
     }
 
     /// Narrows the lists, as `/` does.

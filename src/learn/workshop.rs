@@ -1,0 +1,158 @@
+//! Builds a lesson's programs in a private folder, and runs them on the virtual device.
+
+use super::Lesson;
+use crate::doctor::Program;
+use crate::record::live::{Breakpoint, Live, Stops};
+use crate::record::{Config, Options, Tape};
+use crate::trace::Writer;
+use crate::tui::{self, Session};
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+/// A program that runs longer than this is taken to be stuck.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Lets Open MPI 4 and 5 start more ranks than there are cores. Other launchers do so anyway.
+const OVERSUBSCRIBE: [&str; 2] =
+    ["OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"];
+
+/// How a program is built and run.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recipe {
+    /// For the compiler, after its usual ones.
+    flags: Vec<String>,
+    /// Whether the device models managed memory.
+    managed: bool,
+    /// How many MPI ranks to start, if it uses MPI.
+    pub(super) ranks: Option<u32>,
+}
+
+fn compiler(source: &Path, recipe: &Recipe) -> Result<&'static str> {
+    let extension = source.extension().unwrap_or_default().to_ascii_lowercase();
+    let (plain, mpi) = match extension.to_str() {
+        Some("c") => ("gcc", "mpicc"),
+        Some("cc" | "cpp" | "cxx") => ("g++", "mpicxx"),
+        Some("f" | "f90" | "f95" | "f03" | "f08") => ("gfortran", "mpif90"),
+        _ => bail!("{} is not C, C++ or Fortran, by its extension", source.display()),
+    };
+    let name = if recipe.ranks.is_some() { mpi } else { plain };
+    installed(name)
+}
+
+fn installed(name: &'static str) -> Result<&'static str> {
+    ensure!(Program::find(name.as_ref()).is_ok(), "`{name}` is not installed");
+    Ok(name)
+}
+
+pub fn has_compiler(source: &Path, recipe: &Recipe) -> bool {
+    compiler(source, recipe).is_ok()
+}
+
+/// Builds `program`. Whatever else the compiler writes goes beside it.
+pub fn compile(source: &Path, program: &Path, recipe: &Recipe) -> Result<()> {
+    let compiler = compiler(source, recipe)?;
+    let output = Command::new(compiler)
+        .args(["-g", "-fopenacc", "-foffload=disable"])
+        .arg(source)
+        .arg("-o")
+        .arg(program)
+        .args(&recipe.flags)
+        .current_dir(program.with_file_name(""))
+        .output()
+        .with_context(|| format!("cannot run `{compiler}`"))?;
+    let folder = source.with_file_name("").display().to_string();
+    let errors = String::from_utf8_lossy(&output.stderr).replace(&folder, "");
+    ensure!(output.status.success(), "`{compiler}` could not build it:\n{}", errors.trim_end());
+    Ok(())
+}
+
+pub fn temporary(purpose: &str) -> Result<TempDir> {
+    let made = tempfile::Builder::new().prefix(&format!("accscope-{purpose}-")).tempdir();
+    made.context("cannot make a temporary folder; TMPDIR says where it goes")
+}
+
+pub struct Workshop {
+    folder: TempDir,
+    recipe: Recipe,
+}
+
+impl Workshop {
+    pub fn new(lesson: &Lesson) -> Result<Self> {
+        let mut recipe = lesson.run.clone();
+        // The student's copy is elsewhere, and still needs what the original includes.
+        recipe.flags.push(format!("-I{}", lesson.folder.display()));
+        Ok(Self { folder: temporary("build")?, recipe })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Fails with what is missing.
+    pub fn check_tools(&self, source: &Path) -> Result<()> {
+        compiler(source, &self.recipe)?;
+        self.recipe.ranks.map_or(Ok(()), |_| installed("mpirun").map(drop))
+    }
+
+    pub fn build(&self, source: &Path, name: &str) -> Result<PathBuf> {
+        self.check_tools(source)?;
+        let program = self.folder().join(name);
+        compile(source, &program, &self.recipe).map(|()| program)
+    }
+
+    /// Runs a program to its end, and returns its trace.
+    pub fn record(&self, program: &Path) -> Result<PathBuf> {
+        let trace = program.with_extension("acct");
+        let (live, began) = (self.start(program, &trace, Stops::default())?, Instant::now());
+        while !live.state().ended {
+            ensure!(began.elapsed() < PATIENCE, "the program did not end in {PATIENCE:?}");
+            if !live.state().held.is_empty() {
+                live.resume();
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        match live.finish().written.error {
+            Some(error) => Err(error).context("cannot write the trace"),
+            None => Ok(trace),
+        }
+    }
+
+    /// Runs a program in the TUI, held at a line, where its values can be read on both sides.
+    pub fn debug(&self, program: &Path, line: Option<u32>, screen: &tui::Options) -> Result<()> {
+        let at = line.map(|line| Breakpoint::Line { file: String::new(), line });
+        let stops = Stops { step: at.is_none(), breakpoints: at.into_iter().collect() };
+        let live = self.start(program, &self.folder().join("values.acct"), stops)?;
+        tui::show(Session::live(&live, Default::default())?, screen, None)
+    }
+
+    fn start(&self, program: &Path, trace: &Path, stops: Stops) -> Result<Live> {
+        let mut command: Vec<OsString> = Vec::new();
+        if let Some(ranks) = self.recipe.ranks {
+            let launcher = ["env", OVERSUBSCRIBE[0], OVERSUBSCRIBE[1], "mpirun", "-n"];
+            command
+                .extend(launcher.map(OsString::from).into_iter().chain([ranks.to_string().into()]));
+        }
+        command.push(program.into());
+        let config = Config {
+            virtual_device: 1,
+            checks: 1,
+            managed: self.recipe.managed.into(),
+            devices: 2,
+            device_memory: 16 << 30,
+            ..Config::default()
+        };
+        let tape = Tape::new(create(trace)?, None);
+        Live::start(&Options { command, config, if_untraced: None }, stops, tape, trace.to_owned())
+    }
+}
+
+pub fn create(trace: &Path) -> std::io::Result<Writer> {
+    let file = File::options().read(true).write(true).create(true).truncate(true).open(trace)?;
+    Writer::new(file, Default::default())
+}
