@@ -116,7 +116,7 @@ fn find(handle: *mut c_void, name: &CStr, caller: u64) -> Option<(usize, Option<
     // SAFETY: the handle is the caller's, a special one or a live library's.
     let look_up = |handle| unsafe { next()(handle, name.as_ptr()) as usize };
     let from_executable = in_executable(caller);
-    // Only the executable comes before the shim. Any other RTLD_NEXT is a wrapper's behind it.
+    // Of the callers, only the executable precedes the shim. Others are wrappers behind it.
     if real::is_ours(caller) || handle == libc::RTLD_NEXT && !from_executable {
         return None;
     }

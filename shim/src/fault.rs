@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// Each is offered a fault in turn, and returns true once it has mended it.
-const CLAIMANTS: &[fn(&mut Fault) -> bool] = &[crate::check::claim];
+const CLAIMANTS: &[fn(&mut Fault) -> bool] = &[crate::device::managed::claim, crate::check::claim];
 
 const SIGNALS: [i32; 2] = [libc::SIGSEGV, libc::SIGTRAP];
 

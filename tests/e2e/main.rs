@@ -18,6 +18,7 @@ mod holds;
 mod launchers;
 mod learn;
 mod llvm;
+mod managed;
 mod names;
 mod reports;
 mod screen;

@@ -133,6 +133,11 @@ impl Recording<'_> {
         if matches!(does, Does::Launch | Does::LaunchConfigured) {
             crate::llvm::launching();
         }
+        if let Does::Register = does {
+            // The driver cannot pin a page that the checks have closed.
+            let (start, bytes) = (self.call.arg(0), self.call.arg(1));
+            crate::check::never_guard(start..start.saturating_add(bytes));
+        }
         cupti::before(does, || self.origin());
         // Once a free has returned, another thread may be given its address and say so first.
         if does.gives_back() && !self.captured() {

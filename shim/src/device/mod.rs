@@ -4,6 +4,7 @@
 
 pub mod deferred;
 pub mod globals;
+pub mod managed;
 pub mod memory;
 pub mod queue;
 
@@ -65,7 +66,7 @@ pub fn start() {
 /// may rightly hold the addresses of functions, of constants and of what it has allocated.
 pub fn is_out_of_reach(address: usize) -> bool {
     match heap::block_at(address) {
-        Some(block) => !block.by_kernel,
+        Some(block) => !block.by_kernel && !managed::is_on(),
         None => {
             crate::memory::is_mapped(address, 1)
                 && !memory::is_freed(address)
@@ -187,7 +188,7 @@ pub fn launch(
     LATEST.store(u64::from(device) << 48 | pc, Relaxed);
     match launch.as_mut().map(|launch| launch.rehearse(arguments, run)) {
         Some(Verdict::Fault) => FAULTED.store(true, Relaxed),
-        _ => run(arguments),
+        _ => managed::around_kernel(device, pc, || run(arguments)),
     }
     LATEST.store(0, Relaxed);
     KERNEL.set(outer);

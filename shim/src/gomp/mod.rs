@@ -4,6 +4,7 @@ mod constructs;
 mod fatal;
 mod globals;
 pub mod gpu;
+mod managed;
 mod placement;
 mod plugin;
 mod request;

@@ -116,7 +116,8 @@ impl Current<'_> {
             } else {
                 members.saturating_sub(1)
             };
-            let is_descriptor = matches!(map.kind(), kind::POINTER | kind::DESCRIPTOR);
+            let is_descriptor =
+                matches!(map.kind(), kind::POINTER | kind::DESCRIPTOR) || map.is_managed();
             let kind = if is_descriptor {
                 Kind::Descriptor
             } else if is_member {

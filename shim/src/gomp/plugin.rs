@@ -64,7 +64,7 @@ fn is_passed_by_value(host: usize) -> bool {
             other if other & !kind::FORCE == kind::TO | kind::FROM => {
                 request.construct == Construct::Kernel && map.size <= 16
             }
-            other => other == kind::DESCRIPTOR,
+            other => other == kind::DESCRIPTOR || map.is_managed(),
         })
     })
 }

@@ -1,5 +1,6 @@
 //! One call to libgomp: recorded, then carried out.
 
+use super::managed::Plan;
 use super::placement;
 use crate::arch::Call;
 use crate::session::{self, Each, Session};
@@ -49,6 +50,8 @@ pub struct Request<'a> {
     pub arrays: Arrays<'a>,
     /// A routine's item, and the queues to wait for.
     pub extra: &'a [Map],
+    /// Which items lie in or lead to managed memory. It is empty where none does.
+    pub managed: &'a [bool],
 }
 
 /// The session, unless calls pass through or libgomp is calling one of its own routines.
@@ -69,6 +72,7 @@ impl<'a> Request<'a> {
             arrays_at: None,
             arrays: Arrays::default(),
             extra: &[],
+            managed: &[],
         }
     }
 
@@ -90,10 +94,14 @@ impl<'a> Request<'a> {
 
     #[inline]
     pub fn maps(&self) -> impl ExactSizeIterator<Item = Map> + Clone {
-        let Self { arrays: Arrays { hosts, sizes, kinds }, extra, .. } = *self;
-        (0..hosts.len() + extra.len()).map(move |index| match index.checked_sub(hosts.len()) {
-            Some(index) => extra[index],
-            None => described(kinds[index] as u8, hosts[index], sizes[index]),
+        let Self { arrays: Arrays { hosts, sizes, kinds }, extra, managed, .. } = *self;
+        (0..hosts.len() + extra.len()).map(move |index| {
+            let map = match index.checked_sub(hosts.len()) {
+                Some(index) => extra[index],
+                None => described(kinds[index] as u8, hosts[index], sizes[index]),
+            };
+            let mark = if managed.get(index) == Some(&true) { wire::MANAGED } else { 0 };
+            Map { detail: map.detail | mark, ..map }
         })
     }
 
@@ -109,7 +117,7 @@ impl<'a> Request<'a> {
     }
 
     #[inline]
-    fn record(&self) -> wire::Request {
+    pub fn record(&self) -> wire::Request {
         let Self { construct, flags, device, queue, .. } = *self;
         wire::Request { construct: construct as u8, flags, device, queue }
     }
@@ -123,10 +131,18 @@ impl<'a> Request<'a> {
         forward: impl FnOnce(&Call) -> usize,
     ) -> usize {
         check::directive(call, |call| {
-            self.announce(session, call);
             let pc = call.pc();
+            let pass_on = |request: &Request, call: &mut Call| {
+                placement::around(request, session, call, forward)
+            };
             let result = thread::with(|thread| {
-                thread.within(pc, || placement::around(self, session, call, forward))
+                let plan = || shield(|| thread.within(pc, || Plan::of(self, session, call)))?;
+                let Some(plan) = crate::device::managed::is_on().then(plan).flatten() else {
+                    self.announce(session, call);
+                    return thread.within(pc, || pass_on(self, call));
+                };
+                plan.mark(self).announce(session, call);
+                thread.within(pc, || plan.apply(self, call, pass_on))
             });
             if self.construct == Construct::Kernel {
                 session.emit(pc, &End {}, "");

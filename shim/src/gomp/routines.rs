@@ -224,7 +224,7 @@ hook!(#[unsafe(no_mangle)] acc_malloc => |call| routine(call, real!(acc_malloc),
 hook!(#[unsafe(no_mangle)] acc_deviceptr => |call| routine(call, real!(acc_deviceptr), |_, call, forward| {
     let address = thread::with(|thread| thread.within(call.pc(), || forward(call)));
     device::handed_to_host(address, call.pc());
-    address
+    if address == 0 && device::managed::holds(call.arg(0)) { call.arg(0) } else { address }
 }));
 
 fn select(call: &mut Call, real: &Real) -> usize {

@@ -146,6 +146,11 @@ fn describe(device: u16, visible: u32) -> Device {
     if device == ON_HOST {
         return Device { kind: device_kind::HOST, ..Device::default() };
     }
+    if crate::device::managed::is_on() {
+        session::caveat(
+            "`--memory managed` applies to GCC's programs only, so this one kept its separate copies",
+        );
+    }
     let kind = if images::run_on_processor(visible) {
         stop::offer_device_reader(|_, address, buffer| {
             memory::read(address, buffer) == buffer.len()

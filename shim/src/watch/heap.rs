@@ -3,6 +3,7 @@
 use super::{ending, is_ours};
 use crate::arch::Call;
 use crate::check::{self, Ending};
+use crate::device::managed;
 use crate::guarded::Guarded;
 use crate::real::Real;
 use crate::{before, hook, real, shield};
@@ -117,9 +118,27 @@ macro_rules! allocators {
     )*};
 }
 
+/// Allocates as `real` does; under managed memory, a large block gets pages of its own.
+fn allocate(call: &Call, real: &Real, bytes: usize, zeroed: bool) -> usize {
+    let theirs = bytes >= crate::arch::PAGE && !is_ours(call) && !check::is_rehearsal();
+    let paged =
+        theirs.then(|| shield(|| is_tracking().then(|| managed::allocate(bytes))?)?).flatten();
+    if let Some(address) = paged.filter(|_| zeroed) {
+        // SAFETY: the block is new, and that long.
+        unsafe { (address as *mut u8).write_bytes(0, bytes) };
+    }
+    let address = paged.unwrap_or_else(|| next(call, real, || early::allocate(bytes)));
+    allocated(address, bytes, call);
+    address
+}
+
+hook!(#[unsafe(no_mangle)] accscope_watch_malloc => |call| allocate(call, real!(malloc), call.arg(0), false));
+
+hook!(#[unsafe(no_mangle)] accscope_watch_calloc => |call| {
+    allocate(call, real!(calloc), call.arg(0).saturating_mul(call.arg(1)), true)
+});
+
 allocators! { call;
-    malloc: call.arg(0),
-    calloc: call.arg(0).saturating_mul(call.arg(1)),
     aligned_alloc: call.arg(1),
     memalign: call.arg(1),
 }

@@ -7,7 +7,11 @@ mod signals;
 
 use crate::arch::Call;
 use crate::check;
+use crate::device::managed;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static UNSAFE: AtomicBool = AtomicBool::new(false);
 
 /// Whether the shim made a call, or the dynamic linker, which may be in the middle of finding the
 /// shim's thread-local storage.
@@ -40,15 +44,23 @@ macro_rules! before {
 
 /// From now on the program could not survive a fault, or could touch its memory unseen.
 pub fn faults_are_unsafe() {
+    UNSAFE.store(true, Relaxed);
     check::stop_guarding();
+    managed::stop_following();
+}
+
+pub fn faults_were_unsafe() -> bool {
+    UNSAFE.load(Relaxed)
 }
 
 /// The kernel is about to read or write the program's memory, and fails on a protected page.
 fn kernel_will_touch(addresses: Range<usize>, reads: bool, call: &Call) {
+    managed::system_call(addresses.clone(), call.pc());
     check::system_call(addresses, reads, call.pc());
 }
 
 /// The program's memory is going away.
 fn ending(addresses: Range<usize>, how: check::Ending, call: &Call) {
-    check::host_ending(addresses, how, call.pc());
+    check::host_ending(addresses.clone(), how, call.pc());
+    managed::ending(addresses, call.pc());
 }

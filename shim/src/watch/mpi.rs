@@ -9,7 +9,10 @@ use crate::before;
 
 macro_rules! communicating {
     ($($name:ident)*) => {
-        before!($($name),* => |_| crate::check::open_device_memory());
+        $(before!($name => |call| {
+            crate::check::open_device_memory();
+            crate::device::managed::communicating(call, stringify!($name));
+        });)*
     };
 }
 

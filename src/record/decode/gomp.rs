@@ -48,7 +48,6 @@ impl Decoder for Gomp {
         if request.flags & flag::QUESTION != 0 {
             return answer(directive, context);
         }
-        let site = context.name(&mut directive);
         // The descriptors and pointers of managed data help to name it, but are not mapped.
         let is_link = |item: &Item| {
             item.has(Modifiers::MANAGED)
@@ -56,9 +55,12 @@ impl Decoder for Gomp {
                     || matches!(item.clause, Clause::Attach | Clause::Detach))
         };
         if directive.items.iter().any(is_link) {
+            let site = context.name(&mut directive);
             directive.items.retain(|item| !is_link(item));
+            context.emit_at(site, EventKind::Directive(directive));
+        } else {
+            context.emit_directive(directive);
         }
-        context.emit_at(site, EventKind::Directive(directive));
         Some(())
     }
 }
@@ -98,7 +100,7 @@ fn item(map: &Map, directive: &Directive) -> Option<Item> {
     let (clause, mut modifiers) = meaning(map, directive)?;
     let (host, bytes) = (map.host, map.bytes());
     let bytes = if matches!(clause, Clause::UseDevice | Clause::DevicePtr) { 0 } else { bytes };
-    if map.detail & wire::MANAGED != 0 {
+    if map.is_managed() {
         // No part of managed memory is ever absent, so no overlap is either.
         modifiers |= Modifiers::MANAGED | Modifiers::MAY_OVERLAP;
     }

@@ -175,6 +175,7 @@ pub fn begin(
                 sandbox::isolate(parent, notes as usize, limit, stepper::on_signal);
                 // SAFETY: the copy has one thread, and its notes are mapped for good.
                 unsafe { (*notes.cast::<Notes>()).isolated = true };
+                crate::device::managed::open_in_copy();
                 let (guards, observer) = prepare();
                 stepper::start(guards, observer);
             };

@@ -74,6 +74,11 @@ impl Map {
         self.detail >> 16
     }
 
+    #[inline]
+    pub fn is_managed(&self) -> bool {
+        self.detail & MANAGED != 0
+    }
+
     /// Whether an OpenMP compiler added the item.
     #[inline]
     pub fn is_implicit(&self) -> bool {
