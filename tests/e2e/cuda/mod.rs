@@ -52,7 +52,8 @@ const LINKED: &[&str] = &["-l:libcuda.so.1"];
 /// What a view shows, without the header above it and the time bar below.
 fn view(screen: &str) -> String {
     let lines: Vec<_> = screen.lines().collect();
-    lines[2..lines.len() - 2].join("\n").trim_end().to_owned()
+    let end = lines.iter().position(|line| line.starts_with(" memory "));
+    lines[2..end.unwrap_or(lines.len() - 2)].join("\n").trim_end().to_owned()
 }
 
 fn replay(scratch: &Scratch, columns: u16, rows: u16) -> Pty {
