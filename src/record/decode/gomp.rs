@@ -48,6 +48,7 @@ impl Decoder for Gomp {
         if request.flags & flag::QUESTION != 0 {
             return answer(directive, context);
         }
+        let site = context.name(&mut directive);
         // The descriptors and pointers of managed data help to name it, but are not mapped.
         let is_link = |item: &Item| {
             item.has(Modifiers::MANAGED)
@@ -55,12 +56,9 @@ impl Decoder for Gomp {
                     || matches!(item.clause, Clause::Attach | Clause::Detach))
         };
         if directive.items.iter().any(is_link) {
-            let site = context.name(&mut directive);
             directive.items.retain(|item| !is_link(item));
-            context.emit_at(site, EventKind::Directive(directive));
-        } else {
-            context.emit_directive(directive);
         }
+        context.emit_at(site, EventKind::Directive(directive));
         Some(())
     }
 }
