@@ -17,7 +17,7 @@ mod transfer;
 
 pub use exposure::{handed_to_host, open_device_memory};
 pub use host::{never_guard, stop_guarding, system_call};
-pub use kernel::{Launch, Verdict};
+pub use kernel::{Launch, Queued, Verdict};
 pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept};
 pub use rehearsal::is_rehearsal;
 pub use shadow::Kind;

@@ -153,7 +153,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// A fault is left for the runtime to find through [`has_faulted`].
-    pub fn run(self) {
+    pub fn run(self, queued: Option<&check::Queued>) {
         let mut arguments = match self.arguments {
             Arguments::Given(arguments) => arguments,
             Arguments::OnDevice { count: 0, .. } => Vec::new(),
@@ -166,7 +166,7 @@ impl Kernel {
         let run = |arguments: &mut [usize]| unsafe {
             (self.call)(self.function, arguments.as_mut_ptr(), self.context)
         };
-        launch(self.device, self.pc, &mut arguments, &[], &run);
+        launch(self.device, self.pc, &mut arguments, &[], queued, &run);
     }
 }
 
@@ -176,13 +176,14 @@ pub fn launch(
     pc: u64,
     arguments: &mut [usize],
     roots: &[usize],
+    queued: Option<&check::Queued>,
     run: &dyn Fn(&mut [usize]),
 ) {
     if has_faulted() {
         return;
     }
     LAUNCHES.set(true);
-    let mut launch = Launch::prepare(device, pc, arguments, roots, queue::has_work());
+    let mut launch = Launch::prepare(device, pc, arguments, roots, queue::has_work(), queued);
     let swapped = globals::swap_in(device, arguments);
     let outer = KERNEL.replace(Some((device, pc)));
     LATEST.store(u64::from(device) << 48 | pc, Relaxed);

@@ -2,6 +2,7 @@
 
 use super::Kernel;
 use super::deferred::{Download, Upload};
+use crate::check::Queued;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -28,7 +29,7 @@ pub enum Operation {
         from: usize,
         bytes: usize,
     },
-    Kernel(Kernel),
+    Kernel(Kernel, Queued),
     Callback(unsafe extern "C" fn(usize), usize),
     /// Lets another queue run until it has done this many operations.
     After(Arc<Queue>, u64),
@@ -45,7 +46,7 @@ impl Operation {
             Self::Upload(upload) => upload.run(exiting),
             Self::Download(download) => download.run(exiting),
             Self::CopyWithin { to, from, bytes } => drop(super::copy_within(to, from, bytes)),
-            Self::Kernel(kernel) => kernel.run(),
+            Self::Kernel(kernel, queued) => kernel.run(Some(&queued)),
             // SAFETY: the runtime passed this function with this argument.
             Self::Callback(callback, argument) => unsafe { callback(argument) },
             Self::After(other, count) => other.run_until(count, exiting),
@@ -70,7 +71,7 @@ struct State {
 impl Queue {
     pub fn push(&self, operation: Operation) {
         // The runtime holds its lock while it queues transfers, and callbacks may need that lock.
-        let may_run = matches!(operation, Operation::Kernel(_));
+        let may_run = matches!(operation, Operation::Kernel(..));
         PENDING.fetch_add(1, SeqCst);
         let mut state = lock(&self.state);
         state.pending.push_back(operation);

@@ -126,6 +126,7 @@ fn launch(call: &Call, forward: Forward, queued: bool) -> usize {
             &[],
             &current.addresses(),
             concurrent,
+            None,
         )
     };
     let launch = check::has_started()

@@ -224,12 +224,12 @@ plugin! {
         placement::launching();
         let count = with_current(|current| current.map_or(0, |current| current.request.arrays.hosts.len()));
         let arguments = device::Arguments::OnDevice { address, count };
-        Kernel { device, pc: site(), function, arguments, call: call_with_team, context }.run();
+        Kernel { device, pc: site(), function, arguments, call: call_with_team, context }.run(None);
         complain(real!(GOMP_PLUGIN_fatal));
     }
     fn openacc_exec(function: usize, count: usize, hosts: *const usize, addresses: *const usize) {
         // SAFETY: libgomp passes arrays of `count`.
-        unsafe { openacc_kernel(function, count, hosts, addresses) }.run();
+        unsafe { openacc_kernel(function, count, hosts, addresses) }.run(None);
         complain(real!(GOMP_PLUGIN_fatal));
     }
     fn openacc_create_thread_data(_: u32) -> usize { 0 }
@@ -276,7 +276,7 @@ plugin! {
     }
     fn openacc_async_exec(function: usize, count: usize, hosts: *const usize, addresses: *const usize, _: usize, _: usize, handle: Handle) {
         // SAFETY: libgomp passes a handle of ours, and arrays of `count`.
-        unsafe { queue(handle).push(Operation::Kernel(openacc_kernel(function, count, hosts, addresses))) };
+        unsafe { queue(handle).push(Operation::Kernel(openacc_kernel(function, count, hosts, addresses), crate::check::Queued::now())) };
     }
     fn openacc_async_host2dev(device: u32, address: usize, host: usize, bytes: usize, handle: Handle) -> bool {
         let transfer = Transfer { device, pc: site(), host, address, bytes };

@@ -169,7 +169,7 @@ pub unsafe fn launch(device: u16, function: usize, arguments: &mut [usize], root
         // SAFETY: the caller's promise.
         unsafe { arch::call_with(function, arguments) };
     };
-    device::launch(device.into(), directive(), arguments, roots, &run);
+    device::launch(device.into(), directive(), arguments, roots, None, &run);
     if device::has_faulted() {
         fail(device::FAULT_MESSAGE);
     }

@@ -72,6 +72,16 @@ before!(readv, preadv, preadv64, preadv2, preadv64v2, process_vm_readv => |call|
 before!(recvmsg => |call| message(call, false));
 before!(getrandom, getentropy => |call| buffer(call, call.arg(0), call.arg(1), false));
 
+before!(syscall => |call| match call.arg(0) as i64 {
+    libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto => buffer(call, call.arg(2), call.arg(3), true),
+    libc::SYS_read | libc::SYS_pread64 | libc::SYS_recvfrom => buffer(call, call.arg(2), call.arg(3), false),
+    libc::SYS_writev | libc::SYS_pwritev => vector(call, call.arg(2), call.int(3) as usize, true),
+    libc::SYS_readv | libc::SYS_preadv => vector(call, call.arg(2), call.int(3) as usize, false),
+    libc::SYS_getrandom => buffer(call, call.arg(1), call.arg(2), false),
+    libc::SYS_io_setup | libc::SYS_io_uring_setup => faults_are_unsafe(),
+    _ => {}
+});
+
 // These keep hold of memory after they return, or change how it is protected.
 before!(mprotect, mlock, madvise => |call| crate::check::never_guard(call.arg(0)..call.arg(0).saturating_add(call.arg(1))));
 before!(aio_read, aio_read64, aio_write, aio_write64, sendmmsg, recvmmsg => |_| faults_are_unsafe());

@@ -86,6 +86,7 @@ impl Shadow {
     }
 
     pub(super) fn note_host_write(&mut self, trail: &Trail) {
+        self.host_writes += 1;
         if !std::mem::replace(&mut self.host_wrote_last, true) {
             let modules = modules::all();
             let is_users = |&&address: &&u64| {

@@ -137,6 +137,9 @@ impl Checker {
             if foreseen || shadow.count(&[State::DeviceNewer]) == 0 {
                 continue;
             }
+            let words = self.watch.points.words();
+            let words = words.filter_map(|word| shadow.clip(shadow.host.start, &word));
+            shadow.thinly_watched = words.map(|offsets| shadow.granules(&offsets)).collect();
             let mut unseen = rangemap::RangeSet::from_iter([shadow.all()]);
             for seen in self.watch.guards.pieces(*key).chain(self.watch.points.words()) {
                 shadow

@@ -21,7 +21,32 @@ use std::ops::Range;
 const CHEAP: usize = 8 << 10;
 const MOST_TOUCHED: usize = 96;
 
+/// A kernel's place in the program's order, which it keeps however late its queue runs it:
+/// how often the host had been found to write each mapping by then.
+#[derive(Default)]
+pub struct Queued(Vec<(Key, u64)>);
+
+impl Queued {
+    pub fn now() -> Self {
+        let note = |checker: &mut Checker| {
+            let keys: Vec<Key> = checker.recent.iter().copied().collect();
+            let count = |key| {
+                if checker.budget.is_rich() {
+                    checker.look(key, None);
+                }
+                Some((key, checker.shadows.get(&key)?.host_writes))
+            };
+            Self(keys.into_iter().filter_map(count).collect())
+        };
+        with(note).unwrap_or_default()
+    }
+}
+
 pub struct Launch {
+    /// Whether it comes from a queue.
+    late: bool,
+    /// The mappings that the host has written since it was queued, as the host may.
+    overtaken: Vec<Key>,
     device: u32,
     pc: u64,
     /// Whether other work may run at the same time, which makes all that it touches matter.
@@ -53,11 +78,28 @@ impl Launch {
         arguments: &[usize],
         roots: &[usize],
         concurrent: bool,
+        queued: Option<&Queued>,
     ) -> Option<Self> {
         with(|checker| {
             let (keys, suspects) = checker.trace_pointers(device, pc, arguments, roots);
             let reach = keys.into_iter().map(|key| (key, checker.look_before(key))).collect();
-            Self { device, pc, concurrent, reach, suspects, rehearsed: false, touched: Vec::new() }
+            let has_moved_on = |(key, writes): &&(Key, u64)| {
+                checker.shadows.get(key).is_some_and(|shadow| shadow.host_writes != *writes)
+            };
+            let then = queued.iter().flat_map(|queued| &queued.0);
+            let overtaken = then.filter(has_moved_on).map(|(key, _)| *key).collect();
+            let (late, touched) = (queued.is_some(), Vec::new());
+            Self {
+                late,
+                overtaken,
+                device,
+                pc,
+                concurrent,
+                reach,
+                suspects,
+                rehearsed: false,
+                touched,
+            }
         })
     }
 
@@ -140,6 +182,10 @@ impl Checker {
             shadow.looked_at = self.kernels;
         }
         (shadow.missed, shadow.host_wrote_last) = (!looking, false);
+        shadow.written_late |= launch.late;
+        if launch.overtaken.contains(&key) {
+            shadow.doubt(shadow.all());
+        }
         for (state, offsets) in doubtful.into_iter().zip(before.unwrap_or_default()) {
             offsets.inspect(|offsets| shadow.guess_read(state, offsets, launch.pc));
         }

@@ -56,7 +56,13 @@ impl Checker {
         let (shadows, concurrent) = (&mut self.shadows, launch.concurrent);
         let prepare = || {
             let take = |(&(key, _), &bad): (&(Key, bool), &bool)| {
-                shadows.remove(&key).map(|shadow| Target { key, shadow, bad })
+                let mut shadow = shadows.remove(&key)?;
+                if launch.overtaken.contains(&key) {
+                    let excused =
+                        |state| if state == State::HostNewer { State::Unknown } else { state };
+                    shadow.change(shadow.all(), excused);
+                }
+                Some(Target { key, shadow, bad })
             };
             let reads =
                 Reads { targets: keys.iter().zip(&bad).filter_map(take).collect(), concurrent };

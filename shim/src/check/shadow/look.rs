@@ -76,7 +76,15 @@ impl Shadow {
     /// Finds what the host has written since the directive `after`. Where kernels have written
     /// the granules `contested` in the meantime, the order is unknown.
     pub fn look_at_host(&mut self, granules: Range<usize>, contested: &[Range<usize>], after: u64) {
+        let is_whole = granules == self.all();
         let runs = self.refresh_host(granules);
+        if !runs.is_empty() {
+            self.host_writes += 1;
+            // Whatever wrote their neighbours may have stored the values that were there.
+            std::mem::take(&mut self.thinly_watched).into_iter().for_each(|word| self.doubt(word));
+        } else if is_whole {
+            self.thinly_watched.clear();
+        }
         let ordered = self.host_wrote_last || !self.missed || self.causes.kernel == 0;
         for run in &runs {
             self.doubt_other_halves(run, &[DeviceNewer]);
@@ -132,8 +140,9 @@ impl Shadow {
         for edge in touched.clone().filter(|granule| !whole.contains(granule)).collect::<Vec<_>>() {
             self.change(edge..edge + 1, |state| if state == Equal { Equal } else { Unknown });
         }
+        let reverts = upload && !self.written_late;
         self.change(whole.clone(), |state| match state {
-            DeviceNewer if upload => Reverted,
+            DeviceNewer if reverts => Reverted,
             Reverted => Reverted,
             _ => Equal,
         });

@@ -99,6 +99,12 @@ pub struct Shadow {
     pub host_wrote_last: bool,
     /// The host's digests have been kept up, by looks or by protected pages.
     pub host_current: bool,
+    /// How often the host has been found to write.
+    pub host_writes: u64,
+    /// A queued kernel has reached it. The host may since have rewritten its own side unwatched.
+    pub written_late: bool,
+    /// Granules that only watchpoints covered, which miss other threads and blocked signals.
+    pub thinly_watched: Vec<Range<usize>>,
     /// The latest transfer was a download.
     pub came_down_last: bool,
     /// Rises whenever a state changes.
@@ -139,6 +145,9 @@ impl Shadow {
             missed: false,
             host_wrote_last: false,
             host_current: true,
+            host_writes: 0,
+            written_late: false,
+            thinly_watched: Vec::new(),
             came_down_last: false,
             version: 0,
             reported: 0,
