@@ -5,8 +5,6 @@ use serde_json::Value;
 
 /// One bug should not bury the reader.
 const MOST_ALARMS: usize = 2;
-/// Nor is citing every line a diagnosis.
-const MOST_RELATED: usize = 6;
 
 /// A row of EXPECTED.tsv.
 struct Label {
@@ -26,11 +24,9 @@ impl Label {
     }
 
     fn fits(&self, finding: &Value) -> bool {
-        let related = finding["related"].as_array().unwrap().iter().take(MOST_RELATED);
-        let mut cited = [finding].into_iter().chain(related).map(|place| place["line"].to_string());
-        self.kinds.split('|').any(|kind| finding["kind"] == kind)
-            && self.variables.split('|').any(|name| name == bare_name(finding))
-            && cited.any(|line| self.lines.split(',').any(|labelled| labelled == line))
+        let mut lines = self.lines.split(',').map(|line| line.parse().unwrap());
+        is_about(finding, &self.kinds, &self.variables)
+            && lines.any(|line| cited_lines(finding).contains(&line))
     }
 }
 
@@ -83,5 +79,9 @@ macro_rules! cases {
 }
 
 cases! {
-    dummy_extent new_field_absent parent_absent rank_peak slab_leak update_absent
+    async_flux bare_pointer copyout_refcount dealloc_before_exit device_bounds
+    device_ptr_on_host dummy_extent interior_copyout literal_copyback member_via_dummy
+    module_coeff new_field_absent omp_from_only omp_reenter omp_stack_frame parent_absent
+    present_reduction rank_peak short_section slab_leak snapshot_no_update step_roundtrip
+    update_absent
 }

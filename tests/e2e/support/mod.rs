@@ -11,6 +11,7 @@ mod libgomp;
 mod program;
 mod pty;
 mod run;
+mod scenes;
 mod scratch;
 
 pub use command::*;

@@ -90,3 +90,15 @@ pub fn bare_name(finding: &Value) -> String {
     };
     finding["variable"].as_str().unwrap_or("").to_lowercase().chars().filter(outside).collect()
 }
+
+/// Whether a finding has one of these kinds and one of these variables, each separated by `|`.
+pub fn is_about(finding: &Value, kinds: &str, variables: &str) -> bool {
+    kinds.split('|').any(|kind| finding["kind"] == kind)
+        && variables.split('|').any(|name| name == bare_name(finding))
+}
+
+/// A finding's own line and its first few related ones: citing every line is no diagnosis.
+pub fn cited_lines(finding: &Value) -> Vec<u64> {
+    let related = finding["related"].as_array().unwrap().iter().take(6);
+    [finding].into_iter().chain(related).filter_map(|place| place["line"].as_u64()).collect()
+}

@@ -1,0 +1,222 @@
+/* Stale, skipped and never-written data. */
+#include "common.h"
+
+void convergence_test(void) {
+    double *u = ramp(N), residual = 1;
+    int sweeps = 0;
+#pragma acc data copy(u[0:N], residual)
+    while (residual > 0.1 && sweeps++ < 20) { // @ convergence_test stale-host residual
+#pragma acc serial present(u[0:N], residual)
+        residual = u[1] *= 0.5;
+#ifdef FIXED
+#pragma acc update self(residual)
+#endif
+    }
+    printf("%d\n", sweeps);
+}
+
+void probe_point(void) {
+    double *pressure = ramp(LARGE);
+#pragma acc enter data copyin(pressure[0:LARGE])
+#pragma acc parallel loop present(pressure[0:LARGE])
+    for (int i = 0; i < LARGE; i++)
+        pressure[i] += 1;
+#ifdef FIXED
+#pragma acc update self(pressure[54321:1])
+#endif
+    printf("%g\n", pressure[54321]); // @ probe_point stale-host pressure
+#pragma acc exit data delete(pressure[0:LARGE])
+}
+
+void checkpoint(void) {
+    double *state = ramp(LARGE), first;
+    FILE *file = tmpfile();
+#pragma acc data copy(state[0:LARGE])
+    {
+#pragma acc parallel loop
+        for (int i = 0; i < LARGE; i++)
+            state[i] = 5;
+#ifdef FIXED
+#pragma acc update self(state[0:LARGE])
+#endif
+        fwrite(state, sizeof *state, LARGE, file); // @ checkpoint stale-host state
+    }
+    rewind(file);
+    printf("%g\n", fread(&first, sizeof first, 1, file) * first);
+}
+
+void half_updated(void) {
+    static double image[N];
+#pragma acc data copyin(image)
+    {
+#pragma acc parallel loop // @ half_updated stale-host image
+        for (int i = 0; i < N; i++)
+            image[i] = i + 1;
+#ifdef FIXED
+#pragma acc update self(image[0:N])
+#else
+#pragma acc update self(image[0:N / 2])
+#endif
+        show(image, N);
+    }
+}
+
+void never_copied_out(void) {
+    double *result = ramp(N);
+#ifdef FIXED
+#pragma acc parallel loop copy(result[0:N])
+#else
+#pragma acc parallel loop copyin(result[0:N]) // @ never_copied_out stale-host result
+#endif
+    for (int i = 0; i < N; i++)
+        result[i] *= 2;
+    show(result, N);
+}
+
+void boundary_on_host(void) {
+    double *u = ramp(LARGE), *v = ramp(LARGE);
+#pragma acc data copyin(u[0:LARGE]) copy(v[0:LARGE])
+    for (int step = 1; step < 3; step++) {
+        u[0] = u[LARGE - 1] = -step;
+#ifdef FIXED
+#pragma acc update device(u[0:1])
+#pragma acc update device(u[LARGE - 1:1])
+#endif
+#pragma acc parallel loop // @ boundary_on_host stale-device u
+        for (int i = 1; i < LARGE - 1; i++)
+            v[i] += u[i - 1] + u[i + 1];
+    }
+    show(v, LARGE);
+}
+
+void changed_setting(void) {
+    struct { double dt; int steps; } config = {0.5, 1};
+    double u[N] = {0};
+#pragma acc enter data copyin(config)
+    config.dt = 0.25;
+#ifdef FIXED
+#pragma acc update device(config)
+#endif
+#pragma acc parallel loop present(config) copy(u) // @ changed_setting stale-device config
+    for (int i = 0; i < N; i++)
+        u[i] += config.dt;
+#pragma acc exit data delete(config)
+    show(u, N);
+}
+
+void cleared_on_host(void) {
+    static int bins[N];
+#pragma acc enter data copyin(bins)
+    for (int pass = 0; pass < 2; pass++) {
+        memset(bins, 0, sizeof bins);
+#ifdef FIXED
+#pragma acc update device(bins)
+#endif
+#pragma acc parallel loop present(bins) // @ cleared_on_host stale-device bins
+        for (int i = 0; i < N; i++)
+            bins[i] += 3;
+#pragma acc update self(bins)
+        printf("%d\n", bins[7]);
+    }
+#pragma acc exit data delete(bins)
+}
+
+void inner_copyout(void) {
+    double *u = ramp(N);
+#pragma acc data copyin(u[0:N])
+    {
+#pragma acc parallel loop copy(u[0:N]) // @ inner_copyout skipped-copy|stale-host u
+        for (int i = 0; i < N; i++)
+            u[i] += 1;
+#ifdef FIXED
+#pragma acc update self(u[0:N])
+#endif
+        show(u, N);
+    }
+}
+
+void inner_copyin(void) {
+    double forcing[N], u[N];
+#pragma acc data create(forcing)
+    {
+        for (int i = 0; i < N; i++)
+            forcing[i] = i;
+#ifdef FIXED
+#pragma acc update device(forcing)
+#endif
+#pragma acc parallel loop copyin(forcing) copyout(u) // @ inner_copyin skipped-copy|stale-device|uninitialized-device forcing
+        for (int i = 0; i < N; i++)
+            u[i] = forcing[i];
+    }
+    show(u, N);
+}
+
+void entered_twice(void) {
+    double *u = ramp(N);
+    for (int pass = 0; pass < 2; pass++) {
+#pragma acc enter data copyin(u[0:N]) // @ entered_twice skipped-copy u
+#pragma acc parallel loop present(u[0:N])
+        for (int i = 0; i < N; i++)
+            u[i] += 1;
+    }
+#ifdef FIXED
+#pragma acc exit data copyout(u[0:N]) finalize
+#else
+#pragma acc exit data copyout(u[0:N])
+#endif
+    show(u, N);
+}
+
+void histogram(void) {
+    int counts[16] = {0};
+#ifdef FIXED
+#pragma acc parallel loop copy(counts)
+#else
+#pragma acc parallel loop copyout(counts) // @ histogram uninitialized-device counts
+#endif
+    for (int i = 0; i < N; i++) {
+#pragma acc atomic
+        counts[i % 16]++;
+    }
+    printf("%d\n", counts[3]);
+}
+
+void masked_output(void) {
+    double *clipped = ramp(N);
+#ifdef FIXED
+#pragma acc parallel loop copy(clipped[0:N])
+#else
+#pragma acc parallel loop copyout(clipped[0:N]) // @ masked_output uninitialized-device clipped
+#endif
+    for (int i = 0; i < N; i++)
+        if (i % 3 == 0)
+            clipped[i] = 0;
+    show(clipped, N);
+}
+
+void constant_table(void) {
+    double *table = ramp(LARGE), sum = 0;
+#pragma acc data copyin(table[0:LARGE])
+    for (int step = 0; step < 20; step++) {
+#ifndef FIXED
+#pragma acc update device(table[0:LARGE]) // @ constant_table redundant-transfer table
+#endif
+#pragma acc parallel loop reduction(+: sum)
+        for (int i = 0; i < LARGE; i++)
+            sum += table[i];
+    }
+    printf("%.17g\n", sum);
+}
+
+void region_in_loop(void) {
+    double *u = ramp(LARGE);
+#ifdef FIXED
+#pragma acc data copy(u[0:LARGE])
+#endif
+    for (int step = 0; step < 20; step++) {
+#pragma acc parallel loop copy(u[0:LARGE]) // @ region_in_loop redundant-transfer u
+        for (int i = 0; i < LARGE; i++)
+            u[i] += 1;
+    }
+    show(u, LARGE);
+}

@@ -1,0 +1,264 @@
+! The same mistakes in Fortran.
+module model
+  implicit none
+  integer, parameter :: n = 40
+  type :: mesh
+    integer :: cells
+    real(8), allocatable :: area(:)
+  end type
+  real(8), allocatable :: salt(:, :)
+  real(8) :: viscosity(2)
+  !$acc declare create(viscosity)
+contains
+
+  subroutine diagnostic_maximum() bind(c)
+    allocate(salt(n, n), source=1d0)
+    !$acc enter data copyin(salt)
+    !$acc kernels present(salt)
+    salt = 2 * salt
+    !$acc end kernels
+#ifdef FIXED
+    !$acc update self(salt)
+#endif
+    print *, maxval(salt) ! @ diagnostic_maximum stale-host salt
+    !$acc exit data delete(salt)
+  end subroutine
+
+  subroutine written_to_file() bind(c)
+    real(4), allocatable :: snapshot(:)
+    real(4) :: first
+    integer :: unit, i
+    allocate(snapshot(50000), source=0.0)
+    open (newunit=unit, status='scratch', form='unformatted')
+    !$acc data copy(snapshot)
+    !$acc parallel loop
+    do i = 1, size(snapshot)
+      snapshot(i) = i
+    end do
+#ifdef FIXED
+    !$acc update self(snapshot)
+#endif
+    write (unit) snapshot ! @ written_to_file stale-host snapshot
+    !$acc end data
+    rewind (unit)
+    read (unit) first
+    print *, first
+  end subroutine
+
+  subroutine halo_column() bind(c)
+    real(8) :: u(n, 0:n), v(n, n)
+    integer :: i, j
+    u = 1
+    !$acc data copyin(u) copyout(v)
+    u(:, 0) = 9
+#ifdef FIXED
+    !$acc update device(u(:, 0:0))
+#endif
+    !$acc parallel loop collapse(2) ! @ halo_column stale-device u
+    do j = 1, n
+      do i = 1, n
+        v(i, j) = u(i, j - 1)
+      end do
+    end do
+    !$acc end data
+    print *, sum(v)
+  end subroutine
+
+  subroutine module_setting() bind(c)
+    real(8) :: u(n)
+    integer :: i
+    viscosity = 3
+#ifdef FIXED
+    !$acc update device(viscosity(1:2))
+#endif
+    !$acc parallel loop copyout(u) ! @ module_setting stale-device|uninitialized-device viscosity
+    do i = 1, n
+      u(i) = viscosity(1)
+    end do
+    print *, sum(u)
+  end subroutine
+
+  subroutine double(x)
+    real(8) :: x(:)
+    !$acc kernels copy(x) ! @ library_routine skipped-copy|stale-host x|u
+    x = 2 * x
+    !$acc end kernels
+  end subroutine
+
+  subroutine library_routine() bind(c)
+    real(8), allocatable :: u(:)
+    allocate(u(n), source=1d0)
+    !$acc enter data copyin(u)
+    call double(u)
+#ifdef FIXED
+    !$acc update self(u)
+#endif
+    print *, sum(u)
+    !$acc exit data delete(u)
+  end subroutine
+
+  subroutine tendency() bind(c)
+    real(8), allocatable :: rate(:)
+    integer :: i
+    allocate(rate(n), source=0d0)
+#ifdef FIXED
+    !$acc enter data copyin(rate)
+#else
+    !$acc enter data create(rate)
+#endif
+    !$acc parallel loop present(rate) ! @ tendency uninitialized-device|stale-device rate
+    do i = 1, n
+      rate(i) = rate(i) + i
+    end do
+    !$acc exit data copyout(rate)
+    print *, sum(rate)
+  end subroutine
+
+  subroutine assigned_anew() bind(c)
+    real(8), allocatable :: list(:), guard(:)
+    integer :: i
+    allocate(list(n), guard(n), source=1d0)
+    !$acc enter data copyin(list) ! @ assigned_anew not-present|host-freed-while-mapped list
+#ifdef FIXED
+    !$acc exit data delete(list)
+#endif
+    list = [list, guard]
+#ifdef FIXED
+    !$acc enter data copyin(list)
+#endif
+    !$acc parallel loop present(list)
+    do i = 1, 2 * n
+      list(i) = i
+    end do
+    !$acc exit data copyout(list)
+    print *, sum(list)
+  end subroutine
+
+  real(8) function norm(scale)
+    integer, value :: scale
+    real(8), allocatable :: work(:)
+    real(8) :: total
+    integer :: i
+    allocate(work(n), source=real(scale, 8))
+    total = 0
+    !$acc enter data copyin(work) ! @ out_of_scope host-freed-while-mapped work
+    !$acc parallel loop present(work) reduction(+: total)
+    do i = 1, n
+      total = total + work(i)
+    end do
+#ifdef FIXED
+    !$acc exit data delete(work)
+#endif
+    norm = total
+  end function
+
+  subroutine out_of_scope() bind(c)
+    real(8) :: one, two
+    one = norm(1)
+    two = norm(2)
+    print *, one, two
+  end subroutine
+
+  subroutine derived_type() bind(c)
+    type(mesh) :: grid
+    integer :: i
+    allocate(grid%area(n), source=1d0)
+    !$acc enter data copyin(grid)
+#ifdef FIXED
+    !$acc enter data copyin(grid%area)
+#endif
+    !$acc parallel loop present(grid) ! @ derived_type unattached-pointer grid%area|grid
+    do i = 1, n
+      grid%area(i) = i
+    end do
+#ifdef FIXED
+    !$acc exit data copyout(grid%area)
+#endif
+    !$acc exit data delete(grid)
+    print *, sum(grid%area)
+  end subroutine
+
+  subroutine lower_bound() bind(c)
+    real(8) :: h(0:n), slope(n)
+    integer :: i
+    h = 2
+#ifdef FIXED
+    !$acc parallel loop copyin(h(0:n)) copyout(slope)
+#else
+    !$acc parallel loop copyin(h(1:n)) copyout(slope) ! @ lower_bound out-of-bounds h
+#endif
+    do i = 1, n
+      slope(i) = h(i) - h(i - 1)
+    end do
+    print *, sum(slope)
+  end subroutine
+
+  subroutine report(x)
+    real(8) :: x(n)
+    print *, sum(x) ! @ host_routine wrong-address-space u|x
+  end subroutine
+
+  subroutine host_routine() bind(c)
+    real(8) :: u(n)
+    u = 1
+    !$acc data copyin(u)
+#ifdef FIXED
+    call report(u)
+#else
+    !$acc host_data use_device(u)
+    call report(u)
+    !$acc end host_data
+#endif
+    !$acc end data
+  end subroutine
+
+  subroutine filter(weights, total)
+    real(8) :: weights(3), total
+    integer :: i
+    total = 0
+#ifdef FIXED
+    !$acc parallel loop reduction(+: total) copyin(weights)
+#else
+    !$acc parallel loop reduction(+: total) ! @ parameter_array read-only-destination weights|stencil
+#endif
+    do i = 1, 3
+      total = total + weights(i)
+    end do
+  end subroutine
+
+  subroutine parameter_array() bind(c)
+    real(8), parameter :: stencil(3) = [1, 2, 1]
+    real(8) :: total
+    call filter(stencil, total)
+    print *, total
+  end subroutine
+
+  subroutine async_reduction() bind(c)
+    real(8) :: energy
+    integer :: i
+    energy = 0
+    !$acc parallel loop reduction(+: energy) async(1) ! @ async_reduction async-hazard|stale-host energy
+    do i = 1, n
+      energy = energy + i
+    end do
+#ifdef FIXED
+    !$acc wait(1)
+#endif
+    print *, energy
+    !$acc wait
+  end subroutine
+
+  subroutine output_every_step() bind(c)
+    real(8), allocatable :: depth(:)
+    integer :: step
+    allocate(depth(100000), source=1d0)
+    !$acc data copyin(depth)
+    do step = 1, 20
+#ifndef FIXED
+      !$acc update self(depth) ! @ output_every_step redundant-transfer depth
+#endif
+    end do
+    !$acc end data
+    print *, sum(depth)
+  end subroutine
+end module

@@ -1,0 +1,67 @@
+/* Work with no wait between. */
+#include "common.h"
+
+void synchronous_update(void) {
+    static double u[N];
+#pragma acc data copyin(u)
+    {
+#pragma acc parallel loop async
+        for (int i = 0; i < N; i++)
+            u[i] = i;
+#ifdef FIXED
+#pragma acc wait
+#endif
+#pragma acc update self(u) // @ synchronous_update async-hazard u
+#pragma acc wait
+    }
+    show(u, N);
+}
+
+void wrong_queue(void) {
+    double *u = ramp(LARGE);
+#pragma acc parallel loop copy(u[0:LARGE]) async(1) // @ wrong_queue async-hazard|stale-host u
+    for (int i = 0; i < LARGE; i++)
+        u[i] += 1;
+#ifdef FIXED
+#pragma acc wait(1)
+#else
+#pragma acc wait(2)
+#endif
+    show(u, LARGE);
+#pragma acc wait
+}
+
+void reused_staging(void) {
+    double staging[N], total[N] = {0};
+#pragma acc data create(staging) copy(total)
+    {
+        for (int pass = 0; pass < 2; pass++) {
+            for (int i = 0; i < N; i++)
+                staging[i] = i + pass;
+#pragma acc update device(staging) async(1) // @ reused_staging async-hazard staging
+#pragma acc parallel loop async(1)
+            for (int i = 0; i < N; i++)
+                total[i] += staging[i];
+#ifdef FIXED
+#pragma acc wait(1)
+#endif
+        }
+#pragma acc wait
+    }
+    show(total, N);
+}
+
+void region_ends_early(void) {
+    double *u = ramp(N);
+#pragma acc data copy(u[0:N])
+    {
+#pragma acc parallel loop async(3) // @ region_ends_early async-hazard u
+        for (int i = 0; i < N; i++)
+            u[i] += 1;
+#ifdef FIXED
+#pragma acc wait(3)
+#endif
+    }
+#pragma acc wait
+    show(u, N);
+}
