@@ -67,7 +67,7 @@ extern "C" fn give(address: usize) -> usize {
 }
 
 /// The `dlsym` behind ours, which may be another preloaded library's.
-fn next() -> Dlsym {
+pub(crate) fn next() -> Dlsym {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     // SAFETY: the names are C strings, and what they name has this type.
     unsafe {

@@ -44,6 +44,17 @@ impl Real {
         Some(self.address.load(Relaxed)).filter(|&address| address != 0)
     }
 
+    /// The next definition, found without any other call into libc. An allocator can be asked for
+    /// while a sanitizer is still putting its own functions in libc's place.
+    pub fn find_early(&self) -> Option<usize> {
+        // SAFETY: the name ends with a zero.
+        self.address.store(
+            unsafe { crate::dlsym::next()(libc::RTLD_NEXT, self.name.as_ptr().cast()) } as usize,
+            Relaxed,
+        );
+        self.known()
+    }
+
     /// As [`find`](Self::find). With no such function, fails as the dynamic linker would have.
     #[inline]
     pub fn require(&self, near: u64) -> usize {

@@ -79,7 +79,7 @@ fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
         Some(real) => real,
         None if LOOKING.replace(true) => return early(),
         None => {
-            let real = real.require(0);
+            let real = real.find_early().unwrap_or_else(|| real.require(0));
             LOOKING.set(false);
             real
         }

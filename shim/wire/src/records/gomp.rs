@@ -108,7 +108,7 @@ impl Map {
             && self.kind() != USE_DEVICE_IF_PRESENT;
         self.host != 0
             && self.bytes() != 0
-            && (plain || matches!(self.kind(), POINTER | DESCRIPTOR))
+            && (plain || matches!(self.kind(), POINTER | DESCRIPTOR | DEVICE_POINTER))
     }
 }
 
