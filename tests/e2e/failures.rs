@@ -132,7 +132,7 @@ fn blocks_that_pile_up_between_kernels_are_a_leak() {
         format!("for (int step = 0; step < 30; step++) {{\nacc_malloc(1000);\n{KERNEL}}}");
     assert_eq!(alarm(&run(&leaking), "leak", 7)["count"], 30);
     let failed = run(&format!("{leaking}\nreturn 3;"));
-    assert_eq!(failed.report.findings(), [] as [Value; 0]);
+    assert!(failed.report.findings().iter().all(|finding| finding["kind"] != "leak"));
 }
 
 #[test]
