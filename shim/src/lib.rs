@@ -53,6 +53,9 @@ static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         // Reads the variable before the program can clear its environment.
         shield(session::config);
+        if session::config().is_some_and(|config| config.checks != 0 || config.managed != 0) {
+            watch::heap::prepare();
+        }
         CONSTRUCTED.store(true, Relaxed);
     }
     construct

@@ -117,7 +117,8 @@ impl Current<'_> {
                 members.saturating_sub(1)
             };
             let is_descriptor =
-                matches!(map.kind(), kind::POINTER | kind::DESCRIPTOR | kind::DEVICE_POINTER) || map.is_managed();
+                matches!(map.kind(), kind::POINTER | kind::DESCRIPTOR | kind::DEVICE_POINTER)
+                    || map.is_managed();
             let kind = if is_descriptor {
                 Kind::Descriptor
             } else if is_member {

@@ -88,6 +88,17 @@ fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
     unsafe { call.forward_short(real) }
 }
 
+/// Looks the allocator's functions up, by using each. A look-up frees the state of `dlerror`, so the
+/// first one must not come from inside that.
+pub fn prepare() {
+    use std::hint::black_box;
+    // SAFETY: each block is new, and freed once.
+    unsafe {
+        libc::free(black_box(libc::realloc(black_box(libc::malloc(1)), 2)));
+        libc::free(black_box(libc::calloc(1, 1)));
+    }
+}
+
 /// Zeroed memory for the dynamic linker's first needs. It is never freed.
 mod early {
     use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
