@@ -116,6 +116,10 @@ fn explain(
     let total = |part: fn(&Waste) -> u64| wastes.iter().map(part).fold(0, u64::saturating_add);
     let (bytes, repeats) =
         (total(|waste| waste.bytes), wastes.iter().map(|waste| waste.count).max()?);
+    // Any copy back of an array that kernels only read would be a note otherwise.
+    if repeats < 2 {
+        return None;
+    }
     let severity = if repeats >= LEAST_REPEATS && bytes >= LEAST_BYTES {
         Severity::Warning
     } else {
