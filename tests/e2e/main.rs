@@ -13,6 +13,7 @@ mod device;
 mod diff;
 mod explain;
 mod export;
+mod generated;
 mod harmless;
 mod hazards;
 mod holds;

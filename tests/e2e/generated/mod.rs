@@ -1,0 +1,186 @@
+//! Generated programs: the correct ones draw no alarm, and a mutant whose result changes is reported
+//! on the right variable. A program counts as correct once it prints what it does without offloading.
+//!
+//! `ACCSCOPE_TEST_PROGRAMS=1000` runs that many in place of a slice, and `=240..250` just those.
+//! `--nocapture` shows the figures.
+
+mod c;
+mod copies;
+mod fortran;
+mod plan;
+mod planner;
+mod writer;
+
+use crate::support::*;
+use plan::{Lack, Language, Plan};
+use serde_json::Value;
+use std::ops::Range;
+use writer::{ARGUMENT, Syntax, Writer};
+
+/// How many programs share one build, and so its language, runtime and optimization.
+const BATCH: u64 = 10;
+const LEAST_PERCENT_FOUND: usize = 98;
+
+/// The batches take these in turn. The count is odd, so that each meets both optimizations.
+const TARGETS: [(Language, Toolchain); 11] = [
+    (Language::C, Toolchain::OpenAcc),
+    (Language::Fortran, Toolchain::OpenAcc),
+    (Language::Cpp, Toolchain::OpenAcc),
+    (Language::Fortran, Toolchain::OpenAcc),
+    (Language::C, Toolchain::Llvm),
+    (Language::Fortran, Toolchain::OpenMp),
+    (Language::Fortran, Toolchain::OpenAcc),
+    (Language::C, Toolchain::OpenAcc),
+    (Language::C, Toolchain::OpenMp),
+    (Language::Cpp, Toolchain::OpenAcc),
+    (Language::Cpp, Toolchain::Llvm),
+];
+
+#[derive(Default)]
+struct Tally {
+    programs: usize,
+    /// Correct programs that printed something else, or drew an alarm.
+    wronged: usize,
+    /// Mutants whose output or status changed.
+    changed: usize,
+    missed: usize,
+}
+
+struct Batch {
+    label: String,
+    offloaded: Program,
+    plain: Program,
+}
+
+impl Batch {
+    fn build(number: u64, plans: &[(String, Plan)]) -> Self {
+        let (language, toolchain) = target(number);
+        let (file, syntax): (_, &dyn Syntax) = match language {
+            Language::C => ("generated.c", &c::C { plus_plus: false }),
+            Language::Cpp => ("generated.cpp", &c::C { plus_plus: true }),
+            Language::Fortran => ("generated.f90", &fortran::Fortran),
+        };
+        let writer = Writer { syntax, openmp: toolchain != Toolchain::OpenAcc };
+        let source = |plans| {
+            let long_lines = (language == Language::Fortran).then_some("-ffree-line-length-none");
+            Source::text(file, &writer.program(plans))
+                .flags(&["-fwrapv"])
+                .flags(long_lines.as_slice())
+        };
+        let optimization = if number % 2 == 0 { "-O0" } else { "-O2" };
+        let correct: Vec<_> = plans.iter().step_by(2).cloned().collect();
+        Self {
+            label: format!("{language:?}, {toolchain:?}, {optimization}"),
+            offloaded: source(plans).with(toolchain).flags(&[optimization]).build(),
+            plain: source(&correct).with(Toolchain::Plain).build(),
+        }
+    }
+
+    fn judge(
+        &self,
+        [(correct, plan), (mutant, _)]: &[(String, Plan); 2],
+        lack: &Lack,
+        tally: &mut Tally,
+    ) {
+        let expected = self.plain.untraced(&[correct]).success().stdout;
+        let differs = |run: &Run| run.status != 0 || run.stdout != expected;
+        let run = self.run(correct);
+        tally.programs += 1;
+        if differs(&run) || !run.report.alarms().is_empty() {
+            let result = if differs(&run) { "wrong result" } else { "right result" };
+            tally.wronged += 1;
+            return println!("{}: {result}, {}", self.place(correct), told(&run));
+        }
+        let run = self.run(mutant);
+        if differs(&run) {
+            tally.changed += 1;
+            let harmed: Vec<_> = lack.variables.iter().map(|&var| plan.variables[var]).collect();
+            let is_harmed =
+                |finding: &&Value| harmed.iter().any(|variable| names(finding, variable.name));
+            if !run.report.alarms().iter().any(is_harmed) {
+                let (place, what) = (self.place(mutant), &lack.what);
+                tally.missed += 1;
+                println!("{place} lacks {what} for {harmed:?}: {}", told(&run));
+            }
+        }
+    }
+
+    /// A mutant may corrupt its memory and never end, which is one more way to change its result.
+    fn run(&self, procedure: &str) -> Run {
+        self.offloaded.record(&[], &["timeout", "--foreground", "60", PROGRAM, procedure])
+    }
+
+    fn place(&self, procedure: &str) -> String {
+        format!("{} {procedure} ({})", self.offloaded.path("program").display(), self.label)
+    }
+}
+
+fn target(batch: u64) -> (Language, Toolchain) {
+    TARGETS[batch as usize % TARGETS.len()]
+}
+
+/// Whether a finding is about a variable: by its name, its member's, or a helper's name for it.
+fn names(finding: &Value, variable: &str) -> bool {
+    let name = bare_name(finding);
+    name.trim_start_matches(ARGUMENT).split(['.', '%']).next() == Some(variable)
+}
+
+fn told(run: &Run) -> String {
+    let alarms = run.report.alarms().into_iter();
+    let alarms = alarms
+        .map(|alarm| format!("{} on {} at {}", alarm["kind"], alarm["variable"], alarm["line"]));
+    format!("status {}, [{}]", run.status, alarms.collect::<Vec<_>>().join("; ").replace('"', ""))
+}
+
+fn run_batch(seeds: Range<u64>, tally: &mut Tally) -> Batch {
+    let number = seeds.start / BATCH;
+    let (language, toolchain) = target(number);
+    let (mut plans, mut lacks) = (Vec::new(), Vec::new());
+    for seed in seeds {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let plan = planner::plan(random, language, toolchain != Toolchain::OpenAcc);
+        let (mutant, lack) = plan.mutant(random);
+        plans.extend([(format!("correct{seed}"), plan), (format!("mutant{seed}"), mutant)]);
+        lacks.push(lack);
+    }
+    let batch = Batch::build(number, &plans);
+    for (pair, lack) in plans.as_chunks().0.iter().zip(&lacks) {
+        batch.judge(pair, lack, tally);
+    }
+    batch
+}
+
+/// The seeds of each batch. The slice has two programs for each target.
+fn batches() -> Vec<Range<u64>> {
+    let Ok(wanted) = std::env::var("ACCSCOPE_TEST_PROGRAMS") else {
+        return (0..TARGETS.len() as u64)
+            .map(|number| number * BATCH..number * BATCH + 2)
+            .collect();
+    };
+    let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
+    let (first, end): (u64, u64) = (first.parse().unwrap(), end.parse().unwrap());
+    let numbers = first / BATCH..end.div_ceil(BATCH);
+    numbers.map(|number| first.max(number * BATCH)..end.min((number + 1) * BATCH)).collect()
+}
+
+#[test]
+fn correct_programs_are_clean_and_mutants_are_found() {
+    let mut tally = Tally::default();
+    // A failure keeps the folders of the batches that are still held.
+    let mut faulty = Vec::new();
+    for seeds in batches() {
+        let faults = |tally: &Tally| tally.wronged + tally.missed;
+        let before = faults(&tally);
+        let batch = run_batch(seeds, &mut tally);
+        faulty.extend((faults(&tally) > before).then_some(batch.offloaded));
+        let Tally { programs, wronged, changed, missed } = tally;
+        println!(
+            "{wronged} of {programs} correct programs drew an alarm or went wrong; \
+             {} of {changed} mutants with another result were reported on the right variable",
+            changed - missed
+        );
+    }
+    let Tally { wronged, changed, missed, .. } = tally;
+    assert!(wronged == 0 && changed > 0);
+    assert!(100 * (changed - missed) >= LEAST_PERCENT_FOUND * changed);
+}
