@@ -172,6 +172,17 @@ fn join() -> Option<Session> {
         leave();
         return None;
     };
+    if file.header.config.virtual_device == 0 {
+        // Beside a GPU's start-up this costs nothing, and it spares the first kernels the ring's page faults.
+        // SAFETY: it changes no contents, and an old kernel only refuses it.
+        unsafe {
+            libc::madvise(
+                std::ptr::from_ref(slot) as _,
+                size_of::<Slot>(),
+                libc::MADV_POPULATE_WRITE,
+            )
+        };
+    }
     Session { slot }.stop(&Default::default(), &file.hello, "");
     if !ABANDONED.load(Relaxed) {
         SLOT.store(std::ptr::from_ref(slot).cast_mut(), Release);

@@ -211,12 +211,15 @@ impl Order {
         };
         let values = request.items.iter().filter(is_value).map(passed).collect();
         self.push(Construct::Update, None, values, context);
+        // A private copy is a mapping of this kernel's own.
+        let named = |item: &Item| match item.clause {
+            Clause::FirstPrivate => {
+                Some(Access { mapping: (item.host, context.model.events), ..passed(item) })
+            }
+            _ => access(Deed::Reads, device, item, context),
+        };
         let index = self.push(request.construct, lane, accesses(context), context);
-        self.operations[index].named = request
-            .items
-            .iter()
-            .filter_map(|item| access(Deed::Reads, device, item, context))
-            .collect();
+        self.operations[index].named = request.items.iter().filter_map(named).collect();
         Some(index.saturating_sub(1))
     }
 

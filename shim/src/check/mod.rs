@@ -189,6 +189,7 @@ impl Checker {
     fn leave(&mut self, pc: u64) {
         self.active = self.active.saturating_sub(1);
         self.last_directive = pc;
+        self.accept_restored_pointers();
         if self.active == 0 {
             self.transfers.forget_unbound();
             self.crowded = false;

@@ -7,9 +7,9 @@ use crate::device::managed;
 use crate::guarded::Guarded;
 use crate::real::Real;
 use crate::{before, hook, real, shield};
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 #[derive(Clone)]
 pub struct Block {
@@ -31,7 +31,6 @@ pub fn block_at(address: usize) -> Option<Block> {
 /// Blocks are tracked only in a process that has loaded an offload runtime, so that shells,
 /// compilers and launchers pay nothing.
 fn is_tracking() -> bool {
-    use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
     static TRACKING: AtomicU8 = AtomicU8::new(0);
     if TRACKING.load(Relaxed) == 0 && crate::is_constructed() {
         TRACKING.store(1, Relaxed);
@@ -74,13 +73,14 @@ fn freeing(address: usize, how: Ending, call: &Call) {
 
 /// Calls the next allocator. Looking it up may itself allocate, which `early` then does.
 fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
-    thread_local!(static LOOKING: Cell<bool> = const { Cell::new(false) });
+    // There is one thread before the constructor has run, and thread-local storage may not work yet.
+    static LOOKING: AtomicBool = AtomicBool::new(false);
     let real = match real.known() {
         Some(real) => real,
-        None if LOOKING.replace(true) => return early(),
+        None if !crate::is_constructed() && LOOKING.swap(true, Relaxed) => return early(),
         None => {
             let real = real.find_early().unwrap_or_else(|| real.require(0));
-            LOOKING.set(false);
+            LOOKING.store(false, Relaxed);
             real
         }
     };

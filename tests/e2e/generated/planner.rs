@@ -406,7 +406,9 @@ impl Planner {
             let run = common(&run, &mapped);
             let Some(behind) = self.copies[var].behind(side, &common(&run, span)) else { continue };
             let span = if self.chance(60) { run } else { behind };
-            let (queue, called) = (self.queue(), self.chance(15));
+            // libgomp moves a member's device pointer to the start of any section that updates it.
+            let is_member = self.variables[var].shape == Shape::Member && side == Side::Device;
+            let (queue, called) = (self.queue(), self.chance(15) || is_member);
             self.order(var, queue, true);
             self.copies[var].copy_to(side, &span);
             let action = if side == Side::Host { Action::CopyOut } else { Action::CopyIn };

@@ -161,6 +161,18 @@ void end_for_length(void) {
     show(u, N);
 }
 
+void not_a_device_pointer(void) {
+    double *input = ramp(N), sum = 0;
+#ifdef FIXED
+#pragma acc parallel loop copyin(input[0:N]) reduction(+: sum)
+#else
+#pragma acc parallel loop deviceptr(input) reduction(+: sum) // @ not_a_device_pointer wrong-address-space input
+#endif
+    for (int i = 0; i < N; i++)
+        sum += input[i];
+    printf("%g\n", sum);
+}
+
 void pointer_to_stack(void) {
     double local[N] = {1}, *view = local, sum = 0;
 #ifdef FIXED

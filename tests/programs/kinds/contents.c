@@ -181,6 +181,24 @@ void histogram(void) {
     printf("%d\n", counts[3]);
 }
 
+void ghost_cells(void) {
+    double *work = ramp(LARGE), *u = ramp(LARGE);
+#pragma acc data create(work[0:LARGE]) copy(u[0:LARGE])
+    {
+#ifdef FIXED
+#pragma acc serial
+        work[0] = work[LARGE - 1] = 0;
+#endif
+#pragma acc parallel loop
+        for (int i = 1; i < LARGE - 1; i++)
+            work[i] = u[i];
+#pragma acc parallel loop // @ ghost_cells uninitialized-device work
+        for (int i = 1; i < LARGE - 1; i++)
+            u[i] = work[i - 1] + work[i + 1];
+    }
+    show(u, LARGE);
+}
+
 void masked_output(void) {
     double *clipped = ramp(N);
 #ifdef FIXED

@@ -1,6 +1,25 @@
 /* Work with no wait between. */
 #include "common.h"
 
+void two_queues(void) {
+    double *u = ramp(N), *v = ramp(N);
+#pragma acc data copyin(u[0:N]) copy(v[0:N])
+    {
+#pragma acc parallel loop async(1)
+        for (int i = 0; i < N; i++)
+            u[i] += 1;
+#ifdef FIXED
+#pragma acc wait(1) async(2)
+#endif
+#pragma acc parallel loop async(2) // @ two_queues async-hazard u
+        for (int i = 0; i < N; i++)
+            v[i] += u[i];
+#pragma acc wait(1)
+#pragma acc wait(2)
+    }
+    show(v, N);
+}
+
 void synchronous_update(void) {
     static double u[N];
 #pragma acc data copyin(u)

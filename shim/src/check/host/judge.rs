@@ -38,8 +38,8 @@ impl Shadow {
         let granules = self.granules(offsets);
         let states = &self.states()[granules.clone()];
         let intact = |part: &Range<usize>| rewritten || self.host_is_unchanged(part);
-        // A buffer that is written out whole is read whole; a load may only take in some padding.
-        let least = if offsets.len() > 64 { 8 } else { offsets.len() };
+        // Less than that may be a struct's padding.
+        let least = offsets.len().min(8);
         let unwritten = granules
             .clone()
             .zip(states)

@@ -19,7 +19,7 @@ use std::ops::Range;
 
 /// A mapping this small is looked at around every launch.
 const CHEAP: usize = 8 << 10;
-const MOST_TOUCHED: usize = 96;
+const MOST_TOUCHED: usize = 48;
 
 /// A kernel's place in the program's order, which it keeps however late its queue runs it:
 /// how often the host had been found to write each mapping by then.
@@ -126,13 +126,25 @@ impl Launch {
         });
     }
 
+    /// A sample of the reads or of the writes.
+    fn triples(&self, writes: bool) -> Vec<u64> {
+        let alike =
+            self.touched.iter().filter(|(hosts, kind)| *kind == writes && !hosts.is_empty());
+        let mut runs: Vec<Range<usize>> = alike.map(|(hosts, _)| hosts.clone()).collect();
+        runs.sort_by_key(|run| run.start);
+        runs.dedup_by(|next, run| {
+            let joins = next.start <= run.end;
+            run.end = if joins { run.end.max(next.end) } else { run.end };
+            joins
+        });
+        let sample = runs.iter().step_by(runs.len().div_ceil(MOST_TOUCHED).max(1));
+        sample.flat_map(|run| [run.start as u64, run.len() as u64, writes.into()]).collect()
+    }
+
     fn report_touched(&self) {
         if self.concurrent {
-            let stride = self.touched.len().div_ceil(MOST_TOUCHED).max(1);
-            let triple = |(hosts, writes): &(Range<usize>, bool)| {
-                [hosts.start as u64, hosts.len() as u64, (*writes).into()]
-            };
-            let tail: Vec<u64> = self.touched.iter().step_by(stride).flat_map(triple).collect();
+            let tail: Vec<u64> =
+                [false, true].into_iter().flat_map(|writes| self.triples(writes)).collect();
             let observation = Observation {
                 what: What::Touched as u8,
                 device: self.device as u16,

@@ -114,7 +114,12 @@ impl Shadow {
         let states = &self.states()[granules.clone()];
         // Part of a read may be padding, or a lane that is thrown away.
         if states.iter().all(|state| matches!(state, State::NeverWritten | State::CopiedBack)) {
-            return Some((State::NeverWritten, offsets.clone()));
+            let is_poison = || {
+                let words = self.poisoned_words(offsets);
+                !words.is_empty() && !words.contains(&false)
+            };
+            return (self.grain == FINE || is_poison())
+                .then(|| (State::NeverWritten, offsets.clone()));
         }
         granules.zip(states).find_map(|(granule, &state)| {
             let whole = self.offsets(&(granule..granule + 1));
@@ -180,15 +185,17 @@ impl Reads {
             / (watched.iter().map(|pages| pages.len() / PAGE).sum::<usize>()).clamp(1, ALLOWANCE);
         // A few pages are watched for as long as the rehearsal can afford.
         let each = if each >= ALLOWANCE / 16 { ALLOWANCE } else { each };
+        // Stale data stays known as such only if every store is seen.
+        let is_stale =
+            |target: &Target| target.shadow.count(&[State::HostNewer, State::Reverted]) > 0;
+        let for_writes = if self.targets.iter().any(is_stale) { each } else { WHILE_FILLING };
         let ends: Vec<Guard> = guards
             .iter()
             .filter(|guard| watched.iter().any(|pages| overlap(pages, &guard.pages)))
             .cloned()
             .collect();
         guards.extend(
-            watched
-                .into_iter()
-                .map(|pages| Guard { for_writes: WHILE_FILLING, ..guard(pages, each, true) }),
+            watched.into_iter().map(|pages| Guard { for_writes, ..guard(pages, each, true) }),
         );
         guards.extend(ends.into_iter().map(|end| guard(end.pages, each.max(AT_THE_END), true)));
         guards

@@ -3,6 +3,7 @@
 use super::super::contents::{self, FINE, Space};
 use super::State::{self, *};
 use super::{Shadow, extend, shift};
+use crate::device::memory::POISON;
 use accscope_wire::records::check::Fresh;
 use std::ops::Range;
 
@@ -57,7 +58,13 @@ impl Shadow {
         let runs = self.refresh_device(granules);
         for run in &runs {
             self.doubt_other_halves(run, &[HostNewer, Reverted]);
+            let partly_written =
+                [run.start, run.end - 1].map(|end| self.still_holds_poison(end).then_some(end));
             self.change(run.clone(), |_| DeviceNewer);
+            partly_written
+                .into_iter()
+                .flatten()
+                .for_each(|end| self.change(end..end + 1, |_| NeverWritten));
             if self.grain == FINE || self.space == Space::Local {
                 let restored: Vec<_> =
                     run.clone().filter(|&granule| self.digests_agree(granule)).collect();
@@ -117,6 +124,23 @@ impl Shadow {
                 Some(self.causes.host_write).filter(|&pc| pc != 0).unwrap_or(after),
             );
         }
+    }
+
+    /// Whether part of a large granule that had never been written still has not.
+    fn still_holds_poison(&self, granule: usize) -> bool {
+        let is_candidate = self.grain != FINE
+            && self.space == Space::Local
+            && self.states[granule] == NeverWritten;
+        is_candidate && self.poisoned_words(&self.offsets(&(granule..granule + 1))).contains(&true)
+    }
+
+    /// For each word at these offsets, whether the device holds poison there.
+    pub fn poisoned_words(&self, offsets: &Range<usize>) -> Vec<bool> {
+        let bytes = self
+            .address
+            .and_then(|address| self.space.read(shift(offsets, address)))
+            .unwrap_or_default();
+        bytes.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word) == POISON).collect()
     }
 
     /// Whether a granule and its neighbour, which may be one double, are alike on both sides.
