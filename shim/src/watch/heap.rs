@@ -119,6 +119,23 @@ mod early {
     }
 }
 
+/// The dynamic linker's calls jump straight on: a leak checker knows its blocks by their caller.
+macro_rules! allocator {
+    ($name:ident => $body:expr) => {
+        mod $name {
+            use super::*;
+            static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
+            hook!(tracked => |call| {
+                let body: fn(&Call, &Real) -> usize = $body;
+                body(call, &REAL)
+            });
+            crate::tap!(#[unsafe(export_name = concat!("accscope_watch_", stringify!($name)))] entry => |call| {
+                REAL.known().filter(|_| is_ours(call)).unwrap_or(tracked as *const () as usize)
+            });
+        }
+    };
+}
+
 macro_rules! allocators {
     ($call:ident; $($name:ident: $bytes:expr,)*) => {$(
         hook!(#[unsafe(export_name = concat!("accscope_watch_", stringify!($name)))] $name => |$call| {
@@ -143,10 +160,10 @@ fn allocate(call: &Call, real: &Real, bytes: usize, zeroed: bool) -> usize {
     address
 }
 
-hook!(#[unsafe(no_mangle)] accscope_watch_malloc => |call| allocate(call, real!(malloc), call.arg(0), false));
+allocator!(malloc => |call, real| allocate(call, real, call.arg(0), false));
 
-hook!(#[unsafe(no_mangle)] accscope_watch_calloc => |call| {
-    allocate(call, real!(calloc), call.arg(0).saturating_mul(call.arg(1)), true)
+allocator!(calloc => |call, real| {
+    allocate(call, real, call.arg(0).saturating_mul(call.arg(1)), true)
 });
 
 allocators! { call;
@@ -163,9 +180,9 @@ hook!(#[unsafe(no_mangle)] accscope_watch_posix_memalign => |call| {
     status
 });
 
-hook!(#[unsafe(no_mangle)] accscope_watch_realloc => |call| {
+allocator!(realloc => |call, real| {
     freeing(call.arg(0), Ending::Reallocated, call);
-    let address = next(call, real!(realloc), || 0);
+    let address = next(call, real, || 0);
     allocated(address, call.arg(1), call);
     if address == call.arg(0) {
         shield(|| check::host_kept(address..address.saturating_add(call.arg(1))));
