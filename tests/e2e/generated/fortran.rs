@@ -80,7 +80,7 @@ impl Syntax for Fortran {
             Statement::Directive(Directive { construct: Construct::Enter | Construct::Exit, .. })
         );
         let extent = match scope.plan.variables[vars[0]].length {
-            _ if !outlives && body.len() % 2 == 0 => ":".to_owned(),
+            _ if !outlives && body.len().is_multiple_of(2) => ":".to_owned(),
             length => length.to_string(),
         };
         let names =

@@ -67,7 +67,7 @@ impl Batch {
                 .flags(&["-fwrapv"])
                 .flags(long_lines.as_slice())
         };
-        let optimization = if number % 2 == 0 { "-O0" } else { "-O2" };
+        let optimization = if number.is_multiple_of(2) { "-O0" } else { "-O2" };
         let correct: Vec<_> = plans.iter().step_by(2).cloned().collect();
         Self {
             label: format!("{language:?}, {toolchain:?}, {optimization}"),

@@ -104,7 +104,9 @@ impl Shadow {
     fn kernel_stored(&mut self, offsets: &Range<usize>) {
         let stored = if self.grain == FINE { State::DeviceNewer } else { State::Unknown };
         self.change(self.granules(offsets), |state| {
-            if BAD_ON_DEVICE.contains(&state) { stored } else { state }
+            // The rest of a large granule may stay unwritten, which its poison tells.
+            let stays = stored == State::Unknown && state == State::NeverWritten;
+            if BAD_ON_DEVICE.contains(&state) && !stays { stored } else { state }
         });
     }
 
