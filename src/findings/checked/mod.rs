@@ -7,7 +7,7 @@ mod sighting;
 
 pub use sighting::Sighting;
 
-use super::async_hazard::Order;
+use super::async_hazard::{self, Order};
 use super::{Context, Detector, Finding, Findings, Kind};
 use super::{out_of_bounds, read_only_destination, stale_device, stale_host};
 use super::{unattached_pointer, uninitialized_device, wrong_address_space};
@@ -37,15 +37,17 @@ impl Detector for Checked {
         if starts_queue && !context.model.run.imported {
             self.orders.entry(process).or_default();
         }
-        if let Some(hazard) = self.orders.get_mut(&process).and_then(|order| order.observe(context))
-        {
+        let race = self.orders.get_mut(&process).and_then(|order| order.observe(context));
+        if let Some(hazard) = race.and_then(|race| async_hazard::explain(race, context)) {
             add(hazard, context.catalog, found);
         }
         let EventKind::Check(check) = &context.event.kind else { return };
         let Some(sighting) = Sighting::new(context, check) else { return };
         let Some(finding) = explain(&sighting) else { return };
-        let early =
-            self.orders.get(&process).and_then(|order| order.explain_symptom(&sighting, &finding));
+        let early = self
+            .orders
+            .get(&process)
+            .and_then(|order| async_hazard::explain_symptom(order, &sighting, &finding));
         add(early.unwrap_or(finding), context.catalog, found);
     }
 }
@@ -65,7 +67,7 @@ fn explain(sighting: &Sighting) -> Option<Finding> {
             uninitialized_device::copied_back(sighting, total, watched)
         }
         Seen::HostRaced { direction, wrote } => {
-            super::async_hazard::with_host(sighting, direction, wrote)?
+            async_hazard::with_host(sighting, direction, wrote)?
         }
         Seen::Overran { wrote } => out_of_bounds::overrun(sighting, wrote),
         Seen::PastAllocation => out_of_bounds::past_allocation(sighting),

@@ -1,14 +1,13 @@
-//! `async-hazard`: conflicting work with no wait between.
+//! Which operations are known to come before which.
 //!
 //! Each operation carries a vector clock of the queues that it is known to follow, so a race is
 //! found from the order of the calls, whatever the timing was.
 
-use super::checked::Sighting;
-use super::wording::{self, Wording};
-use super::{Context, Finding, Kind, Severity};
-use crate::catalog::{Catalog, SiteId, VarId};
+use super::access::{Access, Deed, access, accesses};
+use crate::catalog::VarId;
 use crate::event::*;
-use crate::model::{Direction, Effect, Moment, Outcome};
+use crate::findings::Context;
+use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -29,8 +28,8 @@ pub struct Order {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Operation {
-    at: Moment,
+pub struct Operation {
+    pub at: Moment,
     thread: u32,
     construct: Construct,
     lane: Option<Lane>,
@@ -44,41 +43,14 @@ struct Operation {
     accesses: Vec<Access>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Access {
-    deed: Deed,
-    hosts: Range<u64>,
-    /// The mapping: where it starts, and the event that made it.
-    mapping: (u64, u64),
-    var: VarId,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Deed {
-    Reads,
-    Writes,
-    Uploads,
-    Downloads,
-    Unmaps,
-    /// A launch takes a scalar's value from the host.
-    Passes,
-}
-
-impl Deed {
-    fn words(self) -> &'static str {
-        match self {
-            Self::Reads => "reads it",
-            Self::Writes => "writes it",
-            Self::Uploads => "uploads it",
-            Self::Downloads => "copies it back",
-            Self::Unmaps => "unmaps it",
-            Self::Passes => "takes its value from the host",
-        }
-    }
-
-    fn changes_device(self) -> bool {
-        matches!(self, Self::Writes | Self::Uploads | Self::Unmaps)
-    }
+/// Two operations that conflict, in the order of their calls, with no wait between.
+pub struct Race<'a> {
+    pub first: &'a Operation,
+    /// What `first` does.
+    pub done: &'a Access,
+    pub second: &'a Operation,
+    /// What `second` does.
+    pub doing: &'a Access,
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
@@ -123,25 +95,24 @@ impl Operation {
         (!self.is_before(&later.clock)).then(|| pairs.into_iter().find(conflict)).flatten()
     }
 
-    fn queue(&self) -> String {
-        self.lane.map_or("with no queue".to_owned(), |(_, queue)| format!("on {queue}"))
+    pub fn queue(&self) -> Option<Queue> {
+        self.lane.map(|(_, queue)| queue)
     }
 }
 
 impl Order {
-    pub fn observe(&mut self, context: &Context) -> Option<Finding> {
+    /// Takes in one event, and returns a race that it reveals.
+    pub fn observe(&mut self, context: &Context) -> Option<Race<'_>> {
         let index = match &context.event.kind {
             EventKind::Directive(request) => {
                 let passed = self.begin(request, context)?;
-                return self
-                    .find(self.operations.len() - 1, context)
-                    .or_else(|| self.find(passed, context));
+                return self.find(self.operations.len() - 1).or_else(|| self.find(passed));
             }
             EventKind::End => self.end(context)?,
             EventKind::Check(check) => self.touch(check, context)?,
             _ => return None,
         };
-        self.find(index, context)
+        self.find(index)
     }
 
     fn is_settled(&self) -> bool {
@@ -175,7 +146,8 @@ impl Order {
         self.operations.len() - 1
     }
 
-    /// Records a directive, as the last operation. Returns the index of the one before it that holds what it passes by value.
+    /// Records a directive, as the last operation. Returns the index of the one before it, which
+    /// holds what it passes by value.
     fn begin(&mut self, request: &Directive, context: &Context) -> Option<usize> {
         let device = request.device?;
         if self.is_settled() {
@@ -284,140 +256,23 @@ impl Order {
     }
 
     /// A race between one operation and any other.
-    fn find(&self, index: usize, context: &Context) -> Option<Finding> {
+    fn find(&self, index: usize) -> Option<Race<'_>> {
         let subject =
             self.operations.get(index).filter(|operation| !operation.accesses.is_empty())?;
         let earlier = self.operations.iter().take(index).rev().map(|other| (other, subject));
-        let mut pairs =
-            earlier.chain(self.operations.iter().skip(index + 1).map(|other| (subject, other)));
-        let ((first, second), (done, doing)) =
-            pairs.find_map(|(first, second)| Some(((first, second), first.race(second)?)))?;
-        let name = context.catalog.name(doing.var).or(context.catalog.name(done.var));
-        let message = format!(
-            "{} is used {} and {}, with no wait between",
-            wording::subject(name, Some(done.mapping.0)),
-            first.queue(),
-            second.queue()
-        );
-        let message = if doing.deed == Deed::Passes {
-            format!(
-                "{} is passed to a kernel before its value has come back from {}",
-                wording::subject(name, None),
-                first.lane?.1
-            )
-        } else {
-            message
-        };
-        let mut finding = Finding::new(
-            Kind::AsyncHazard,
-            Severity::Warning,
-            context.event.process,
-            second.at,
-            message,
-        );
-        (finding.variable, finding.host) = (name.map(str::to_owned), Some(done.mapping.0));
-        finding.label = format!("this {}", doing.deed.words());
-        finding.relate(
-            first.at,
-            format!("this {} {}, and may not have finished", done.deed.words(), first.queue()),
-        );
-        finding.fix = fix(first.lane?.1, second.at.site, context);
-        Some(finding)
+        let later = self.operations.iter().skip(index + 1).map(|other| (subject, other));
+        earlier.chain(later).find_map(|(first, second)| {
+            let (done, doing) = first.race(second)?;
+            Some(Race { first, done, second, doing })
+        })
     }
 
-    /// Recasts wrong data on the host as a race, where a kernel that names it has not been waited for.
-    pub fn explain_symptom(&self, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
-        let row = sighting.row.filter(|_| sighting.check.seen == Seen::HostReadUnwritten)?;
-        let names_it = |operation: &Operation| {
-            operation.named.iter().any(|named| named.mapping == (row.host, row.made.event))
-        };
-        let kernel = self.operations.iter().find(|o| {
-            o.construct == Construct::Kernel && !o.is_before(&self.host) && names_it(o)
-        })?;
-        let message = format!(
-            "{} was copied back before the kernel {} had written it",
-            sighting.subject(),
-            kernel.queue()
-        );
-        let mut finding =
-            Finding { kind: Kind::AsyncHazard, message, notes: Vec::new(), ..symptom.clone() };
-        finding.relate(kernel.at, "nothing has waited for this kernel");
-        finding.fix = fix(kernel.lane?.1, sighting.check.cause, sighting.context);
-        Some(finding)
+    /// A kernel that names `mapping`, and that the host has not waited for.
+    pub fn kernel_in_flight(&self, mapping: (u64, u64)) -> Option<&Operation> {
+        self.operations.iter().find(|operation| {
+            operation.construct == Construct::Kernel
+                && !operation.is_before(&self.host)
+                && operation.named.iter().any(|named| named.mapping == mapping)
+        })
     }
-}
-
-fn access(deed: Deed, device: DeviceId, item: &Item, context: &Context) -> Option<Access> {
-    let table = &context.process()?.devices.get(&device)?.table;
-    let row = table
-        .find(item.host, item.bytes)
-        .or_else(|| Some(&table.last_retired(item.host, item.bytes)?.mapping))?;
-    let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
-    let hosts = if matches!(deed, Deed::Unmaps) || item.bytes == 0 {
-        row.host..row.end()
-    } else {
-        item.host..item.end()
-    };
-    (!row.descriptor).then_some(Access { deed, hosts, mapping: (row.host, row.made.event), var })
-}
-
-/// What the event's own transfers and unmappings touch.
-fn accesses(context: &Context) -> Vec<Access> {
-    let of = |effect: &Effect| {
-        let deed = match effect.outcome {
-            _ if effect.item.has(Modifiers::DESCRIPTOR)
-                || matches!(effect.item.clause, Clause::Attach | Clause::Detach) =>
-            {
-                return None;
-            }
-            Outcome::Moved(Direction::Upload) => Deed::Uploads,
-            Outcome::Moved(Direction::Download) => Deed::Downloads,
-            Outcome::Removed => Deed::Unmaps,
-            _ => return None,
-        };
-        access(deed, effect.device, &effect.item, context).filter(|_| effect.item.other == 0)
-    };
-    context.effects.iter().filter_map(of).collect()
-}
-
-fn fix(queue: Queue, before: SiteId, context: &Context) -> Option<String> {
-    let catalog: &Catalog = context.catalog;
-    let wait =
-        if queue == Queue::DEFAULT { "wait".to_owned() } else { format!("wait({})", queue.0) };
-    let directive =
-        Wording::at(before, context.process()?.dialect, catalog).directive(&wait, "taskwait");
-    Some(format!(
-        "add {directive} before {}",
-        wording::place(before, before, catalog).as_deref().unwrap_or("that")
-    ))
-}
-
-/// The host touched what a queued transfer was to read or write.
-pub fn with_host(sighting: &Sighting, direction: Direction, wrote: bool) -> Option<Finding> {
-    let transfer = sighting.check.cause;
-    let text = sighting.catalog.directive_text(transfer).to_lowercase();
-    if direction == Direction::Upload && text.contains("firstprivate") {
-        // GCC passes such an array as a `copyin`, but the program may change it at once.
-        return None;
-    }
-    let (verb, kind) = (
-        if wrote { "changed" } else { "read" },
-        if direction == Direction::Upload { "upload" } else { "download" },
-    );
-    let message = format!(
-        "the host {verb} {} before its queued {kind} had been waited for",
-        sighting.subject()
-    );
-    let mut finding = sighting.finding(
-        Kind::AsyncHazard,
-        message,
-        format!("the {kind} may not have happened yet"),
-    );
-    sighting.cite(&mut finding, transfer, format!("this only queues the {kind}"));
-    let wait = sighting.wording().directive("wait", "taskwait");
-    finding.fix = Some(format!(
-        "add {wait} before the host touches it, or drop `async` at {}",
-        sighting.place(transfer, "the transfer")
-    ));
-    Some(finding)
 }

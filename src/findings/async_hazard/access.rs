@@ -1,0 +1,67 @@
+//! What an operation does to mapped data.
+
+use crate::catalog::VarId;
+use crate::event::{Clause, DeviceId, Item, Modifiers};
+use crate::findings::Context;
+use crate::model::{Direction, Effect, Outcome};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Access {
+    pub deed: Deed,
+    pub hosts: Range<u64>,
+    /// The mapping: where it starts, and the event that made it.
+    pub mapping: (u64, u64),
+    pub var: VarId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Deed {
+    Reads,
+    Writes,
+    Uploads,
+    Downloads,
+    Unmaps,
+    /// A launch takes a scalar's value from the host.
+    Passes,
+}
+
+impl Deed {
+    pub fn changes_device(self) -> bool {
+        matches!(self, Self::Writes | Self::Uploads | Self::Unmaps)
+    }
+}
+
+pub fn access(deed: Deed, device: DeviceId, item: &Item, context: &Context) -> Option<Access> {
+    let table = &context.process()?.devices.get(&device)?.table;
+    let row = table
+        .find(item.host, item.bytes)
+        .or_else(|| Some(&table.last_retired(item.host, item.bytes)?.mapping))?;
+    let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
+    let hosts = if matches!(deed, Deed::Unmaps) || item.bytes == 0 {
+        row.host..row.end()
+    } else {
+        item.host..item.end()
+    };
+    (!row.descriptor).then_some(Access { deed, hosts, mapping: (row.host, row.made.event), var })
+}
+
+/// What the event's own transfers and unmappings touch.
+pub fn accesses(context: &Context) -> Vec<Access> {
+    let of = |effect: &Effect| {
+        let deed = match effect.outcome {
+            _ if effect.item.has(Modifiers::DESCRIPTOR)
+                || matches!(effect.item.clause, Clause::Attach | Clause::Detach) =>
+            {
+                return None;
+            }
+            Outcome::Moved(Direction::Upload) => Deed::Uploads,
+            Outcome::Moved(Direction::Download) => Deed::Downloads,
+            Outcome::Removed => Deed::Unmaps,
+            _ => return None,
+        };
+        access(deed, effect.device, &effect.item, context).filter(|_| effect.item.other == 0)
+    };
+    context.effects.iter().filter_map(of).collect()
+}
