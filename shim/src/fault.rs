@@ -3,7 +3,7 @@
 
 use crate::arch::{Context, PAGE};
 use crate::stop::Lock;
-use crate::{real, shield};
+use crate::{libc_function, shield};
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, sigaction, siginfo_t};
 use std::cell::UnsafeCell;
 use std::ops::Range;
@@ -48,7 +48,9 @@ pub fn set_action(signal: i32, action: Option<&sigaction>) -> sigaction {
     // SAFETY: that is its type, and zeros are a valid action.
     unsafe {
         let mut old = std::mem::zeroed();
-        std::mem::transmute::<usize, Real>(real!(sigaction).require(0))(signal, action, &mut old);
+        std::mem::transmute::<usize, Real>(libc_function!(sigaction).require(0))(
+            signal, action, &mut old,
+        );
         old
     }
 }

@@ -13,7 +13,7 @@ pub struct Guarded<T> {
 unsafe impl<T> Sync for Guarded<T> {}
 
 /// The locks that are held across a fork, innermost first.
-static ACROSS_FORKS: [OnceLock<&'static Lock>; 4] = [const { OnceLock::new() }; 4];
+static ACROSS_FORKS: [OnceLock<&'static Lock>; 8] = [const { OnceLock::new() }; 8];
 
 thread_local! {
     /// A bit for each of those that this thread took in order to fork.

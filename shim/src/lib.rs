@@ -4,12 +4,14 @@
 //! - It is inert without its environment variable, and passes calls through once the recorder is gone.
 //! - It starts no thread, holds no descriptor, and loads nothing that the user did not ask for.
 //! - It allocates from its own heap, so the program's addresses are what they would have been.
+//! - A hook on libc waits for the checks only where the call concerns mapped memory.
 //! - Its bookkeeping runs inside [`shield`], so no panic reaches the program.
 //! - A pointer whose validity no ABI promises is read through [`memory`].
 
 // Hooks have the contracts of the functions that they replace.
 #![allow(clippy::missing_safety_doc)]
 
+mod allocator;
 pub mod arch;
 pub mod check;
 pub mod cuda;
@@ -33,9 +35,6 @@ pub mod watch;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-#[global_allocator]
-static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
-
 // The unwinder is linked in, so that libgcc_s is not loaded into programs that lack it.
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
@@ -54,7 +53,7 @@ static CONSTRUCTOR: extern "C" fn() = {
         // Reads the variable before the program can clear its environment.
         shield(session::config);
         if session::config().is_some_and(|config| config.checks != 0 || config.managed != 0) {
-            watch::heap::prepare();
+            watch::prepare();
         }
         CONSTRUCTED.store(true, Relaxed);
     }

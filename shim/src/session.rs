@@ -119,11 +119,9 @@ fn open() -> Option<File> {
         return None;
     }
     std::panic::set_hook(Box::new(|_| {}));
-    // SAFETY: the handlers only touch the shim's own state.
-    unsafe {
-        dlmalloc::enable_alloc_after_fork();
-        libc::pthread_atfork(None, None, Some(after_fork));
-    }
+    crate::allocator::survive_forks();
+    // SAFETY: the handler only touches the shim's own state.
+    unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
     Some(File { path, header, hello: Hello::from_environment() })
 }
 

@@ -193,7 +193,7 @@ impl Lock {
                 return None;
             }
             self.waiting.fetch_add(1, SeqCst);
-            wait(&self.holder, holder, Duration::from_millis(100));
+            crate::shield(|| wait(&self.holder, holder, Duration::from_millis(100)));
             self.waiting.fetch_sub(1, SeqCst);
         }
         Some(Held(self))

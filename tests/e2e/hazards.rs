@@ -50,6 +50,14 @@ fn sixty_four_threads() {
 }
 
 #[test]
+fn a_thread_that_loads_libraries_meanwhile() {
+    let program = source("loads_meanwhile.c").flags(&["-ldl"]).build();
+    let library = source("slow_constructor.c").with(Toolchain::Plain).flags(&["-shared", "-fPIC"]);
+    library.build_in(&program, "library.so");
+    assert_traced(&program, &[], 1, 5);
+}
+
+#[test]
 fn thousands_of_short_lived_threads() {
     assert_traced(&source("threads.c").build(), &["4", "500", "1"], 1, 2000);
 }

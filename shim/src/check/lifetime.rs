@@ -2,7 +2,7 @@
 
 use super::contents::Space;
 use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
-use super::{Checker, Key, rehearsal, report, with};
+use super::{Checker, Key, concerning, rehearsal, report, with};
 use crate::arch::Call;
 use crate::frames::Frame;
 use crate::watch::heap;
@@ -66,7 +66,7 @@ pub fn host_ending(addresses: Range<usize>, how: Ending, pc: u64) {
     if rehearsal::is_rehearsal() {
         return rehearsal::forget(addresses);
     }
-    with(|checker| {
+    concerning(addresses.clone(), |checker| {
         checker.watch.open(&addresses);
         checker.transfers.forget(&addresses);
         let within = checker.by_host.range((addresses.start, 0)..(addresses.end, 0));
@@ -87,7 +87,7 @@ pub fn host_ending(addresses: Range<usize>, how: Ending, pc: u64) {
 
 /// A `realloc` has left these addresses in place after all.
 pub fn host_kept(addresses: Range<usize>) {
-    with(|checker| {
+    concerning(addresses.clone(), |checker| {
         for key in std::mem::take(&mut checker.past.reallocated) {
             let kept = |shadow: &&mut Shadow| {
                 addresses.start <= shadow.host.start && shadow.host.end <= addresses.end

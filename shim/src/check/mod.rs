@@ -8,6 +8,7 @@ mod contents;
 mod exposure;
 pub mod gpu;
 mod host;
+mod interest;
 mod kernel;
 mod lifetime;
 mod rehearsal;
@@ -33,6 +34,7 @@ use budget::Budget;
 use contents::Space;
 use shadow::Shadow;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -94,6 +96,13 @@ fn with<T>(work: impl FnOnce(&mut Checker) -> T) -> Option<T> {
     CHECKER.with(attempt)?
 }
 
+/// As [`with`], if any of these host addresses is the checks' concern.
+fn concerning(addresses: Range<usize>, work: impl FnOnce(&mut Checker)) {
+    if has_started() && !is_rehearsal() && interest::concerns(&addresses) {
+        with(work);
+    }
+}
+
 /// Whether another mapping can be checked.
 pub fn has_room() -> bool {
     let has_room = with(|checker| checker.shadows.len() < MOST_SHADOWS);
@@ -116,6 +125,7 @@ fn start() {
     let create = |slot: &mut Option<Checker>| {
         if !STARTED.swap(true, Relaxed) {
             fault::install();
+            interest::survive_forks();
             CHECKER.survive_forks();
             // SAFETY: the handler only touches the shim's own state.
             unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
@@ -248,7 +258,7 @@ impl Checker {
     }
 
     /// Brings some granules of a shadow up to date with both sides.
-    fn look(&mut self, key: Key, granules: Option<std::ops::Range<usize>>) {
+    fn look(&mut self, key: Key, granules: Option<Range<usize>>) {
         let unguarded = self.unguarded(key);
         let Some(shadow) = self.shadows.get_mut(&key) else { return };
         let is_whole = granules.as_ref().is_none_or(|granules| *granules == shadow.all());

@@ -1,5 +1,6 @@
 //! Uploads and downloads, and the host's races with those that are queued.
 
+use super::interest::Interest;
 use super::report::{self, Trail};
 use super::shadow::{Kind, Shadow, State, overlap, shift};
 use super::{Checker, Key, host, with};
@@ -30,6 +31,7 @@ pub struct Awaited {
     pc: u64,
     /// What the host has touched of it meanwhile, and whether that was a write.
     touches: Vec<(Range<usize>, bool, Trail)>,
+    _interest: Interest,
 }
 
 impl Awaited {
@@ -164,6 +166,7 @@ pub fn await_download(transfer: &Transfer) {
                 host: transfer.hosts(),
                 pc: transfer.pc,
                 touches: Vec::new(),
+                _interest: Interest::new(transfer.hosts()),
             });
         }
     });

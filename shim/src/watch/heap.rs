@@ -1,6 +1,7 @@
 //! The program's heap blocks: where each starts and ends, and when it is freed.
 
 use super::{ending, is_ours};
+use crate::allocator::Pool;
 use crate::arch::Call;
 use crate::check::{self, Ending};
 use crate::device::managed;
@@ -90,7 +91,7 @@ fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
 
 /// Looks the allocator's functions up, by using each. A look-up frees the state of `dlerror`, so the
 /// first one must not come from inside that.
-pub fn prepare() {
+pub(super) fn prepare() {
     use std::hint::black_box;
     // SAFETY: each block is new, and freed once.
     unsafe {
@@ -99,25 +100,9 @@ pub fn prepare() {
     }
 }
 
-/// Zeroed memory for the dynamic linker's first needs. It is never freed.
-mod early {
-    use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-
-    #[repr(align(16))]
-    struct Pool([AtomicU64; 512]);
-    static POOL: Pool = Pool([const { AtomicU64::new(0) }; 512]);
-    static USED: AtomicUsize = AtomicUsize::new(0);
-
-    pub fn allocate(bytes: usize) -> usize {
-        let bytes = bytes.min(size_of::<Pool>() + 1).next_multiple_of(16);
-        let offset = USED.fetch_add(bytes, Relaxed);
-        if offset + bytes <= size_of::<Pool>() { POOL.0.as_ptr() as usize + offset } else { 0 }
-    }
-
-    pub fn holds(address: usize) -> bool {
-        address.wrapping_sub(POOL.0.as_ptr() as usize) < size_of::<Pool>()
-    }
-}
+/// For the dynamic linker's first needs.
+static EARLY: Pool<512> = Pool::new();
+const ALIGNMENT: usize = 16;
 
 /// The dynamic linker's calls jump straight on: a leak checker knows its blocks by their caller.
 macro_rules! allocator {
@@ -139,7 +124,7 @@ macro_rules! allocator {
 macro_rules! allocators {
     ($call:ident; $($name:ident: $bytes:expr,)*) => {$(
         hook!(#[unsafe(export_name = concat!("accscope_watch_", stringify!($name)))] $name => |$call| {
-            let address = next($call, real!($name), || early::allocate($bytes));
+            let address = next($call, real!($name), || EARLY.allocate($bytes, ALIGNMENT));
             allocated(address, $bytes, $call);
             address
         });
@@ -155,7 +140,7 @@ fn allocate(call: &Call, real: &Real, bytes: usize, zeroed: bool) -> usize {
         // SAFETY: the block is new, and that long.
         unsafe { (address as *mut u8).write_bytes(0, bytes) };
     }
-    let address = paged.unwrap_or_else(|| next(call, real, || early::allocate(bytes)));
+    let address = paged.unwrap_or_else(|| next(call, real, || EARLY.allocate(bytes, ALIGNMENT)));
     allocated(address, bytes, call);
     address
 }
@@ -191,7 +176,7 @@ allocator!(realloc => |call, real| {
 });
 
 hook!(#[unsafe(no_mangle)] accscope_watch_free => |call| {
-    if early::holds(call.arg(0)) {
+    if EARLY.holds(call.arg(0)) {
         return 0;
     }
     freeing(call.arg(0), Ending::Freed, call);

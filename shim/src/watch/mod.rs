@@ -8,6 +8,7 @@ mod signals;
 use crate::arch::Call;
 use crate::check;
 use crate::device::managed;
+use crate::real::Real;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -28,16 +29,51 @@ pub fn is_ours(call: &Call) -> bool {
         || call.pc().wrapping_sub(linker) < LINKER_BYTES
 }
 
-/// Like [`tap!`](crate::tap), for a libc function that runs once `$body` has seen the call.
+/// Looks up the functions of libc that have hooks. The shim calls some of them with its locks held,
+/// when it must not wait for the dynamic linker: a thread in `dlopen` may be waiting for the shim.
+pub fn prepare() {
+    unsafe extern "C" {
+        static __start_accscope_libc: [usize; 0];
+        static __stop_accscope_libc: [usize; 0];
+    }
+    heap::prepare();
+    let first = (&raw const __start_accscope_libc).cast::<&Real>();
+    // SAFETY: the linker marks both ends of the section, which only `libc_function!` adds to.
+    let functions = unsafe {
+        let end = (&raw const __stop_accscope_libc).cast::<&Real>();
+        std::slice::from_raw_parts(first, end.offset_from_unsigned(first))
+    };
+    if functions.iter().filter(|function| function.find_early().is_none()).count() > 0 {
+        // SAFETY: it takes nothing. An older libc lacks some, which the program is not to hear of.
+        unsafe { libc::dlerror() };
+    }
+}
+
+/// Like [`real!`](crate::real), for a function that [`prepare`] looks up.
+#[macro_export]
+macro_rules! libc_function {
+    ($name:ident) => {{
+        #[used]
+        #[unsafe(link_section = "accscope_libc")]
+        static FUNCTION: &$crate::real::Real = $crate::real!($name);
+        FUNCTION
+    }};
+}
+
+/// Like [`tap!`](crate::tap), for a function that runs once `$body` has seen the call.
+/// It is libc's, unless another macro is named to find it.
 #[macro_export]
 macro_rules! before {
-    ($($name:ident),+ => $body:expr) => {$(
+    ($($name:ident),+ => $body:expr) => {
+        $crate::before!(libc_function: $($name),+ => $body);
+    };
+    ($find:ident: $($name:ident),+ => $body:expr) => {$(
         $crate::tap!(#[unsafe(export_name = concat!("accscope_watch_", stringify!($name)))] $name => |call| {
             let body: fn(&$crate::arch::Call) = $body;
             if !$crate::watch::is_ours(call) {
                 $crate::shield(|| body(call));
             }
-            $crate::real!($name).require(call.pc())
+            $crate::$find!($name).require(call.pc())
         });
     )+};
 }

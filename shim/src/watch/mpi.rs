@@ -9,7 +9,7 @@ use crate::before;
 
 macro_rules! communicating {
     ($($name:ident)*) => {
-        $(before!($name => |call| {
+        $(before!(real: $name => |call| {
             crate::check::open_device_memory();
             crate::device::managed::communicating(call, stringify!($name));
         });)*

@@ -3,7 +3,7 @@
 use super::{faults_are_unsafe, is_ours};
 use crate::arch::Call;
 use crate::real::Real;
-use crate::{before, fault, hook, modules, real, shield};
+use crate::{before, fault, hook, libc_function, modules, real, shield};
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, sigaction};
 
 fn note_mask(mask: &libc::sigset_t, call: &Call) {
@@ -36,7 +36,7 @@ hook!(#[unsafe(no_mangle)] accscope_watch_sigaction => |call| {
         fault::exchange(call.int(0), new.as_ref())
     };
     let Some(old) = (!is_ours(call)).then(|| shield(exchange)).flatten().flatten() else {
-        return forward(call, real!(sigaction));
+        return forward(call, libc_function!(sigaction));
     };
     // SAFETY: the third argument is null or a place for an action.
     if let Some(place) = unsafe { (call.arg(2) as *mut sigaction).as_mut() } {

@@ -5,11 +5,11 @@
 
 use super::super::budget::Budget;
 use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, overlap, shift};
-use super::super::{Key, lifetime};
+use super::super::{Key, interest, lifetime};
 use crate::arch::PAGE;
 use crate::fault::{self, OPEN};
 use crate::{modules, watch};
-use rangemap::{RangeMap, RangeSet};
+use rangemap::RangeMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -65,8 +65,6 @@ impl Drop for Guard {
 #[derive(Default)]
 pub struct Guards {
     guards: BTreeMap<Key, Guard>,
-    /// Memory that the program protects or locks for itself.
-    shunned: RangeSet<usize>,
 }
 
 impl Guards {
@@ -146,7 +144,7 @@ impl Guards {
             && !modules::is_read_only(pages.start)
             && lifetime::is_heap_or_static(pages.start)
             && !self.covers_any(pages)
-            && !self.shunned.overlaps(pages)
+            && !interest::is_shunned(pages)
             && !watch::io::may_be_busy(pages)
     }
 
@@ -200,12 +198,5 @@ impl Guards {
 
     pub fn release(&mut self, key: Key) {
         self.guards.remove(&key);
-    }
-
-    pub fn shun(&mut self, addresses: Range<usize>) {
-        if !addresses.is_empty() {
-            self.open(&addresses);
-            self.shunned.insert(addresses);
-        }
     }
 }

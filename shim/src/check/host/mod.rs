@@ -11,7 +11,7 @@ mod watchpoints;
 
 use super::report::{self, Trail};
 use super::shadow::{Kind, Shadow, State, overlap, shift};
-use super::{Checker, Key, with};
+use super::{Checker, Key, concerning, interest, with};
 use crate::arch::{Access, PAGE, WATCHPOINTS};
 use crate::fault::{self, Fault, OPEN};
 use crate::thread;
@@ -58,17 +58,21 @@ impl Watch {
 }
 
 pub fn stop_guarding() {
+    static OPENED: AtomicBool = AtomicBool::new(false);
     guards::forbid();
-    with(|checker| checker.watch.open(&(0..usize::MAX)));
+    if !OPENED.load(Relaxed) {
+        OPENED.store(with(|checker| checker.watch.open(&(0..usize::MAX))).is_some(), Relaxed);
+    }
 }
 
 pub fn never_guard(addresses: Range<usize>) {
-    with(|checker| checker.watch.guards.shun(addresses));
+    interest::shun(&addresses);
+    concerning(addresses.clone(), |checker| checker.watch.open(&addresses));
 }
 
 /// A system call is about to read or write these addresses.
 pub fn system_call(addresses: Range<usize>, reads: bool, pc: u64) {
-    with(|checker| {
+    concerning(addresses.clone(), |checker| {
         let concerned = checker.watch.guards.covers_any(&addresses)
             || checker.recent.iter().any(|key| overlap(&checker.shadows[key].host, &addresses));
         if concerned && !is_in_runtime() {

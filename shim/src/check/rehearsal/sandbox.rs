@@ -73,7 +73,8 @@ pub fn fork() -> Option<Side> {
         let mut all = std::mem::zeroed();
         libc::sigfillset(&mut all);
         let (mask, parent) = (fault::set_mask(libc::SIG_SETMASK, Some(&all)), libc::getpid());
-        let child = libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0);
+        let clone = || libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0);
+        let child = crate::allocator::while_still(clone).unwrap_or(-1);
         if child == 0 {
             return Some(Side::Copy(parent));
         }

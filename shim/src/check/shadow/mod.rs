@@ -7,6 +7,7 @@ mod look;
 mod tell;
 
 use super::contents::{FINE, Space};
+use super::interest::Interest;
 use crate::frames::Frame;
 use accscope_wire::records::check::Fresh;
 use std::ops::Range;
@@ -111,6 +112,7 @@ pub struct Shadow {
     pub version: u64,
     /// A bit for each kind of observation that was reported since the last transfer.
     reported: u32,
+    _interest: Interest,
 }
 
 impl Shadow {
@@ -129,6 +131,7 @@ impl Shadow {
             device,
             space,
             kind,
+            _interest: Interest::new(host.clone()),
             host,
             address: Some(address),
             grain,
