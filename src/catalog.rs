@@ -1,5 +1,7 @@
 //! The places, variables and source lines that events cite by number.
 
+#![forbid(unsafe_code)]
+
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -47,16 +49,20 @@ pub struct Site {
 }
 
 impl Site {
-    /// `ocean.f90:15`, or the best that is known.
+    /// `ocean.f90:15`, or the best that is known, or else `?`.
     pub fn label(&self) -> String {
+        self.known_label().unwrap_or_else(|| "?".to_owned())
+    }
+
+    /// The [`label`](Self::label), if anything is known of the place.
+    pub fn known_label(&self) -> Option<String> {
         let file = self.file.as_deref().and_then(|f| f.rsplit('/').next());
-        match (file, self.line, &self.function, &self.address) {
-            (Some(file), Some(line), ..) => format!("{file}:{line}"),
-            (None, Some(line), ..) => format!("line {line}"),
-            (.., Some(function), _) => function.clone(),
-            (Some(file), ..) => file.to_owned(),
-            (.., Some(address)) => address.clone(),
-            _ => "?".to_owned(),
+        match (file, self.line, &self.function) {
+            (Some(file), Some(line), _) => Some(format!("{file}:{line}")),
+            (None, Some(line), _) => Some(format!("line {line}")),
+            (.., Some(function)) => Some(function.clone()),
+            (Some(file), ..) => Some(file.to_owned()),
+            _ => self.address.clone(),
         }
     }
 }
@@ -142,7 +148,7 @@ impl Variable {
     pub fn element_at(&self, at: i64) -> String {
         let size = self.element.as_ref().map_or(0, |e| e.bytes as i64);
         let offset = self.offset.unwrap_or(0).wrapping_add(at);
-        if size <= 0 || (self.shape.is_empty() && (0..size).contains(&offset) && self.is_scalar()) {
+        if size <= 0 || (self.is_scalar() && (0..size).contains(&offset)) {
             return self.name.clone();
         }
         let fortran = self.language == Some(Language::Fortran);

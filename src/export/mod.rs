@@ -18,6 +18,8 @@ use std::io::{self, Write};
 
 /// How many events are written between looks at the progress bar.
 const STRIDE: u64 = 4096;
+/// Each trace has this many steps of the progress bar.
+const PARTS: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -42,7 +44,7 @@ trait Exporter {
     fn event(&mut self, applied: &Applied, out: &mut dyn Write) -> io::Result<()>;
 
     /// Called after the last event of each trace.
-    fn end_trace(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+    fn end_trace(&mut self, _: &Analysis, _: &Catalog, _out: &mut dyn Write) -> io::Result<()> {
         Ok(())
     }
 }
@@ -70,7 +72,6 @@ pub fn write(
         Format::Jsonl => Box::new(jsonl::JsonLines),
         Format::Log => Box::new(Log),
     };
-    const PARTS: u64 = 1000;
     let total = Some(traces.len() as u64 * PARTS);
     let mut progress =
         if show_progress { Progress::new("exporting", total) } else { Progress::hidden() };
@@ -90,7 +91,7 @@ pub fn write(
             written?;
             progress.set(index as u64 * PARTS + cursor.position() / reader.last().div_ceil(PARTS));
         }
-        exporter.end_trace(out)?;
+        exporter.end_trace(&cursor.state.analysis, catalog, out)?;
         report.merge(
             Report::outline(&cursor.state.analysis, catalog)
                 .read_from(&file.name, reader.condition()),

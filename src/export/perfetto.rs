@@ -2,11 +2,14 @@
 
 use super::proto::{self, DebugAnnotation, Packet, TrackDescriptor, TrackEvent};
 use super::{Applied, Exporter};
+use crate::catalog::{Catalog, SiteId};
 use crate::event::{Caller, DeviceId, DriverCall, EventKind, ProcessId, Queue, Route, Stated};
-use crate::model::{Direction, Outcome, Process};
+use crate::findings::{Analysis, Finding, Kind};
+use crate::model::{Direction, Model, Outcome, Process};
 use crate::report::log;
 use crate::text::printable;
 use prost::Message;
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -24,6 +27,19 @@ enum Lane {
     Memory(DeviceId),
 }
 
+/// The process whose tracks are written to.
+#[derive(Clone, Copy)]
+struct Owner<'a> {
+    model: &'a Model,
+    process: ProcessId,
+}
+
+impl<'a> Applied<'a> {
+    fn owner(&self) -> Owner<'a> {
+        Owner { model: &self.analysis.model, process: self.event.process }
+    }
+}
+
 #[derive(Default)]
 struct Track {
     uuid: u64,
@@ -37,7 +53,8 @@ pub struct Perfetto {
     tracks: BTreeMap<(ProcessId, Lane), Track>,
     last_uuid: u64,
     time: u64,
-    findings_shown: usize,
+    /// By kind, first event, place and address.
+    findings_shown: FxHashSet<(Kind, u64, SiteId, Option<u64>)>,
     /// Packets that are yet to be written.
     pending: Vec<u8>,
 }
@@ -57,22 +74,31 @@ impl Exporter for Perfetto {
             self.queues(applied, process);
             self.memory(applied, process);
         }
-        for finding in analysis.raised().list.iter().skip(self.findings_shown) {
-            let name = format!("{}: {}", finding.kind.name(), finding.message);
-            self.mark(applied, Lane::Findings, proto::INSTANT, &name, Vec::new());
+        for finding in analysis.raised().list.iter().rev() {
+            if !self.finding(finding, model) {
+                break;
+            }
         }
-        self.findings_shown = analysis.raised().list.len();
         self.drain(out)
     }
 
-    /// What a failure left open ends with the trace.
-    fn end_trace(&mut self, out: &mut dyn Write) -> io::Result<()> {
+    /// Some findings, such as leaks, follow only from the whole run. What a failure left open ends
+    /// with the trace.
+    fn end_trace(
+        &mut self,
+        analysis: &Analysis,
+        catalog: &Catalog,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        for finding in &analysis.findings(catalog).list {
+            self.finding(finding, &analysis.model);
+        }
         for ((_, lane), track) in std::mem::take(&mut self.tracks) {
             if !matches!(lane, Lane::Memory(_)) {
                 (0..track.level).for_each(|_| self.end_slice(track.uuid));
             }
         }
-        self.findings_shown = 0;
+        self.findings_shown.clear();
         self.drain(out)
     }
 }
@@ -98,19 +124,37 @@ impl Perfetto {
             EventKind::Driver(call) => (Lane::Driver(event.thread), proto::INSTANT, call.label()),
             _ => return,
         };
-        let place = Some(catalog.site(event.site).label()).filter(|place| place != "?");
+        let place = catalog.site(event.site).known_label();
         let name = place.map_or(name.to_owned(), |place| format!("{name} {place}"));
         let what = || vec![words("what", &log::describe(event, analysis.effects(), catalog))];
-        self.mark(applied, lane, kind, &name, what());
+        self.mark(applied.owner(), lane, kind, &name, what());
         if let EventKind::Directive(request) = &event.kind
             && let Some((device, queue)) = request.device.zip(request.queue)
         {
             let lane = Lane::Queue(device, queue);
-            if self.track(applied, lane).level == 0 {
-                self.mark(applied, lane, proto::SLICE_BEGIN, "not yet waited for", Vec::new());
+            if self.track(applied.owner(), lane).level == 0 {
+                self.mark(
+                    applied.owner(),
+                    lane,
+                    proto::SLICE_BEGIN,
+                    "not yet waited for",
+                    Vec::new(),
+                );
             }
-            self.mark(applied, lane, proto::INSTANT, &name, what());
+            self.mark(applied.owner(), lane, proto::INSTANT, &name, what());
         }
+    }
+
+    /// Marks a finding, and returns whether it was new.
+    fn finding(&mut self, finding: &Finding, model: &Model) -> bool {
+        let is_new =
+            self.findings_shown.insert((finding.kind, finding.event, finding.site, finding.host));
+        if is_new {
+            let name = format!("{}: {}", finding.kind.name(), finding.message);
+            let owner = Owner { model, process: finding.process };
+            self.mark(owner, Lane::Findings, proto::INSTANT, &name, Vec::new());
+        }
+        is_new
     }
 
     fn transfers(&mut self, applied: &Applied) {
@@ -119,7 +163,7 @@ impl Perfetto {
             let verb = if direction == Direction::Upload { "upload" } else { "download" };
             let name = format!("{verb} {name}");
             self.mark(
-                applied,
+                applied.owner(),
                 Lane::Transfers,
                 proto::INSTANT,
                 name.trim_end(),
@@ -172,7 +216,7 @@ impl Perfetto {
             if bytes
                 != self.tracks.get(&(applied.event.process, lane)).map_or(0, |track| track.level)
             {
-                let track = self.track(applied, lane);
+                let track = self.track(applied.owner(), lane);
                 track.level = bytes;
                 let (track_uuid, counter_value) =
                     (track.uuid, Some(bytes.try_into().unwrap_or(i64::MAX)));
@@ -188,15 +232,15 @@ impl Perfetto {
 
     fn mark(
         &mut self,
-        applied: &Applied,
+        owner: Owner,
         lane: Lane,
         kind: i32,
         name: &str,
         mut details: Vec<DebugAnnotation>,
     ) {
-        let track = self.track(applied, lane);
+        let track = self.track(owner, lane);
         track.level += u64::from(kind == proto::SLICE_BEGIN);
-        details.push(number("event", applied.analysis.model.events));
+        details.push(number("event", owner.model.events));
         let (track_uuid, name) = (track.uuid, Some(printable(name).into_owned()));
         self.emit(TrackEvent {
             r#type: kind,
@@ -220,15 +264,15 @@ impl Perfetto {
     }
 
     /// Describes the track when it is first used.
-    fn track(&mut self, applied: &Applied, lane: Lane) -> &mut Track {
-        let key = (applied.event.process, lane);
+    fn track(&mut self, owner: Owner, lane: Lane) -> &mut Track {
+        let key = (owner.process, lane);
         if !self.tracks.contains_key(&key) {
             let parent_uuid =
-                (lane != Lane::Process).then(|| self.track(applied, Lane::Process).uuid);
+                (lane != Lane::Process).then(|| self.track(owner, Lane::Process).uuid);
             self.last_uuid += 1;
             let uuid = self.last_uuid;
             let track_descriptor =
-                Some(TrackDescriptor { uuid, parent_uuid, ..describe(lane, uuid, applied) });
+                Some(TrackDescriptor { uuid, parent_uuid, ..describe(lane, uuid, owner) });
             self.push(Packet { track_descriptor, ..Default::default() });
             self.tracks.insert(key, Track { uuid, level: 0 });
         }
@@ -256,12 +300,12 @@ impl Perfetto {
     }
 }
 
-fn describe(lane: Lane, uuid: u64, applied: &Applied) -> TrackDescriptor {
+fn describe(lane: Lane, uuid: u64, owner: Owner) -> TrackDescriptor {
     let name = match lane {
         Lane::Process => {
             // Real process ids clash between hosts, and Perfetto would merge such processes.
             let process =
-                proto::ProcessDescriptor { pid: uuid as i32, process_name: process_name(applied) };
+                proto::ProcessDescriptor { pid: uuid as i32, process_name: process_name(owner) };
             return TrackDescriptor { process: Some(process), ..Default::default() };
         }
         Lane::Directives(thread) => format!("directives, thread {thread}"),
@@ -276,9 +320,8 @@ fn describe(lane: Lane, uuid: u64, applied: &Applied) -> TrackDescriptor {
     TrackDescriptor { name: Some(name), counter, ..Default::default() }
 }
 
-fn process_name(applied: &Applied) -> String {
-    let model = &applied.analysis.model;
-    let info = model.processes.get(&applied.event.process).map(|process| process.info.clone());
+fn process_name(Owner { model, process }: Owner) -> String {
+    let info = model.processes.get(&process).map(|process| process.info.clone());
     let info = info.unwrap_or_default();
     let program = info.program.or(model.run.command.first().cloned());
     let parts = [
