@@ -1,7 +1,8 @@
 //! The findings as SARIF 2.1.0, which code hosts show beside the lines that they cite.
 
-use super::{Diagnostic, Place, Report, json};
-use crate::findings::Severity;
+use super::{Diagnostic, Report, json};
+use crate::catalog::Site;
+use crate::explain;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
@@ -14,10 +15,17 @@ impl Report {
         let kinds: BTreeSet<_> = self.findings.iter().map(|found| found.finding.kind).collect();
         let rules = kinds.iter().map(|kind| {
             let help = format!("`accscope explain {}` gives an example and its fix.", kind.name());
-            json!({ "id": kind.name(), "help": { "text": help } })
+            json!({
+                "id": kind.name(),
+                "shortDescription": message(explain::summary(*kind)),
+                "help": message(&help),
+            })
         });
         let notices =
             self.notices.iter().map(|text| json!({ "level": "note", "message": message(text) }));
+        // Code hosts refuse a result with no location, so the program or the log stands in.
+        let whole = Site { file: self.run.command.first().cloned(), ..Site::default() };
+        let results = self.findings.iter().map(|found| result(found, &whole, root));
         let document = json!({
             "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
             "version": "2.1.0",
@@ -31,34 +39,28 @@ impl Report {
                     "executionSuccessful": true,
                     "toolExecutionNotifications": notices.collect::<Vec<_>>(),
                 }],
-                "results": self.findings.iter().map(|found| result(found, root)).collect::<Vec<_>>(),
+                "results": results.collect::<Vec<_>>(),
             }],
         });
         json::write_pretty(out, &document)
     }
 }
 
-fn result(diagnostic: &Diagnostic, root: &Path) -> Value {
+fn result(diagnostic: &Diagnostic, whole: &Site, root: &Path) -> Value {
     let finding = &diagnostic.finding;
-    let level = match finding.severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-        Severity::Note => "note",
-    };
     let mut text = finding.message.clone();
-    let fix = finding.fix.iter().map(|fix| format!("help: {fix}"));
-    for line in finding.notes.iter().cloned().chain(fix) {
-        text = text + "\n" + &line;
-    }
+    text.extend(finding.notes.iter().map(|note| format!("\n{note}")));
+    text.extend(finding.fix.iter().map(|fix| format!("\nhelp: {fix}")));
     let related = diagnostic.related.iter().zip(&finding.related).enumerate();
     let related = related.filter_map(|(id, (place, related))| {
-        let location = location(place, root)?;
+        let location = location(&place.site, root)?;
         Some(json!({ "id": id, "physicalLocation": location, "message": message(&related.label) }))
     });
-    let primary = location(&diagnostic.place, root).map(|at| json!({ "physicalLocation": at }));
+    let primary = location(&diagnostic.place.site, root).or_else(|| location(whole, root));
+    let primary = primary.map(|at| json!({ "physicalLocation": at }));
     json!({
         "ruleId": finding.kind.name(),
-        "level": level,
+        "level": finding.severity.name(),
         "message": message(&text),
         "locations": Vec::from_iter(primary),
         "relatedLocations": related.collect::<Vec<_>>(),
@@ -67,14 +69,14 @@ fn result(diagnostic: &Diagnostic, root: &Path) -> Value {
     })
 }
 
-/// In a SARIF message, `[text](target)` is a link.
+/// In a SARIF message, `[text](target)` is a link and `{0}` a placeholder.
 fn message(text: &str) -> Value {
-    json!({ "text": text.replace("](", "\\](") })
+    json!({ "text": text.replace("](", "\\](").replace('{', "{{").replace('}', "}}") })
 }
 
-fn location(place: &Place, root: &Path) -> Option<Value> {
-    let path = Path::new(place.site.file.as_deref()?);
-    let path = path.strip_prefix(root).unwrap_or(path);
+fn location(site: &Site, root: &Path) -> Option<Value> {
+    let path = Path::new(site.file.as_deref()?);
+    let path = path.strip_prefix(root).or(path.strip_prefix(".")).unwrap_or(path);
     let mut uri = String::from(if path.is_absolute() { "file://" } else { "" });
     for &byte in path.as_os_str().as_encoded_bytes() {
         if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
@@ -84,8 +86,8 @@ fn location(place: &Place, root: &Path) -> Option<Value> {
         }
     }
     let mut location = json!({ "artifactLocation": { "uri": uri } });
-    if let Some(line) = place.site.line.filter(|&line| line > 0) {
-        let last = place.site.last_line.unwrap_or(line).max(line);
+    if let Some(line) = site.line.filter(|&line| line > 0) {
+        let last = site.last_line.unwrap_or(line).max(line);
         location["region"] = json!({ "startLine": line, "endLine": last });
     }
     Some(location)

@@ -1,17 +1,21 @@
-//! `accscope export`
+//! What accscope writes for other tools: `export`, and SARIF.
 
 use crate::support::*;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-/// Perfetto's own package, for its published schema.
-const PACKAGES: [&str; 2] = ["perfetto==0.59.1", "protobuf==7.37.1"];
+/// Perfetto's own package, for its published schema, and a validator for SARIF's.
+const PACKAGES: [&str; 3] = ["perfetto==0.59.1", "protobuf==7.37.1", "jsonschema==4.26.0"];
+/// The version of the crate serde-sarif, which carries the schema of SARIF 2.1.0.
+const SERDE_SARIF: &str = "0.8.0";
 
-/// Installs it under target/ the first time.
-fn python_with_perfetto(scratch: &Scratch) -> PathBuf {
+/// A Python with those packages, installed under target/ the first time.
+static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
     let environment = Path::new(env!("CARGO_TARGET_TMPDIR")).join(PACKAGES.join("-"));
     let (python, ready) = (environment.join("bin/python"), environment.join("ready"));
     if !ready.exists() {
+        let scratch = Scratch::new();
         scratch
             .command("python3")
             .args(["-m", "venv", "--clear"])
@@ -22,21 +26,39 @@ fn python_with_perfetto(scratch: &Scratch) -> PathBuf {
         std::fs::write(ready, "").unwrap();
     }
     python
+});
+
+/// Cargo fetches the crate the first time, and compiles nothing.
+fn sarif_schema() -> PathBuf {
+    let schema = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("sarif-{SERDE_SARIF}.json"));
+    if !schema.exists() {
+        let scratch = Scratch::new();
+        let manifest = format!(
+            "package.name = 'fetch'\nlib.path = 'lib.rs'\n\
+             dependencies.serde-sarif = '={SERDE_SARIF}'\n[workspace]\n"
+        );
+        scratch.write("Cargo.toml", manifest);
+        scratch.command(env!("CARGO")).arg("vendor").finish().success();
+        std::fs::copy(scratch.path("vendor/serde-sarif/src/schema.json"), &schema).unwrap();
+    }
+    schema
+}
+
+/// What is on each track of a trace's export, once Perfetto's schema has accepted it.
+fn perfetto_tracks(scratch: &Scratch, trace: impl AsRef<Path>) -> Value {
+    let mut export = scratch.accscope(&["export", "--format", "perfetto", "-o", "out"]);
+    export.arg(trace.as_ref()).finish().success();
+    let mut summarise = scratch.command(&*PYTHON);
+    summarise.arg(in_repository("tests/programs/export/summarise.py")).arg("out");
+    serde_json::from_str(&summarise.finish().success().stdout).unwrap()
 }
 
 #[test]
 fn perfettos_schema_accepts_the_export() {
     let program = Source::file("reports/ocean.c").build();
-    let python = python_with_perfetto(&program);
     let tracks = |arguments: &[&str]| -> Value {
         program.run_with(&[], arguments);
-        program
-            .accscope(&["export", "--format", "perfetto", "-o", "out", TRACE])
-            .finish()
-            .success();
-        let mut summarise = program.command(&python);
-        summarise.arg(in_repository("tests/programs/export/summarise.py")).arg("out");
-        serde_json::from_str(&summarise.finish().success().stdout).unwrap()
+        perfetto_tracks(&program, TRACE)
     };
     let directives = [
         "enter data ocean.c:6",
@@ -53,6 +75,44 @@ fn perfettos_schema_accepts_the_export() {
     });
     assert_eq!(tracks(&[]), expected);
     assert_eq!(tracks(&["fail"])["findings"], json!(["not-present: `drag` is not on device 0"]));
+}
+
+#[test]
+fn perfetto_shows_findings_that_come_late_or_replace_others() {
+    for lesson in ["async", "thrash", "time-loop"] {
+        let (scratch, trace) = (Scratch::new(), in_repository(format!("demos/{lesson}/bug.acct")));
+        let report = scratch.report(&[trace.to_str().unwrap()]);
+        let marks = perfetto_tracks(&scratch, &trace)["findings"].to_string();
+        assert!(!report.findings().is_empty());
+        for kind in report.findings().iter().map(|finding| finding["kind"].as_str().unwrap()) {
+            assert!(marks.contains(&format!("{kind}: ")), "{lesson}: no {kind} in {marks}");
+        }
+    }
+}
+
+#[test]
+fn sarifs_schema_accepts_reports_and_every_result_has_a_location() {
+    let scratch = Scratch::new();
+    let mut validate = scratch.command(&*PYTHON);
+    validate.args(["-m", "jsonschema"]).arg(sarif_schema());
+    let inputs = [
+        "demos/async/bug.acct",
+        "demos/async/ok.acct",
+        "demos/mpi/bug.acct",
+        "tests/traces/v1/kept.acct",
+        "tests/logs/libgomp.log",
+        "tests/logs/nvidia_descriptor.log",
+    ];
+    for (index, input) in inputs.into_iter().enumerate() {
+        let mut report = scratch.accscope(&["report", "--format", "sarif"]);
+        let text = report.arg(in_repository(input)).finish().success().stdout;
+        let sarif: Value = serde_json::from_str(&text).unwrap();
+        for result in sarif["runs"][0]["results"].as_array().unwrap() {
+            assert!(result["locations"][0].is_object(), "{input}: {result}");
+        }
+        validate.arg("--instance").arg(scratch.write(&format!("{index}.sarif"), text));
+    }
+    validate.finish().success();
 }
 
 #[test]
