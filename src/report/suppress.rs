@@ -50,7 +50,9 @@ impl Filter {
 
 fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
-    std::fs::File::open(path)?.take(MOST_FILE_BYTES + 1).read_to_string(&mut text)?;
+    encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?)
+        .take(MOST_FILE_BYTES + 1)
+        .read_to_string(&mut text)?;
     if text.len() as u64 > MOST_FILE_BYTES {
         bail!("a suppressions file may hold 4 MiB at most");
     }

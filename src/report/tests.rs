@@ -134,6 +134,17 @@ fn lost_events_are_never_a_clean_bill() {
     let report = job(&players);
     assert_eq!(report.conclusion(), "no errors or warnings, but events were lost");
     assert!(!report.is_complete() && report.notices[0].starts_with("3 events lost"));
+    let part = Report { at: Some(6), ..report };
+    assert_eq!(part.conclusion(), "no errors or warnings up to event 6, but events were lost");
+}
+
+#[test]
+fn braces_in_a_sarif_message_are_not_placeholders() {
+    let mut players = players(&["a"]);
+    players[0].then = vec![EventKind::Caveat("x{0}".into())];
+    let mut sarif = Vec::new();
+    job(&players).sarif("/".as_ref(), &mut sarif).unwrap();
+    assert!(String::from_utf8(sarif).unwrap().contains(r#""text": "x{{0}}""#));
 }
 
 #[test]

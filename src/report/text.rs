@@ -68,12 +68,12 @@ impl Report {
             parts.insert(0, "no errors or warnings".to_owned());
         }
         parts.extend((self.suppressed > 0).then(|| format!("{} suppressed", self.suppressed)));
-        let (found, doubts) = (parts.join(", "), self.doubts());
-        match (self.has_alarms() || doubts.is_empty(), self.at) {
-            (true, None) => found,
-            (true, Some(event)) => format!("{found} up to event {event}"),
-            (false, _) => format!("{found}, but {}", doubts.join(", and ")),
+        let (mut conclusion, doubts) = (parts.join(", "), self.doubts());
+        conclusion.extend(self.at.map(|event| format!(" up to event {event}")));
+        if !self.has_alarms() && !doubts.is_empty() {
+            conclusion += &format!(", but {}", doubts.join(", and "));
         }
+        conclusion
     }
 
     /// `./ocean on the virtual device (libgomp 12), exit status 1`

@@ -162,6 +162,7 @@ fn allowed_findings_do_not_fail_a_build() {
     let rules = [
         ("# known\n\nnot-present dr* ocean.c:10 # why", 0),
         ("* * *.c", 0),
+        ("\u{feff}not-present drag\r\n", 0),
         ("not-present drag ocean.c:6", 9),
         ("not-present speed", 9),
         ("not-present * cean.c", 9),
