@@ -1,5 +1,7 @@
 //! A progress bar that appears only on a terminal, and only once the work has proved long.
 
+#![forbid(unsafe_code)]
+
 use crate::text::printable;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::{self, Read};

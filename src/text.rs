@@ -1,5 +1,7 @@
 //! Wording shared by every output: sizes, durations, counts, and foreign text made safe.
 
+#![forbid(unsafe_code)]
+
 use std::borrow::Cow;
 use std::io;
 use unicode_width::UnicodeWidthStr;

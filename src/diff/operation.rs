@@ -176,17 +176,8 @@ impl Extractor {
             },
             EventKind::Fatal(_) => "fatal error",
             EventKind::Driver(call) if call.caller != Caller::Runtime => {
-                match call.call {
-                    DriverCall::Alloc { bytes, var, .. } => {
-                        asked.push(fact(var, bytes, What::Other("allocated")))
-                    }
-                    DriverCall::Copy { bytes, .. } | DriverCall::Fill { bytes, .. } => {
-                        asked.push(fact(VarId::UNKNOWN, bytes, What::Other(call.label())));
-                    }
-                    DriverCall::Free { .. } | DriverCall::Launch { .. } | DriverCall::Failed(_) => {
-                    }
-                    _ => return None,
-                }
+                let facts = driver_facts(call)?;
+                asked.extend(facts.into_iter().map(|(var, bytes, what)| fact(var, bytes, what)));
                 call.label()
             }
             EventKind::Stated(stated) => {
@@ -246,6 +237,18 @@ fn what(effect: &Effect, event: &Event, analysis: &Analysis) -> What {
 }
 
 type Facts = Vec<(VarId, u64, What)>;
+
+/// `None` for a call that is no data operation.
+fn driver_facts(call: &Driver) -> Option<Facts> {
+    Some(match call.call {
+        DriverCall::Alloc { bytes, var, .. } => vec![(var, bytes, What::Other("allocated"))],
+        DriverCall::Copy { bytes, .. } | DriverCall::Fill { bytes, .. } => {
+            vec![(VarId::UNKNOWN, bytes, What::Other(call.label()))]
+        }
+        DriverCall::Free { .. } | DriverCall::Launch { .. } | DriverCall::Failed(_) => Vec::new(),
+        _ => return None,
+    })
+}
 
 fn stated_facts(stated: &Stated) -> Option<(&'static str, Facts)> {
     let counts = |row: &Row| {

@@ -113,8 +113,8 @@ impl Diff {
 
     fn findings_text(&self, which: Which, look: Look) -> Option<String> {
         let findings = self.only_in(which).into_iter().take(MOST_FACTS).map(|found| {
-            let place = Some(found.place.site.label()).filter(|place| place != "?");
-            let place = place.map(|place| place + ": ").unwrap_or_default();
+            let place =
+                found.place.site.known_label().map(|place| place + ": ").unwrap_or_default();
             format!("\n  {}{}", printable(&place), found.headline())
         });
         let findings =
@@ -149,8 +149,7 @@ impl Diff {
 
 /// With a partner, only what sets it apart is listed.
 fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) -> Vec<String> {
-    let place = Some(own.place.site.label()).filter(|place| place != "?");
-    let place = place.map(|place| place + ", ").unwrap_or_default();
+    let place = own.place.site.known_label().map(|place| place + ", ").unwrap_or_default();
     let mut lines =
         vec![format!("  {letter} --> {place}event {}: {}", own.event, clipped(&own.words(), 200))];
     let numbered = (u64::from(own.place.site.line.unwrap_or(0))..).zip(&own.place.lines);

@@ -1,9 +1,12 @@
 //! What this machine and a program allow, and what would mend the rest.
 
+#![deny(unsafe_code)]
+
 mod binary;
 mod libraries;
 mod machine;
 mod packages;
+#[allow(unsafe_code)]
 pub mod probe;
 mod program;
 

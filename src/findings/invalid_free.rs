@@ -1,5 +1,6 @@
 //! `invalid-free`: device memory was freed twice, or something was freed that is no allocation.
 
+use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::VarId;
 use crate::event::*;
@@ -181,11 +182,11 @@ fn cite_mapping(address: u64, process: &Process, context: &Context, finding: &mu
         return;
     };
     finding.variable = context.catalog.name(row.var).map(str::to_owned);
-    let subject = super::wording::subject(finding.variable.as_deref(), Some(row.host));
+    let subject = wording::subject(finding.variable.as_deref(), Some(row.host));
     finding.message = format!("{subject} was freed as if it were raw device memory, but is mapped");
     finding.label = "this is a mapping's address".to_owned();
     finding.relate(row.made, "it was mapped here");
-    let wording = super::wording::Wording::at(row.made.site, process.dialect, context.catalog);
+    let wording = Wording::at(row.made.site, process.dialect, context.catalog);
     let name = finding.variable.as_deref().unwrap_or("...");
     finding.fix = Some(format!("release a mapping with {}", wording.exit(name)));
 }

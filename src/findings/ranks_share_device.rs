@@ -1,4 +1,4 @@
-//! Ranks crowd one GPU while another on their host is idle.
+//! `ranks-share-device`: ranks crowd one GPU while another on their host is idle.
 //!
 //! Sharing alone is no fault: there may be more ranks than GPUs. And a GPU is known to be idle only
 //! once every rank of the job has been seen to make its choice.

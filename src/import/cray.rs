@@ -10,6 +10,8 @@ use crate::model::Direction::{self, Download, Upload};
 use rustc_hash::FxHashMap;
 
 const RUNTIME: &str = "Cray";
+/// A release under an unknown name is compared with this many rows, to keep the time linear.
+const MOST_ALIASES: usize = 4096;
 
 #[derive(Default)]
 pub struct Cray {
@@ -74,7 +76,6 @@ impl Cray {
             self.begin(text, log);
         } else if starts("Execute kernel ") || starts("Start kernel ") {
             self.begin(text, log);
-
             log.kernel(self.site, self.device);
         } else if starts("Transfer ") && has(text, "(to acc ") {
             self.begin(text, log);
@@ -139,7 +140,8 @@ impl Cray {
         // Data can be freed under another name than it was mapped with, as through a dummy argument.
         let (device, _, bytes) = identity;
         let alias = || {
-            let mut alike = self.keys.keys().take(4096).filter(|k| (k.0, k.2) == (device, bytes));
+            let mut alike =
+                self.keys.keys().take(MOST_ALIASES).filter(|k| (k.0, k.2) == (device, bytes));
             alike.next().filter(|_| alike.next().is_none()).copied()
         };
         let known = Some(identity).filter(|identity| self.keys.contains_key(identity));

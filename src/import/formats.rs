@@ -100,7 +100,6 @@ struct Writer {
 
 pub struct Readers {
     pub shared: Shared,
-
     writers: Vec<Writer>,
     labels: FxHashMap<Label, usize>,
 }

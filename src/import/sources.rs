@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 /// A search of the source folders gives up after this many entries.
 const MOST_ENTRIES: usize = 500_000;
+/// Up to this many files of one name are checked for being the same file.
+const MOST_COMPARED: usize = 16;
 
 /// The language of a source file. A log cannot make accscope show any other kind of file.
 pub fn language_of(file: &str) -> Option<Language> {
@@ -65,7 +67,9 @@ fn list(folders: &[PathBuf]) -> FxHashMap<OsString, Vec<PathBuf>> {
         if entry.file_name().to_str().and_then(language_of).is_some() {
             let same_name = files.entry(entry.file_name().to_owned()).or_default();
             let real = |path: &Path| path.canonicalize().ok();
-            if same_name.len() > 16 || same_name.iter().all(|old| real(old) != real(entry.path())) {
+            if same_name.len() > MOST_COMPARED
+                || same_name.iter().all(|old| real(old) != real(entry.path()))
+            {
                 same_name.push(entry.into_path());
             }
         }

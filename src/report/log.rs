@@ -12,8 +12,8 @@ use std::io::{self, Write};
 /// `analysis` has just applied the event. A process with a rank is `r3` rather than `p0`.
 pub fn line(event: &Event, analysis: &Analysis, catalog: &Catalog) -> String {
     let (seconds, micros) = (event.time / 1_000_000_000, event.time % 1_000_000_000 / 1000);
-    let place = catalog.site(event.site).label();
-    let place = if place == "?" { "-".into() } else { printable(&place) };
+    let place = catalog.site(event.site).known_label();
+    let place = printable(place.as_deref().unwrap_or("-"));
     let rank = analysis.model.processes.get(&event.process).and_then(|process| process.info.rank);
     let (letter, process) = rank.map_or(('p', event.process.0), |rank| ('r', rank));
     let (number, what) = (analysis.model.events, describe(event, analysis.effects(), catalog));

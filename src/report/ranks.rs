@@ -100,7 +100,7 @@ fn rank(id: ProcessId, process: &Process, model: &Model, catalog: &Catalog) -> R
         ended: process.ended,
         exit: process.exit,
         failed: process.failed.map(|at| at.event).or(crashed.then_some(model.events)),
-        failed_at: process.failed.map(|at| catalog.site(at.site).label()).filter(|at| at != "?"),
+        failed_at: process.failed.and_then(|at| catalog.site(at.site).known_label()),
         driver: process.driver.totals,
         failure_time: model.run.began.unwrap_or(0).saturating_add(process.failure_time),
         seat,

@@ -146,12 +146,10 @@ fn origin(place: &Place) -> Option<Origin<'static>> {
     match (&site.file, site.line) {
         (Some(file), Some(line)) => Some(Origin::path(short_path(file)).line(line as usize)),
         _ => {
-            let label = site.label();
-            let within =
-                site.function.as_ref().or(site.address.as_ref()).filter(|name| **name != label);
-            let within = within.or(site.address.as_ref().filter(|name| **name != label));
+            let label = site.known_label()?;
+            let within = site.function.iter().chain(&site.address).find(|name| **name != label);
             let label = within.map_or(label.clone(), |within| format!("{label} ({within})"));
-            (label != "?").then(|| Origin::path(printable(&label).into_owned()))
+            Some(Origin::path(printable(&label).into_owned()))
         }
     }
 }

@@ -36,6 +36,9 @@ fn diff(a: &Scratch, b: &Scratch) -> Done {
 
 #[test]
 fn every_twin_parts_at_the_directive_that_differs() {
+    let files = std::fs::read_dir(in_repository("tests/cases")).unwrap().flatten();
+    let twins = files.filter(|file| file.file_name().to_string_lossy().contains(".bug."));
+    assert_eq!(twins.count(), PARTINGS.len(), "every case needs a line in PARTINGS");
     let misses = PARTINGS.iter().filter_map(|&(case, line)| {
         let [bug, fixed] = ["bug", "ok"].map(|twin| record_twin(case, twin, "-O0").0);
         let done = diff(&bug, &fixed);

@@ -1,0 +1,77 @@
+//! What the file of each kind is given to explain.
+
+use super::Recent;
+use crate::catalog::{Catalog, SiteId, VarId, Variable};
+use crate::event::{Construct, Item};
+use crate::findings::wording::{self, Wording};
+use crate::findings::{Context, Finding, Kind, Severity};
+use crate::import::Complaint;
+use crate::model::{Moment, Process, Table};
+
+/// Everything that is known about one failure.
+pub struct Failure<'a> {
+    pub context: &'a Context<'a>,
+    pub catalog: &'a Catalog,
+    pub process: &'a Process,
+    pub recent: &'a Recent,
+    /// The directive that failed where that is known, otherwise the message.
+    pub at: Moment,
+    /// The runtime's account, completed from the directive.
+    pub complaint: Complaint,
+    pub var: VarId,
+    pub construct: Option<Construct>,
+    /// The refused item, where a live run shows it.
+    pub item: Option<Item>,
+}
+
+impl Failure<'_> {
+    pub fn finding(&self, kind: Kind, message: String) -> Finding {
+        let process = self.context.event.process;
+        Finding {
+            variable: self.complaint.name.clone(),
+            host: self.complaint.host,
+            ..Finding::new(kind, Severity::Error, process, self.at, message)
+        }
+    }
+
+    pub fn variable(&self) -> Option<&Variable> {
+        self.catalog.variable(self.var)
+    }
+
+    pub fn subject(&self) -> String {
+        wording::subject(self.complaint.name.as_deref(), self.complaint.host)
+    }
+
+    pub fn wording(&self) -> Wording {
+        Wording::at(self.at.site, self.process.dialect, self.catalog)
+    }
+
+    /// `line 15`, as seen from the failure.
+    pub fn place(&self, site: SiteId) -> Option<String> {
+        wording::place(site, self.at.site, self.catalog)
+    }
+
+    /// `device 0`, or `the device`.
+    pub fn device(&self) -> String {
+        self.complaint.device.map_or("the device".to_owned(), |id| format!("device {id}"))
+    }
+
+    pub fn table(&self) -> Option<&Table> {
+        Some(&self.process.devices.get(&self.complaint.device?)?.table)
+    }
+
+    pub fn imported(&self) -> bool {
+        self.context.model.run.imported
+    }
+
+    /// The note that lists the last operations, if any are known.
+    pub fn history(&self) -> Option<String> {
+        self.recent.before(self.at.event, self.process.dialect, self.catalog)
+    }
+
+    /// The note that quotes the runtime, unless it said nothing.
+    pub fn quotation(&self) -> Option<String> {
+        let words = &self.complaint.headline;
+        (!words.is_empty()).then(|| format!("the runtime said: {words}"))
+    }
+}
