@@ -1,7 +1,8 @@
 //! A screen that only offers a list to choose from.
 
 use super::terminal::Terminal;
-use super::{Action, FRAME, Options, Theme, keys, widgets};
+use super::turns::FRAME;
+use super::{Action, Options, Theme, keys, widgets};
 use crossterm::event::{Event, MouseButton, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

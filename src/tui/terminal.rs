@@ -105,6 +105,11 @@ impl Terminal {
         self.screen.resize(area)
     }
 
+    /// It is no longer so after a hang-up.
+    pub fn is_taken(&self) -> bool {
+        TAKEN.load(SeqCst)
+    }
+
     pub fn is_blank(&self) -> bool {
         self.blank
     }
@@ -152,7 +157,7 @@ impl Terminal {
                 restore();
                 self.enter().map(|()| true)
             }
-            0 => Ok(TAKEN.load(SeqCst)),
+            0 => Ok(self.is_taken()),
             SIGTSTP => self.suspend().map(|()| true),
             _ => {
                 restore();
@@ -165,7 +170,7 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         // A hang-up's signal may come late or twice, and must not cut the trace short.
-        signals().idle.store(TAKEN.load(SeqCst), SeqCst);
+        signals().idle.store(self.is_taken(), SeqCst);
         restore();
     }
 }

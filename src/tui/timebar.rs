@@ -5,8 +5,10 @@ use super::widgets::{self, short_count};
 use crate::text;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use ratatui::text::{Line, Span};
+use ratatui::style::Style;
+use ratatui::text::Line;
 
+/// The columns left and right of the track.
 const LABEL: u16 = 8;
 const FIGURES: u16 = 28;
 
@@ -26,73 +28,56 @@ impl Timebar {
         cursor: u64,
         speed: Option<u64>,
     ) {
-        let (theme, Some(first), Some(last)) =
-            (scene.theme, area.rows().next(), area.rows().next_back())
-        else {
-            return;
-        };
-        let figures = if first == last { FIGURES } else { FIGURES - 8 };
+        let figures = if area.height == 1 { FIGURES } else { FIGURES - 8 };
         self.track =
             Rect { x: area.x + LABEL, width: area.width.saturating_sub(LABEL + figures), ..area };
         self.events = scene.events;
-        let on = |row: Rect| Rect { y: row.y, height: 1, ..self.track };
+        let (Some(upper), Some(lower)) = (area.rows().next(), area.rows().next_back()) else {
+            return;
+        };
+        self.draw_track(buffer, [upper, lower], scene, cursor);
+
+        let theme = scene.theme;
+        let mut label = |row, line| widgets::put(buffer, Rect { width: LABEL, ..row }, &line);
+        label(lower, Line::styled(" time", theme.faint));
+        label(upper, Line::styled(" memory", theme.faint));
+        if let Some(speed) = speed {
+            let speed = format!("▶ {}/s", short_count(speed).replace(".0", ""));
+            label(lower, Line::styled(format!("{speed:<8}"), theme.good));
+        }
+
+        let count = if scene.events < 1_000_000 { |n: u64| n.to_string() } else { short_count };
+        let position = format!("event {}/{} ", count(cursor), count(scene.events));
+        let rest = widgets::put_right(buffer, lower, &position.into());
+        let row = if upper == lower { rest } else { upper };
+        let in_use = scene.process.devices.keys().map(|&id| scene.process.bytes_in_use(id));
+        let in_use = format!("{} ", text::bytes(in_use.fold(0, u64::saturating_add)));
+        let beside = Rect { x: self.track.right() + 1, ..row }.intersection(row);
+        widgets::put(buffer, beside, &Line::styled(in_use, theme.device));
+    }
+
+    fn draw_track(&self, buffer: &mut Buffer, [upper, lower]: [Rect; 2], scene: &Scene, at: u64) {
+        let (theme, len, here) = (scene.theme, usize::from(self.track.width), self.column(at));
+        let past = |column: usize, style| if column <= here { style } else { theme.faint };
+        let mut mark = |row: Rect, column: usize, symbol: &str, style: Style| {
+            let place = Rect { x: self.track.x + column as u16, width: 1, ..row };
+            let symbol = Line::styled(symbol, Style::reset().patch(style));
+            widgets::put(buffer, place.intersection(self.track), &symbol);
+        };
         // The tallest bar stops short of the row above.
         let most = scene.memory.iter().copied().max().unwrap_or(0);
         let ceiling = most.saturating_add(most.div_ceil(3));
-        let (len, here) = (usize::from(self.track.width), self.column(cursor));
-        let past = |column: usize, style| if column <= here { style } else { theme.faint };
-
-        let line = (0..len)
-            .map(|x| Span::styled(if x <= here { "━" } else { "─" }, past(x, theme.accent)));
-        widgets::put(buffer, on(last), &line.collect());
-        let levels =
-            widgets::resample(scene.memory, len).enumerate().filter(|&(_, bytes)| bytes > 0);
-        let mut mark = |row: Rect, column: usize, symbol: Span| {
-            let place = Rect { x: self.track.x + column as u16, width: 1, ..row };
-            widgets::put(
-                buffer,
-                place.intersection(on(row)),
-                &Line::from(symbol).style(ratatui::style::Style::reset()),
-            );
-        };
-        for (x, bytes) in levels {
-            mark(
-                first,
-                x,
-                Span::styled(widgets::level(bytes, ceiling).to_string(), past(x, theme.device)),
-            );
+        for (x, bytes) in widgets::resample(scene.memory, len).enumerate() {
+            mark(lower, x, if x <= here { "━" } else { "─" }, past(x, theme.accent));
+            if bytes > 0 {
+                mark(upper, x, &widgets::level(bytes, ceiling).to_string(), past(x, theme.device));
+            }
         }
         for finding in scene.findings.iter().rev().filter(|finding| finding.is_alarm()) {
             let (symbol, style) = theme.severity(finding.severity);
-            mark(last, self.column(finding.event), Span::styled(symbol, style));
+            mark(lower, self.column(finding.event), symbol, style);
         }
-        mark(last, here, Span::styled("●", theme.strong));
-
-        let in_use = scene.process.devices.keys().map(|&id| scene.process.bytes_in_use(id));
-        let in_use = Span::styled(
-            format!("{} ", text::bytes(in_use.fold(0, u64::saturating_add))),
-            theme.device,
-        );
-        let count = if scene.events < 1_000_000 { |n: u64| n.to_string() } else { short_count };
-        let position = Span::raw(format!("event {}/{} ", count(cursor), count(scene.events)));
-        let label = |text: &'static str| Line::styled(text, theme.faint);
-        widgets::put(buffer, Rect { width: LABEL, ..last }, &label(" time"));
-        widgets::put(buffer, Rect { width: LABEL, ..first }, &label(" memory"));
-        if let Some(speed) = speed {
-            let speed = short_count(speed).replace(".0", "");
-            widgets::put(
-                buffer,
-                Rect { width: LABEL, ..last },
-                &Line::styled(format!("{:<8}", format!("▶ {speed}/s")), theme.good),
-            );
-        }
-        let rest = widgets::put_right(buffer, last, &position.into());
-        let beside = Rect { x: self.track.right() + 1, ..if first == last { rest } else { first } };
-        widgets::put(
-            buffer,
-            beside.intersection(if first == last { rest } else { first }),
-            &in_use.into(),
-        );
+        mark(lower, here, "●", theme.strong);
     }
 
     fn column(&self, event: u64) -> usize {

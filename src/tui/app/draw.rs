@@ -6,9 +6,8 @@ use crate::tui::widgets::{self, wrap};
 use crate::tui::{Guide, GuidePane, View, header, help};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
-const ALWAYS: &[(&str, &str)] = &[("?", "help"), ("q", "quit")];
 const SMALLEST: (u16, u16) = (30, 8);
 /// From this height, panes have whole frames and the time bar has two rows.
 const TALL: u16 = 30;
@@ -45,8 +44,9 @@ impl App<'_> {
             .flat_map(|guide| &guide.lines)
             .flat_map(|line| wrap(line, area.width - 4, 0));
         let said: Vec<_> = said.collect();
-        let guide_rows =
-            guide.as_ref().map_or(0, |_| (said.len() as u16 + frame).min(area.height / 2));
+        let guide_rows = guide.as_ref().map_or(0, |_| {
+            (said.len() + usize::from(frame)).min(usize::from(area.height / 2)) as u16
+        });
         let notices = self.scenery.session.notices().iter().filter(|_| self.cautions);
         let cautions = notices
             .flat_map(|text| wrap(&Line::styled(format!(" ▲ {text}"), theme.host), area.width, 3));
@@ -110,89 +110,5 @@ impl App<'_> {
             _ => (body * 3 / 8).min(20),
         };
         [usual, body * 3 / 4, 0][self.source_size % 3]
-    }
-
-    /// The last row: a prompt, a message, or the keys that matter now.
-    fn draw_foot(&self, buffer: &mut Buffer, mut area: Rect, guide: Option<&GuidePane>) {
-        let (theme, query) = (&self.scenery.theme, &self.scenery.query);
-        let prompt = |label: &'static str, text: &str, hint: &'static str| {
-            Line::from(vec![
-                Span::styled(label, theme.accent.bold()),
-                Span::raw(text.to_owned()),
-                Span::styled(" ", ratatui::style::Style::new().reversed()),
-                Span::styled(if text.is_empty() { hint } else { "" }, theme.faint),
-            ])
-        };
-        let line = match (&self.mode, &self.message) {
-            (Mode::Search, _) => {
-                prompt(" /", query.text(), " a name, an address, file:line, mirror, upload, …")
-            }
-            (Mode::GoTo(text), _) => prompt(" go to event ", text, ""),
-            (Mode::ConfirmQuit, _) => Line::styled(
-                " The program is still running. q ends it, D lets it finish, Esc stays.",
-                theme.warning,
-            ),
-            _ if self.target.is_some() => {
-                Line::styled(format!(" Going to event {}…", self.cursor()), theme.accent)
-            }
-            (_, Some(message)) => {
-                let room = usize::from(area.width).saturating_sub(message.len() + 1);
-                widgets::put_right(buffer, area, &widgets::hints(theme, ALWAYS, room));
-                Line::styled(format!(" {message}"), theme.accent)
-            }
-            (mode, None) => {
-                if !self.scenery.typing {
-                    area = widgets::put_right(
-                        buffer,
-                        area,
-                        &widgets::hints(theme, ALWAYS, area.width.into()),
-                    );
-                }
-                let search = format!("/{:.24}", query.text());
-                let mut hints = match (mode, guide) {
-                    (Mode::Help(_), _) => vec![("esc", "close")],
-                    (Mode::Ranks(_), _) => {
-                        vec![("enter", "show this rank"), ("s", "sort"), ("esc", "close")]
-                    }
-                    _ if self.scenery.typing => vec![("esc", "stop typing into the program")],
-                    (_, Some(guide)) => guide.hints.clone(),
-                    _ => self.hints(),
-                };
-                if !query.is_empty() {
-                    hints.insert(0, (&search, "(esc clears)"));
-                }
-                widgets::hints(theme, &hints, area.width.into())
-            }
-        };
-        widgets::put(buffer, area, &line);
-    }
-
-    fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        let session = &self.scenery.session;
-        let running = session.program().is_some();
-        let paused = session.state().is_some_and(|state| state.paused);
-        let time = match self.is_at_program() {
-            _ if self.playback.playing().is_some() => [("space", "pause"), ("+ -", "speed")],
-            _ if self.is_failing() => [("c", "let it go"), ("←→", "step")],
-            true if paused => [("space", "continue"), ("←→", "step")],
-            true => [("space", "pause"), ("←→", "step")],
-            false if running => [(">", "back to now"), ("←→", "step")],
-            false => [("space", "play"), ("←→", "step")],
-        };
-        let explained = self.scenery.finding.as_ref();
-        let others = [
-            (("i", "type"), running && self.view == View::Output),
-            ((View::Findings.key(), "explain"), explained.is_some() && self.view != View::Findings),
-            (("w", "why"), explained.is_some_and(|finding| !finding.related.is_empty())),
-            (("b", "back"), !self.bookmarks.is_empty()),
-            (("n", "finding"), session.findings().len() > usize::from(explained.is_some())),
-            (("r", "ranks"), session.ranks().len() > 1),
-            (("/", "find"), self.view != View::Output),
-        ];
-        let others = others.into_iter().filter_map(|(hint, applies)| applies.then_some(hint));
-        time.into_iter()
-            .chain(others)
-            .chain(self.panels[self.view as usize].hints().iter().copied())
-            .collect()
     }
 }

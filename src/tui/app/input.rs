@@ -82,8 +82,7 @@ impl App<'_> {
             (Mode::GoTo(_), _) => self.say(format!("`{text}` is not an event's number.")),
             _ => self.search(&text),
         }
-        if done {
-            self.mode = Mode::Views;
+        if done && matches!(std::mem::replace(&mut self.mode, Mode::Views), Mode::Search) {
             // The row stays selected when the search is cleared.
             self.pass_on(Action::Wheel(Position::ORIGIN, 0));
         }
@@ -206,13 +205,12 @@ impl App<'_> {
         let site = panel.site(&scene);
         match request {
             Some(Request::Seek(event)) => self.steer(event),
-            Some(Request::Jump(event, view)) if self.view == View::Findings => {
-                let index = scene.finding.or(scene.findings.iter().position(|f| f.event == event));
-                self.jump(event, view);
-                self.open_finding(index.unwrap_or(0));
-            }
             Some(Request::Jump(event, view)) => self.jump(event, view),
             Some(Request::Finding(index)) => self.open_finding(index),
+            Some(Request::JumpToFinding(index)) => {
+                self.jump(self.cursor(), View::Table);
+                self.open_finding(index);
+            }
             Some(Request::Search(text, view)) => {
                 self.jump(self.cursor(), view);
                 self.search(&text);

@@ -1,6 +1,7 @@
 //! The screen's state, and the moves that keys, the mouse and guides make on it.
 
 mod draw;
+mod foot;
 mod input;
 mod moves;
 mod opening;
@@ -12,6 +13,7 @@ use super::source::Source;
 use super::timebar::Timebar;
 use super::widgets::Scroll;
 use super::{Panel, Query, Scene, Session, Stamp, Theme, View};
+use crate::catalog::SiteId;
 use crate::model::Outcome;
 use playback::Playback;
 use ratatui::layout::Rect;
@@ -142,7 +144,7 @@ impl<'a> App<'a> {
     }
 
     /// Shows a place in the source pane until the next move, with no finding's explanation.
-    pub fn point_at(&mut self, site: crate::catalog::SiteId) {
+    pub fn point_at(&mut self, site: SiteId) {
         (self.source.chosen, self.scenery.finding) = (Some(site), None);
     }
 

@@ -1,6 +1,6 @@
 //! The run's findings, and the whole explanation of the current one.
 
-use super::{Panel, Request, SourceNeed, View};
+use super::{Panel, Request, SourceNeed};
 use crate::catalog::SiteId;
 use crate::findings::Finding;
 use crate::text;
@@ -122,7 +122,7 @@ impl Panel for FindingsPanel {
             self.scroll.top = 0;
             return Some(Request::Finding(index));
         }
-        (action == Action::Open).then(|| Request::Jump(scene.findings[index].event, View::Table))
+        (action == Action::Open).then_some(Request::JumpToFinding(index))
     }
 
     fn hints(&self) -> &'static [(&'static str, &'static str)] {

@@ -1,5 +1,6 @@
 //! The views. Each has a file, and a line in the list at the end of this one.
 
+mod basis;
 mod events;
 mod findings;
 mod memory;
@@ -64,6 +65,8 @@ pub enum Request {
     Jump(u64, View),
     /// Make this one of the scene's findings the current one.
     Finding(usize),
+    /// The same in a way that `b` undoes, and show the table.
+    JumpToFinding(usize),
     /// Show a view, narrowed by a query.
     Search(String, View),
 }

@@ -13,6 +13,8 @@ use std::time::Instant;
 const SCROLLBACK: usize = 5000;
 /// Of a backlog, only this many bytes could still be in the scrollback.
 const BACKLOG: usize = 512 << 10;
+/// This many bytes are taken in however late it is, so that a short output is never shown in part.
+const LEAST_SLICE: usize = 4096;
 
 #[derive(Default)]
 pub struct OutputPanel {
@@ -42,10 +44,12 @@ impl Panel for OutputPanel {
             enough
         });
         self.fed += too_old.map_or(0, |index| index + 1);
+        let mut taken = 0;
         for (_, bytes) in output.iter().skip(self.fed) {
             self.terminal.process(bytes);
             self.fed += 1;
-            if Instant::now() > deadline {
+            taken += bytes.len();
+            if taken > LEAST_SLICE && Instant::now() > deadline {
                 break;
             }
         }

@@ -1,11 +1,12 @@
 //! The bill: what each source line has moved, up to the time cursor.
 
+use super::basis::{Basis, Wish};
 use super::{Panel, Request, View};
-use crate::catalog::{Catalog, SiteId, VarId};
+use crate::catalog::{Catalog, Role, SiteId, VarId};
 use crate::model::{Bill, Direction, Tally};
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
-use crate::tui::{Action, Query, Scene, Session, Stamp, Subject};
+use crate::tui::{Action, Query, Scene, Session, Subject};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -38,12 +39,16 @@ struct Charge {
 pub struct TransfersPanel {
     list: List,
     charges: Vec<Charge>,
-    made_from: Option<(Stamp, Query, Option<usize>, bool)>,
+    basis: Basis,
 }
 
 impl Default for TransfersPanel {
     fn default() -> Self {
-        Self { list: List::new(COLUMNS).sorted_by(BYTES), charges: Vec::new(), made_from: None }
+        Self {
+            list: List::new(COLUMNS).sorted_by(BYTES),
+            charges: Vec::new(),
+            basis: Basis::default(),
+        }
     }
 }
 
@@ -53,7 +58,7 @@ fn word(direction: Direction) -> &'static str {
 
 fn name(var: VarId, catalog: &Catalog) -> String {
     match catalog.variable(var) {
-        Some(v) if v.role == crate::catalog::Role::Descriptor => format!("{}'s descriptor", v.name),
+        Some(v) if v.role == Role::Descriptor => format!("{}'s descriptor", v.name),
         _ => catalog.name(var).unwrap_or("?").to_owned(),
     }
 }
@@ -77,9 +82,7 @@ fn charges(bill: &Bill, catalog: &Catalog, query: &Query) -> Vec<Charge> {
 
 impl Panel for TransfersPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
-        let wanted = Some((session.stamp(), query.clone(), self.list.sort, self.list.reversed));
-        if self.made_from != wanted {
-            self.made_from = wanted;
+        if self.basis.renew(session, &Wish::of(&self.list, query)) {
             self.charges = charges(&session.model().bill, session.catalog(), query);
             self.charges.sort_by(|a, b| match self.list.sort {
                 Some(PLACE) => std::cmp::Ordering::Equal,
@@ -90,8 +93,9 @@ impl Panel for TransfersPanel {
             if self.list.reversed {
                 self.charges.reverse();
             }
+            self.basis.finish();
         }
-        false
+        self.basis.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {

@@ -126,6 +126,11 @@ impl<'a> Session<'a> {
         !self.is_growing() || self.held().is_some()
     }
 
+    /// Whether the time cursor is being carried along by a running program.
+    pub fn is_in_motion(&self) -> bool {
+        !self.is_at_rest() && self.stamp().event == self.len()
+    }
+
     /// The findings of the shown trace, and those that only the whole job reveals.
     fn find(&self) -> Vec<Finding> {
         let (analysis, catalog) = (self.job.timeline().latest(), self.catalog());

@@ -1,9 +1,13 @@
 //! What panels draw with. Text goes through [`put`], which keeps foreign text from being control.
 
+mod grid;
 mod list;
+mod scroll;
 mod wrap;
 
-pub use list::{Column, List, Scroll, grid};
+pub use grid::{Column, grid};
+pub use list::List;
+pub use scroll::Scroll;
 pub use wrap::wrap;
 
 use super::Theme;

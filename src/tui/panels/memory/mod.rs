@@ -3,13 +3,14 @@
 mod charts;
 mod layout;
 
+use super::basis::{Basis, Wish};
 use super::{Panel, Request, SourceNeed, View};
 use crate::catalog::{Catalog, SiteId};
 use crate::event::{Caller, Memory};
 use crate::model::MappingKind;
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
-use crate::tui::{Action, Query, Scene, Session, Stamp, Subject, Theme};
+use crate::tui::{Action, Query, Scene, Session, Subject, Theme};
 use layout::{Content, Extent, Layout};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Rect};
@@ -35,13 +36,19 @@ pub struct MemoryPanel {
     order: Vec<usize>,
     /// The event at which the most was in use, while nothing is.
     fullest: Option<u64>,
-    made_from: Option<(Stamp, Query, Option<usize>, bool)>,
+    basis: Basis,
 }
 
 impl Default for MemoryPanel {
     fn default() -> Self {
         let list = List::new(COLUMNS).sorted_by(ADDRESS);
-        Self { list, layout: Layout::default(), order: Vec::new(), fullest: None, made_from: None }
+        Self {
+            list,
+            layout: Layout::default(),
+            order: Vec::new(),
+            fullest: None,
+            basis: Basis::default(),
+        }
     }
 }
 
@@ -188,15 +195,14 @@ impl MemoryPanel {
 
 impl Panel for MemoryPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
-        let wanted = Some((session.stamp(), query.clone(), self.list.sort, self.list.reversed));
-        if self.made_from != wanted {
-            self.made_from = wanted;
+        if self.basis.renew(session, &Wish::of(&self.list, query)) {
             self.layout = Layout::of(session.process());
             self.fullest = self.layout.extents.is_empty().then(|| session.fullest()).flatten();
             self.arrange(session, query);
             self.list.selected = self.list.selected.min(self.order.len().saturating_sub(1));
+            self.basis.finish();
         }
-        false
+        self.basis.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {

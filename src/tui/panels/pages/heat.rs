@@ -7,6 +7,7 @@ use crate::tui::Theme;
 use crate::tui::widgets::{self, put, put_right};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
@@ -49,6 +50,15 @@ impl Census {
     }
 }
 
+fn heat(moves: u32, hottest: u32, theme: &Theme) -> Style {
+    match moves {
+        ..=2 => theme.faint,
+        3..8 => theme.accent,
+        _ if moves < hottest / 2 => theme.warning,
+        _ => theme.error,
+    }
+}
+
 /// How an allocation is spread over strips.
 pub struct Grid {
     columns: u64,
@@ -70,16 +80,17 @@ impl Grid {
         Self { columns, strips, pages_a_cell, cell_width }
     }
 
-    /// Draws the strips, and a key beneath them. `hottest` is the most that any page has moved.
+    /// Draws the strips, and a key beneath them.
     pub fn draw(
         &self,
         buffer: &mut Buffer,
         area: Rect,
         theme: &Theme,
-        of: (&Block, &Pages),
-        hottest: u32,
+        block: &Block,
+        pages: &Pages,
     ) {
-        let (all, pages) = (of.0.page_numbers(), of.1);
+        let all = block.page_numbers();
+        let hottest = Census::of(pages, all.clone()).most_moves;
         let mut rows = area.rows();
         for offset in
             (0..u64::from(self.strips)).map(|strip| strip * self.columns * self.pages_a_cell)
@@ -95,15 +106,9 @@ impl Grid {
                     'D' => theme.device,
                     _ => theme.faint,
                 };
-                let heat = match census.most_moves {
-                    ..=2 => theme.faint,
-                    3..8 => theme.accent,
-                    _ if census.most_moves < hottest / 2 => theme.warning,
-                    _ => theme.error,
-                };
                 sides.push_span(Span::styled(wide(census.letter()), side));
                 let level = widgets::level(census.most_moves.into(), hottest.max(8).into());
-                heats.push_span(Span::styled(wide(level), heat));
+                heats.push_span(Span::styled(wide(level), heat(census.most_moves, hottest, theme)));
             }
             let captions = [
                 "moves".to_owned(),
@@ -128,10 +133,9 @@ impl Grid {
             Span::styled(" H", theme.host),
             Span::styled(" on the host  ", theme.faint),
             Span::styled("D", theme.device),
-            Span::styled(
-                format!(" on a device  · never moved  █ {most} moves  {cell} a cell"),
-                theme.faint,
-            ),
+            Span::styled(" on a device  · never moved  ", theme.faint),
+            Span::styled("█", heat(most, hottest, theme)),
+            Span::styled(format!(" {most} moves  {cell} a cell"), theme.faint),
         ])
     }
 }

@@ -2,17 +2,19 @@
 
 mod heat;
 
+use super::basis::{Basis, Wish};
 use super::{Panel, Request, SourceNeed, View};
 use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::{PAGE_BYTES, PageSource, Pull, Side};
 use crate::model::{Block, Moment, Pages};
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
-use crate::tui::{Action, Query, Scene, Session, Stamp, Subject};
+use crate::tui::{Action, Query, Scene, Session, Subject};
 use heat::{Census, Grid};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
@@ -68,7 +70,7 @@ fn pullers(pages: &Pages, catalog: &Catalog) -> Vec<Puller> {
         puller.pages = puller.pages.saturating_add(pulled.pages);
     }
     let mut pullers: Vec<_> = merged.into_values().collect();
-    pullers.sort_by_key(|puller| std::cmp::Reverse(puller.pages));
+    pullers.sort_by_key(|puller| Reverse(puller.pages));
     pullers
 }
 
@@ -76,17 +78,54 @@ pub struct PagesPanel {
     list: List,
     lines: List,
     allocations: Vec<Allocation>,
-    made_from: Option<(Stamp, Query, Option<usize>, bool)>,
+    /// Whether there are any, before the query.
+    any_managed: bool,
+    basis: Basis,
 }
 
 impl Default for PagesPanel {
     fn default() -> Self {
         let (list, lines) = (List::new(COLUMNS).sorted_by(MOVES), List::new(PULL_COLUMNS));
-        Self { list, lines, allocations: Vec::new(), made_from: None }
+        Self { list, lines, allocations: Vec::new(), any_managed: false, basis: Basis::default() }
     }
 }
 
 impl PagesPanel {
+    fn arrange(&mut self, session: &Session, query: &Query) {
+        let (process, catalog) = (session.process(), session.catalog());
+        let mut managed: Vec<_> = process.driver.blocks.managed().collect();
+        self.any_managed = !managed.is_empty();
+        if !query.is_empty() {
+            managed.retain(|(block, ..)| {
+                let (var, ranges) = (process.name_of(block), &[(block.address, block.bytes)]);
+                let subject = Subject { var, site: block.made.site, ranges, ..Subject::default() };
+                query.matches(subject, catalog)
+            });
+        }
+        let busiest = |(block, pages, _): &(&Block, &Pages, _)| {
+            (Reverse(pages.moves), block.made.event, block.address)
+        };
+        if managed.len() > MOST_LISTED {
+            managed.select_nth_unstable_by_key(MOST_LISTED, busiest);
+            managed.truncate(MOST_LISTED);
+        }
+        managed.sort_by_key(busiest);
+        let listed = |(block, _, freed): (&Block, _, _)| Allocation {
+            block: block.clone(),
+            var: process.name_of(block),
+            freed,
+        };
+        self.allocations = managed.into_iter().map(listed).collect();
+        match self.list.sort {
+            Some(NAME) => self.allocations.sort_by_cached_key(|a| a.name(catalog)),
+            Some(SIZE) => self.allocations.sort_by_key(|a| Reverse(a.block.bytes)),
+            _ => {}
+        }
+        if self.list.reversed {
+            self.allocations.reverse();
+        }
+    }
+
     fn pullers(&self, catalog: &Catalog) -> Vec<Puller> {
         let pages = self.allocations.get(self.list.selected).and_then(|a| a.block.pages.as_deref());
         pages.map_or(Vec::new(), |pages| pullers(pages, catalog))
@@ -131,13 +170,7 @@ impl PagesPanel {
         let grid = Grid::new(block, inside.width, inside.height.saturating_sub(listed + 2) / 2);
         let heights = [Constraint::Length(grid.strips * 2 + 1), Constraint::Fill(1)];
         let [map, lines] = inside.layout(&Layout::vertical(heights).spacing(1));
-        grid.draw(
-            buffer,
-            map,
-            theme,
-            (block, pages),
-            Census::of(pages, block.page_numbers()).most_moves,
-        );
+        grid.draw(buffer, map, theme, block, pages);
         self.lines.draw(buffer, lines, theme, pullers.len(), |index| {
             let Puller { to, pull, site, pages } = pullers[index];
             let (arrow, style) =
@@ -171,44 +204,19 @@ show, so they may be elsewhere. `--pages` follows them, where CUPTI is there and
 
 impl Panel for PagesPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
-        let wanted = Some((session.stamp(), query.clone(), self.list.sort, self.list.reversed));
-        if self.made_from == wanted {
-            return false;
+        if self.basis.renew(session, &Wish::of(&self.list, query)) {
+            self.arrange(session, query);
+            self.basis.finish();
         }
-        self.made_from = wanted;
-        let (process, catalog) = (session.process(), session.catalog());
-        let mut managed: Vec<_> = process.driver.blocks.managed().collect();
-        managed.sort_by_key(|(block, pages, _)| (std::cmp::Reverse(pages.moves), block.made.event));
-        let listed = |(block, _, freed): (&Block, _, _)| {
-            let (var, ranges) = (process.name_of(block), &[(block.address, block.bytes)]);
-            let subject = Subject { var, site: block.made.site, ranges, ..Subject::default() };
-            query.matches(subject, catalog).then(|| Allocation { block: block.clone(), var, freed })
-        };
-        self.allocations = managed.into_iter().filter_map(listed).take(MOST_LISTED).collect();
-        match self.list.sort {
-            Some(NAME) => {
-                self.allocations.sort_by_cached_key(|allocation| allocation.name(catalog))
-            }
-            Some(SIZE) => self.allocations.sort_by_key(|a| std::cmp::Reverse(a.block.bytes)),
-            _ => {}
-        }
-        if self.list.reversed {
-            self.allocations.reverse();
-        }
-        false
+        self.basis.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
         let (driver, theme) = (&scene.process.driver, scene.theme);
         if self.allocations.is_empty() {
             let inside = widgets::pane(buffer, area, theme, "Pages", "");
-            let any = driver.blocks.managed().next().is_some();
-            return widgets::notice(
-                buffer,
-                inside,
-                theme,
-                &if any { scene.no_match("allocation") } else { NONE_MANAGED.to_owned() },
-            );
+            let why = if self.any_managed { &scene.no_match("allocation") } else { NONE_MANAGED };
+            return widgets::notice(buffer, inside, theme, why);
         }
         let (source, warning) = match driver.page_source {
             PageSource::Calls => ("prefetch calls", 3),

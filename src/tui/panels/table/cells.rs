@@ -2,6 +2,7 @@
 
 use super::index::Row;
 use crate::catalog::{Catalog, Role};
+use crate::findings::Finding;
 use crate::model::{Freshness, Mapping, MappingKind, Unknown};
 use crate::text;
 use crate::tui::Scene;
@@ -67,6 +68,11 @@ pub fn name(mapping: &Mapping, catalog: &Catalog) -> String {
     }
 }
 
+/// The name, which tells a descriptor from its array.
+pub fn title(mapping: &Mapping, catalog: &Catalog) -> String {
+    name(mapping, catalog) + if mapping.descriptor { "'s descriptor" } else { "" }
+}
+
 /// The name, in its place in the tree.
 fn branch(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Line<'static> {
     let faint = scene.theme.faint;
@@ -76,11 +82,9 @@ fn branch(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Line<'sta
     }
     let style = if mapping.descriptor { faint } else { Style::new().bold() };
     let mut line = Line::from(Span::styled(twig, faint));
-    let name = name(mapping, scene.catalog);
-    let name = match (mapping.descriptor, row.depth) {
-        (true, 0) => format!("{name}'s descriptor"),
-        (true, _) => "descriptor".to_owned(),
-        _ => name,
+    let name = match mapping.descriptor && row.depth > 0 {
+        true => "descriptor".to_owned(),
+        false => title(mapping, scene.catalog),
     };
     line.push_span(Span::styled(name, style));
     if scene.catalog.variable(mapping.var).is_some_and(|v| v.role == Role::Temporary) {
@@ -89,7 +93,7 @@ fn branch(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Line<'sta
     if row.has_members && folded {
         line.push_span(Span::styled(" [+]", scene.theme.accent));
     }
-    let about = |finding: &&crate::findings::Finding| {
+    let about = |finding: &&Finding| {
         let here = finding.host.is_some_and(|host| (mapping.host..mapping.end()).contains(&host));
         here && finding.is_alarm()
             && (mapping.made.event..=scene.model.events).contains(&finding.event)
@@ -126,6 +130,7 @@ pub fn newer_on(mapping: &Mapping) -> (&'static str, Freshness) {
         (false, true) => ("device", Freshness::DeviceNewer),
         _ if has(Freshness::NeverWritten) => ("unwritten", Freshness::NeverWritten),
         _ if has(Freshness::Equal) => ("=", Freshness::Equal),
+        _ if mapping.descriptor => ("", Freshness::NeverWritten),
         _ => ("?", Freshness::NeverWritten),
     }
 }

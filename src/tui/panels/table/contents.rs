@@ -25,6 +25,7 @@ pub fn draw(
     if spans.is_empty() {
         let why = match mapping.kind {
             MappingKind::Managed => "Host and device share one copy.",
+            _ if mapping.descriptor => "A descriptor only says where its data is.",
             _ if scene.model.run.imported => "A log does not tell which side is newer.",
             _ if scene.model.run.checks => "Nothing is known about them yet.",
             _ => "Run with --check to see which side is newer.",

@@ -7,7 +7,8 @@ use super::cells::{self, newer_on};
 use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::DeviceId;
 use crate::model::{Mapping, Process};
-use crate::tui::{Query, Subject};
+use crate::tui::Subject;
+use crate::tui::panels::basis::Wish;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use std::thread::JoinHandle;
@@ -15,6 +16,7 @@ use std::time::Instant;
 
 /// This many rows are arranged at once, which keeps a step and its frame together.
 const FEW: usize = 4096;
+const NICENESS: i32 = 5;
 
 pub type Key = (DeviceId, u64);
 
@@ -27,13 +29,19 @@ pub struct Row {
     pub has_members: bool,
 }
 
-/// What decides the order, besides the table.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wish {
-    pub query: Query,
-    pub column: usize,
-    pub reversed: bool,
-    pub folded: FxHashSet<Key>,
+/// The rows as they are listed.
+#[derive(Debug, Default)]
+pub struct Order {
+    pub rows: Vec<Row>,
+    /// Indices into `rows`, in order of key.
+    by_key: Vec<usize>,
+}
+
+impl Order {
+    pub fn position(&self, key: Key) -> Option<usize> {
+        let found = self.by_key.binary_search_by_key(&key, |&index| self.rows[index].key);
+        Some(self.by_key[found.ok()?])
+    }
 }
 
 struct Seen {
@@ -48,6 +56,7 @@ struct Seen {
 #[derive(Default)]
 pub struct Job {
     wish: Wish,
+    folded: FxHashSet<Key>,
     /// The row at which the scan goes on.
     next: Key,
     seen: Vec<Seen>,
@@ -59,12 +68,12 @@ pub struct Job {
     names: FxHashMap<VarId, Option<u64>>,
     /// Where the column holds text, what each value of `rank` stands for.
     texts: FxHashMap<u64, (String, u32)>,
-    arranging: Option<JoinHandle<Vec<Row>>>,
+    arranging: Option<JoinHandle<Order>>,
 }
 
 impl Job {
-    pub fn new(wish: Wish) -> Self {
-        Self { wish, ..Self::default() }
+    pub fn new(wish: Wish, folded: FxHashSet<Key>) -> Self {
+        Self { wish, folded, ..Self::default() }
     }
 
     /// Works until `deadline`, and returns the rows once they are in order.
@@ -73,7 +82,7 @@ impl Job {
         process: &Process,
         catalog: &Catalog,
         deadline: Instant,
-    ) -> Option<Vec<Row>> {
+    ) -> Option<Order> {
         if self.arranging.is_none() {
             if !self.scan(process, catalog, deadline) {
                 return None;
@@ -82,7 +91,11 @@ impl Job {
             if scanned.seen.len() <= FEW {
                 return Some(scanned.arrange());
             }
-            self.arranging = Some(std::thread::spawn(|| scanned.arrange()));
+            self.arranging = Some(std::thread::spawn(|| {
+                // Where cores are few, keys come first. On Linux this concerns only the thread.
+                let _ = rustix::process::nice(NICENESS);
+                scanned.arrange()
+            }));
         }
         self.arranging.take_if(|thread| thread.is_finished())?.join().ok()
     }
@@ -123,7 +136,7 @@ impl Job {
             let site = catalog.site(id);
             (site.file.clone().unwrap_or_else(|| site.label()), site.line.unwrap_or(0))
         };
-        let rank = match self.wish.column {
+        let rank = match self.wish.column.unwrap_or(cells::EVENT) {
             cells::NAME => {
                 text(row.var.0, &|| (catalog.name(row.var).unwrap_or("~").to_lowercase(), 0))
             }
@@ -146,7 +159,7 @@ impl Job {
         self.seen.push(Seen { key: (device, row.host), end: row.end(), rank, made });
     }
 
-    fn arrange(mut self) -> Vec<Row> {
+    fn arrange(mut self) -> Order {
         let mut texts: Vec<_> = self.texts.values().collect();
         texts.sort();
         if !texts.is_empty() {
@@ -191,7 +204,7 @@ impl Job {
         parents
     }
 
-    fn nest(&self, order: &[usize]) -> Vec<Row> {
+    fn nest(&self, order: &[usize]) -> Order {
         let parents = self.parents();
         let mut members = FxHashMap::<usize, Vec<usize>>::default();
         for index in order {
@@ -200,6 +213,7 @@ impl Job {
             }
         }
         let (mut rows, mut placed) = (Vec::with_capacity(order.len()), vec![false; order.len()]);
+        let mut positions = vec![None; order.len()];
         // Rows that point at each other in a ring have no root, so a second pass takes any row.
         let roots = order.iter().filter(|index| !parents.contains_key(index));
         let mut stack = Vec::new();
@@ -211,15 +225,16 @@ impl Job {
                 }
                 let (key, own) = (self.seen[index].key, members.remove(&index).unwrap_or_default());
                 if !hidden {
+                    positions[index] = Some(rows.len());
                     rows.push(Row { key, depth, last, has_members: !own.is_empty() });
                 }
-                let hidden = hidden || !own.is_empty() && self.wish.folded.contains(&key);
+                let hidden = hidden || !own.is_empty() && self.folded.contains(&key);
                 let own = own.into_iter().rev().enumerate();
                 stack
                     .extend(own.map(|(n, index)| (index, depth.saturating_add(1), n == 0, hidden)));
             }
         }
-        rows
+        Order { rows, by_key: positions.into_iter().flatten().collect() }
     }
 }
 
@@ -231,9 +246,13 @@ mod tests {
     fn arranged(links: &[(usize, u64, bool)], folded: &[Key]) -> Vec<(u64, u8)> {
         let seen =
             |n: u64| Seen { key: (0, n * 10), end: n * 10 + 10, rank: 0, made: (n, VarId(0)) };
-        let wish = Wish { folded: folded.iter().copied().collect(), ..Wish::default() };
-        let job = Job { seen: (0..4).map(seen).collect(), links: links.into(), ..Job::new(wish) };
-        job.arrange().iter().map(|row| (row.key.1, row.depth)).collect()
+        let job = Job::new(Wish::default(), folded.iter().copied().collect());
+        let job = Job { seen: (0..4).map(seen).collect(), links: links.into(), ..job };
+        let order = job.arrange();
+        for key in (0..5).map(|n| (0, n * 10)) {
+            assert_eq!(order.position(key), order.rows.iter().position(|row| row.key == key));
+        }
+        order.rows.iter().map(|row| (row.key.1, row.depth)).collect()
     }
 
     #[test]

@@ -6,16 +6,18 @@ mod index;
 mod references;
 mod values;
 
+use super::basis::{Basis, Wish};
 use super::{Panel, Request, View};
 use crate::catalog::SiteId;
-use crate::model::{Mapping, Process};
+use crate::model::{Device, Mapping, Process};
 use crate::text;
 use crate::tui::widgets::{self, List, Scroll};
-use crate::tui::{Action, Query, Scene, Session, Stamp};
-use index::{Job, Key, Row, Wish};
+use crate::tui::{Action, Query, Scene, Session};
+use index::{Job, Key, Order};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
+use rustc_hash::FxHashSet;
 use std::time::Instant;
 
 /// From this width, the details stand beside the table rather than below it.
@@ -23,10 +25,10 @@ const WIDE: u16 = 120;
 
 pub struct TablePanel {
     list: List,
-    rows: Vec<Row>,
-    wish: Wish,
-    /// What `rows` was made from, or is being made from by `job`.
-    made_from: Option<(Stamp, Wish)>,
+    order: Order,
+    folded: FxHashSet<Key>,
+    /// What `order` was made from, or is being made from by `job`.
+    basis: Basis,
     job: Option<Job>,
     /// An address in the row that the user chose, which is selected whenever it is in the table.
     chosen: Option<u64>,
@@ -39,9 +41,9 @@ impl Default for TablePanel {
     fn default() -> Self {
         Self {
             list: List::new(cells::COLUMNS).sorted_by(cells::EVENT),
-            rows: Vec::new(),
-            wish: Wish::default(),
-            made_from: None,
+            order: Order::default(),
+            folded: FxHashSet::default(),
+            basis: Basis::default(),
             job: None,
             chosen: None,
             ledger: Scroll::default(),
@@ -57,21 +59,21 @@ fn mapping(process: &Process, (device, host): Key) -> Option<&Mapping> {
 
 impl TablePanel {
     fn selected<'a>(&self, process: &'a Process) -> Option<(Key, &'a Mapping)> {
-        let key = self.rows.get(self.list.selected)?.key;
+        let key = self.order.rows.get(self.list.selected)?.key;
         Some((key, mapping(process, key)?))
     }
 
     fn select_chosen(&mut self, process: &Process) {
-        let holder = |(&id, device): (_, &crate::model::Device)| {
-            Some((id, device.table.find(self.chosen?, 0)?.host))
-        };
+        let holder =
+            |(&id, device): (_, &Device)| Some((id, device.table.find(self.chosen?, 0)?.host));
         let keys: Vec<Key> = process.devices.iter().filter_map(holder).collect();
-        let kept = self.rows.get(self.list.selected).is_some_and(|row| keys.contains(&row.key));
-        if !kept && !keys.is_empty() {
-            let found = self.rows.iter().position(|row| keys.contains(&row.key));
+        let kept =
+            self.order.rows.get(self.list.selected).is_some_and(|row| keys.contains(&row.key));
+        if !kept {
+            let found = keys.into_iter().filter_map(|key| self.order.position(key)).min();
             self.list.selected = found.unwrap_or(self.list.selected);
         }
-        self.list.selected = self.list.selected.min(self.rows.len().saturating_sub(1));
+        self.list.selected = self.list.selected.min(self.order.rows.len().saturating_sub(1));
     }
 
     fn draw_rows(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
@@ -79,12 +81,12 @@ impl TablePanel {
         let all = text::counted(tables().map(|table| table.len() as u64).sum(), "mapping");
         let bytes = tables().fold(0u64, |sum, table| sum.saturating_add(table.bytes()));
         let remark = match () {
-            _ if self.job.is_some() => format!("sorting {all}…"),
-            _ if !scene.query.is_empty() => format!("{} of {all}", self.rows.len()),
+            _ if self.basis.is_awaited() => format!("sorting {all}…"),
+            _ if !scene.query.is_empty() => format!("{} of {all}", self.order.rows.len()),
             _ => format!("{all}, {}", text::bytes(bytes)),
         };
         let inside = widgets::pane(buffer, area, scene.theme, "Present table", &remark);
-        if self.rows.is_empty() && self.job.is_none() {
+        if self.order.rows.is_empty() && self.job.is_none() {
             return widgets::notice(
                 buffer,
                 inside,
@@ -92,12 +94,10 @@ impl TablePanel {
                 &scene.theme.spell(&why_empty(scene)),
             );
         }
-        self.list.draw(buffer, inside, scene.theme, self.rows.len(), |index| {
-            let row = self.rows[index];
+        self.list.draw(buffer, inside, scene.theme, self.order.rows.len(), |index| {
+            let row = self.order.rows[index];
             match mapping(scene.process, row.key) {
-                Some(mapping) => {
-                    cells::cells(row, mapping, self.wish.folded.contains(&row.key), scene)
-                }
+                Some(mapping) => cells::cells(row, mapping, self.folded.contains(&row.key), scene),
                 None => vec![Line::styled("(unmapped)", scene.theme.faint)],
             }
         });
@@ -134,28 +134,17 @@ fn why_empty(scene: &Scene) -> String {
 
 impl Panel for TablePanel {
     fn work(&mut self, session: &Session, query: &Query, deadline: Instant) -> bool {
-        self.wish.query.clone_from(query);
-        self.wish.column = self.list.sort.unwrap_or(cells::EVENT);
-        self.wish.reversed = self.list.reversed;
-        // A table that keeps changing must not keep a long job from ever finishing.
-        let outdated = self.made_from.as_ref().is_none_or(|(stamp, wish)| {
-            *wish != self.wish || *stamp != session.stamp() && self.job.is_none()
-        });
-        if outdated {
-            self.made_from = Some((session.stamp(), self.wish.clone()));
-            self.job = Some(Job::new(self.wish.clone()));
+        let wish = Wish::of(&self.list, query);
+        if self.basis.renew(session, &wish) {
+            self.job = Some(Job::new(wish, self.folded.clone()));
         }
-        let process = session.process();
-        if let Some(rows) =
-            self.job.as_mut().and_then(|job| job.run(process, session.catalog(), deadline))
-        {
-            (self.rows, self.job) = (rows, None);
+        let (process, catalog) = (session.process(), session.catalog());
+        if let Some(order) = self.job.as_mut().and_then(|job| job.run(process, catalog, deadline)) {
+            (self.order, self.job) = (order, None);
+            self.basis.finish();
         }
         self.select_chosen(process);
-        let reading = self.values.read(session, self.selected(process), deadline);
-        reading
-            || self.job.is_some()
-            || self.made_from.as_ref().is_some_and(|(stamp, _)| *stamp != session.stamp())
+        self.values.read(session, self.selected(process), deadline) || self.basis.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
@@ -165,7 +154,7 @@ impl Panel for TablePanel {
         let Some((_, mapping)) = selected else { return self.draw_rows(buffer, area, scene) };
         let (rest, half) = (Constraint::Fill(1), Constraint::Percentage(50));
         let (rows, [first, second]) = if area.width >= WIDE {
-            let side = Constraint::Length((area.width / 3).min(60));
+            let side = Constraint::Length((area.width / 3).clamp(42, 60));
             let [rows, details] = Layout::horizontal([rest, side]).areas(area);
             (rows, Layout::vertical([Constraint::Percentage(40), rest]).areas(details))
         } else {
@@ -174,7 +163,7 @@ impl Panel for TablePanel {
             (rows, Layout::horizontal([half, rest]).areas(details))
         };
         self.draw_rows(buffer, rows, scene);
-        let name = cells::name(mapping, scene.catalog);
+        let name = cells::title(mapping, scene.catalog);
         references::draw(buffer, first, scene, &name, mapping, &mut self.ledger);
         if !self.values.draw(buffer, second, scene, mapping) {
             contents::draw(buffer, second, scene, mapping, &mut self.contents);
@@ -185,11 +174,11 @@ impl Panel for TablePanel {
         if self.ledger.act(action) | self.contents.act(action) | self.values.act(action) {
             return None;
         }
-        if self.list.act(action, self.rows.len()) {
-            let same_order = (self.list.sort, self.list.reversed)
-                == (Some(self.wish.column), self.wish.reversed);
+        let sorted_by = (self.list.sort, self.list.reversed);
+        if self.list.act(action, self.order.rows.len()) {
+            let same_order = (self.list.sort, self.list.reversed) == sorted_by;
             self.chosen =
-                self.rows.get(self.list.selected).filter(|_| same_order).map(|row| row.key.1);
+                self.order.rows.get(self.list.selected).filter(|_| same_order).map(|row| row.key.1);
             (self.ledger.top, self.contents.top) = (0, 0);
             return None;
         }
@@ -197,7 +186,12 @@ impl Panel for TablePanel {
         self.chosen = Some(key.1);
         match action {
             Action::Open => return Some(Request::Jump(mapping.made.event, View::Table)),
-            Action::Fold if !self.wish.folded.remove(&key) => drop(self.wish.folded.insert(key)),
+            Action::Fold => {
+                if !self.folded.remove(&key) {
+                    self.folded.insert(key);
+                }
+                self.basis.forget();
+            }
             _ => {}
         }
         None

@@ -1,8 +1,8 @@
 //! The selected mapping's elements on the host and on the device, read from a stopped program.
 
 use super::index::Key;
-use crate::catalog::{Element, Encoding, Variable};
-use crate::model::Mapping;
+use crate::catalog::{Element, Encoding, Language, Member, Variable};
+use crate::model::{Freshness, Mapping};
 use crate::record::live::Side;
 use crate::symbols::value::scalar;
 use crate::tui::widgets::{self, Column, Scroll};
@@ -45,12 +45,11 @@ impl Rows {
             !mapping.descriptor && e.bytes > 0 && mapping.bytes.is_multiple_of(e.bytes)
         };
         let element = variable.and_then(|v| v.element.as_ref()).filter(whole);
-        let fortran =
-            variable.is_some_and(|v| v.language == Some(crate::catalog::Language::Fortran));
+        let fortran = variable.is_some_and(|v| v.language == Some(Language::Fortran));
         let joint = if fortran { '%' } else { '.' };
         let (stride, fields) = match element {
             Some(e) if !e.members.is_empty() && e.bytes <= 1 << 16 => {
-                let field = |m: &crate::catalog::Member| {
+                let field = |m: &Member| {
                     let bytes = m.offset..m.offset.saturating_add(m.bytes.min(WIDEST));
                     (format!("{joint}{}", m.name), bytes, Some(m.encoding))
                 };
@@ -218,10 +217,8 @@ impl Values {
             Some(bytes) => scalar(encoding.unwrap_or(Encoding::Pointer), bytes, language),
             None => "?".to_owned(),
         });
-        let unwritten = mapping
-            .coherence
-            .at(start)
-            .is_some_and(|span| span.state == crate::model::Freshness::NeverWritten);
+        let unwritten =
+            mapping.coherence.at(start).is_some_and(|span| span.state == Freshness::NeverWritten);
         let style = |side: Style| if self.differs(row) { side } else { Style::new() };
         vec![
             Line::styled(label, scene.theme.faint),

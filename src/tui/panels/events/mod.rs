@@ -1,18 +1,18 @@
 //! The events around the time cursor, which is this list's selection.
 
+mod search;
+mod wording;
+
 use super::{Panel, Request, View};
-use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::{Clause, EventKind, Item, Modifiers, ProcessId};
-use crate::model::{Direction, Effect, Outcome};
-use crate::report::log::{self, describe};
+use crate::catalog::SiteId;
+use crate::event::ProcessId;
 use crate::text;
 use crate::timeline::Entry;
-use crate::tui::widgets::{self, Column, List, Scroll, wrap};
-use crate::tui::{Action, Query, Scene, Session, Subject};
+use crate::tui::widgets::{self, Column, List, Scroll};
+use crate::tui::{Action, Query, Scene, Session};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
@@ -26,6 +26,8 @@ const COLUMNS: &[Column] = &[
 
 /// How many rows are kept ready on each side of the cursor.
 const MARGIN: usize = 100;
+/// How many events a search reads at once.
+const SEARCH_BATCH: u64 = 1024;
 
 pub struct EventsPanel {
     list: List,
@@ -63,7 +65,7 @@ impl EventsPanel {
         let after = self.rows.len() - before;
         let backwards = before < MARGIN && self.read.start > all.start;
         let forwards = after < MARGIN && self.read.end < all.end;
-        let batch = if query.is_empty() { MARGIN as u64 } else { 2048 };
+        let batch = if query.is_empty() { MARGIN as u64 } else { SEARCH_BATCH };
         let range = match (backwards, forwards) {
             (true, _) if before <= after || !forwards => {
                 self.read.start.saturating_sub(batch).max(all.start)..self.read.start
@@ -73,7 +75,7 @@ impl EventsPanel {
         };
         let mut found = session.events(range.clone());
         found.retain(|entry| {
-            session.concerns(&entry.event) && matches(entry, query, session.catalog())
+            session.concerns(&entry.event) && search::matches(entry, query, session.catalog())
         });
         if range.start < self.read.start {
             self.list.shift(found.len() as isize);
@@ -100,133 +102,6 @@ impl EventsPanel {
     }
 }
 
-fn matches(entry: &Entry, query: &Query, catalog: &Catalog) -> bool {
-    if query.is_empty() {
-        return true;
-    }
-    let site = entry.event.site;
-    let test = |var: VarId, range: (u64, u64), labels: &[&str]| {
-        query.matches(Subject { var, name: None, site, ranges: &[range], labels }, catalog)
-    };
-    let item = |item: &Item, labels: &[&str]| test(item.var, (item.host, item.bytes), labels);
-    let (construct, requested) = match &entry.event.kind {
-        EventKind::Directive(directive) if !directive.items.is_empty() => {
-            let construct = directive.construct.label(directive.dialect);
-            let asks = |it: &Item| item(it, &[construct, it.clause.label(directive.dialect)]);
-            (construct, directive.items.iter().any(asks))
-        }
-        _ if !entry.effects.is_empty() => ("", false),
-        _ => {
-            let text = describe(&entry.event, &entry.effects, catalog).to_lowercase();
-            let words: Vec<_> = text.split(|c: char| " ,:`()".contains(c)).collect();
-            let subject = |name| Subject { name, site, labels: &words, ..Subject::default() };
-            let named = words.iter().filter(|word| query.names(word));
-            return named
-                .map(|word| Some(*word))
-                .chain([None])
-                .any(|name| query.matches(subject(name), catalog));
-        }
-    };
-    requested
-        || entry.effects.iter().any(|effect| item(&effect.item, &[construct, word(effect.outcome)]))
-}
-
-/// What a query calls an outcome.
-fn word(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Moved(Direction::Upload) => "upload",
-        Outcome::Moved(Direction::Download) => "download",
-        Outcome::Created => "mapped",
-        Outcome::Removed => "unmapped",
-        Outcome::Skipped(_) => "skipped",
-        _ => "",
-    }
-}
-
-/// `  → 2 mapped, 2 uploaded`.
-fn summary(effects: &[Effect]) -> String {
-    let mut counts = Vec::<(Outcome, usize)>::new();
-    let tells = |effect: &&Effect| {
-        !matches!(effect.outcome, Outcome::Counted { .. })
-            && !effect.item.has(Modifiers::DESCRIPTOR)
-    };
-    for effect in effects.iter().filter(tells) {
-        match counts.iter_mut().find(|(outcome, _)| *outcome == effect.outcome) {
-            Some((_, count)) => *count += 1,
-            None => counts.push((effect.outcome, 1)),
-        }
-    }
-    let parts: Vec<_> = counts
-        .iter()
-        .map(|&(outcome, count)| format!("{count} {}", log::outcome(outcome)))
-        .collect();
-    if parts.is_empty() { String::new() } else { format!("  → {}", parts.join(", ")) }
-}
-
-fn what(entry: &Entry, scene: &Scene) -> Line<'static> {
-    let mut event = entry.event.clone();
-    if let EventKind::Directive(directive) = &mut event.kind {
-        // The compiler passes values of its own to a kernel, which would crowd out the user's.
-        directive.items.retain(|item| {
-            item.clause != Clause::FirstPrivate || scene.catalog.name(item.var).is_some()
-        });
-    }
-    let request = describe(&event, &[], scene.catalog);
-    if let Some(finding) = scene.findings.iter().find(|finding| finding.event == entry.number) {
-        let (mark, style) = scene.theme.severity(finding.severity);
-        return Line::styled(format!("{mark} {request}"), style);
-    }
-    let style = match entry.event.kind {
-        EventKind::Fatal(_) => scene.theme.error,
-        EventKind::Lost(_) | EventKind::Caveat(_) => scene.theme.warning,
-        EventKind::Directive(_) | EventKind::End | EventKind::Stated(_) | EventKind::Driver(_) => {
-            Style::new()
-        }
-        _ => scene.theme.faint,
-    };
-    Line::from(vec![
-        Span::styled(request, style),
-        Span::styled(summary(&entry.effects), scene.theme.faint),
-    ])
-}
-
-/// What came of each item or, for an event that has none, its whole text.
-fn details(entry: &Entry, scene: &Scene, width: u16) -> Vec<Line<'static>> {
-    if entry.effects.is_empty() {
-        let text = match &entry.event.kind {
-            EventKind::Fatal(message) => message.clone(),
-            _ => describe(&entry.event, &[], scene.catalog),
-        };
-        return text
-            .lines()
-            .flat_map(|line| wrap(&Line::from(format!(" {line}")), width, 3))
-            .collect();
-    }
-    let items =
-        || entry.effects.chunk_by(|a, b| (a.item.host, a.item.var) == (b.item.host, b.item.var));
-    let name = |effects: &[Effect]| log::name(&effects[0].item, scene.catalog);
-    let widest = items().map(|effects| name(effects).len()).max().unwrap_or(0).min(32);
-    let line = |effects: &[Effect]| {
-        let size = text::bytes(effects[0].item.bytes);
-        let mut line = Line::from(format!(" {:widest$} {size:>8} ", name(effects)));
-        line.extend(effects.iter().map(|effect| {
-            let style = match effect.outcome {
-                Outcome::Absent | Outcome::Overlaps => scene.theme.error,
-                Outcome::Moved(Direction::Upload) => scene.theme.host,
-                Outcome::Moved(Direction::Download) => scene.theme.device,
-                _ => Style::new(),
-            };
-            Span::styled(format!(" {} ", log::outcome(effect.outcome)), style)
-        }));
-        line
-    };
-    // What was refused matters most, and comes last.
-    let (refused, rest): (Vec<_>, Vec<_>) = items().partition(|effects| {
-        effects.iter().any(|e| matches!(e.outcome, Outcome::Absent | Outcome::Overlaps))
-    });
-    refused.into_iter().chain(rest).map(line).collect()
-}
-
 impl Panel for EventsPanel {
     fn work(&mut self, session: &Session, query: &Query, deadline: Instant) -> bool {
         let stamp = session.stamp();
@@ -238,8 +113,9 @@ impl Panel for EventsPanel {
             (self.made_for, self.read) = (wanted, next..next);
             self.rows.clear();
         }
-        self.searching = true;
-        while self.searching && (self.read.is_empty() || Instant::now() < deadline) {
+        // Both sides of the cursor get a batch, however late it is.
+        self.searching = self.extend(session, query) && self.extend(session, query);
+        while self.searching && Instant::now() < deadline {
             self.searching = self.extend(session, query);
         }
         self.trim(stamp.event);
@@ -280,14 +156,14 @@ impl Panel for EventsPanel {
                     theme.faint,
                 ),
                 if site == SiteId::UNKNOWN { Line::default() } else { scene.place(site) },
-                what(entry, scene),
+                wording::what(entry, scene),
             ]
         });
         if let Some(entry) = self.rows.get(self.list.selected) {
             let remark = format!("thread {}", entry.event.thread);
             let inside =
                 widgets::pane(buffer, below, theme, &format!("Event {}", entry.number), &remark);
-            self.scroll.draw(buffer, inside, theme, &details(entry, scene, inside.width));
+            self.scroll.draw(buffer, inside, theme, &wording::details(entry, scene, inside.width));
         }
     }
 
