@@ -1,5 +1,5 @@
-! Under managed memory the host and the device share `work`, until `declare create` gives it a
-! mirror: the kernel then fills the mirror, and the host sums an array that nothing has written.
+! A kernel fills a local work array with weighted cells, and the host sums it.
+! The program is meant for managed memory, which the host and the device share.
 !
 !   gfortran -g -fopenacc bug.f90 && accscope run --memory managed -- ./a.out
 program mirror

@@ -1,5 +1,5 @@
-! Under managed memory no clause moves `heat`, yet half of it crosses twice a step: the kernel pulls
-! its pages to the device, and the host's search for the peak pulls them back.
+! A kernel heats a rod step by step, and the host keeps track of its peak.
+! The program is meant for managed memory, so it has no data clauses.
 !
 !   gfortran -g -fopenacc bug.f90 && accscope run --memory managed -- ./a.out
 program thrash
