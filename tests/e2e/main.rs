@@ -26,3 +26,4 @@ mod names;
 mod reports;
 mod screen;
 mod shadow;
+mod tutorial;

@@ -96,6 +96,27 @@ fn a_job_opens_on_the_rank_that_failed() {
 }
 
 #[test]
+fn an_event_is_gone_to_by_number_from_every_view() {
+    let scratch = snapshots::recorded();
+    let mut screen = replay(&scratch, &[TRACE]);
+    screen.expect("not-present");
+    for view in 1..=7 {
+        screen.press(&format!("{view}:{}\r", view + 3)).expect(&format!("event {}/", view + 3));
+    }
+}
+
+#[test]
+fn enter_opens_the_finding_that_a_search_has_left() {
+    let trace = in_repository("demos/mpi/bug.acct");
+    let scratch = Scratch::new();
+    let mut screen = replay(&scratch, &[trace.to_str().unwrap()]);
+    screen.expect("not-present");
+    screen.press("1/ranks\r5").expect("1 of 1");
+    screen.press(key::ENTER).expect("Present table");
+    screen.press("/\r5").expect("2 of 2");
+}
+
+#[test]
 fn a_growing_trace_is_followed() {
     let program = Source::file("screen/forever.c").build();
     let _recorder = program.recorder(&[], &[PROGRAM]).start();
