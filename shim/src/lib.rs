@@ -53,8 +53,9 @@ static CONSTRUCTOR: extern "C" fn() = {
         // Reads the variable before the program can clear its environment.
         shield(session::config);
         if session::config().is_some_and(|config| config.checks != 0 || config.managed != 0) {
-            watch::prepare();
+            watch::heap::prepare();
         }
+        watch::prepare();
         CONSTRUCTED.store(true, Relaxed);
     }
     construct

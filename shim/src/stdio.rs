@@ -1,7 +1,7 @@
 //! What it takes to overhear a runtime's messages.
 
 use crate::arch::{VaList, VariadicCall};
-use crate::{llvm, nvidia, real, tap_variadic};
+use crate::{libc_function, llvm, nvidia, tap_variadic};
 
 unsafe extern "C" {
     static stderr: usize;
@@ -32,10 +32,10 @@ fn printing(call: &VariadicCall, format: usize) {
 
 tap_variadic!(#[unsafe(no_mangle)] fprintf => |call| {
     printing(call, 1);
-    real!(fprintf).require(call.pc())
+    libc_function!(fprintf).require(call.pc())
 });
 
 tap_variadic!(#[unsafe(no_mangle)] __fprintf_chk => |call| {
     printing(call, 2);
-    real!(__fprintf_chk).require(call.pc())
+    libc_function!(__fprintf_chk).require(call.pc())
 });

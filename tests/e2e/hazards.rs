@@ -118,6 +118,11 @@ fn a_runtime_that_is_loaded_late() {
 }
 
 #[test]
+fn the_text_of_dlerror_outlasts_the_first_call_of_a_hook() {
+    assert_traced(&source("load_error.c").build(), &[], 1, 1);
+}
+
+#[test]
 fn closed_descriptors_and_a_cleared_environment() {
     assert_traced(&source("forgets.c").build(), &[], 1, 8);
 }

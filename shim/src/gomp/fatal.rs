@@ -1,7 +1,7 @@
 //! libgomp gives up by printing to stderr and calling `exit`. This catches the words and the moment.
 
 use crate::arch::{self, Call};
-use crate::{modules, nvidia, real, session, shield, stdio, tap, thread};
+use crate::{libc_function, modules, nvidia, session, shield, stdio, tap, thread};
 use accscope_wire::layout::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
@@ -40,12 +40,12 @@ fn overhear(call: &Call, format: usize) {
 
 tap!(#[unsafe(no_mangle)] vfprintf => |call| {
     shield(|| overhear(call, 1));
-    real!(vfprintf).require(call.pc())
+    libc_function!(vfprintf).require(call.pc())
 });
 
 tap!(#[unsafe(no_mangle)] __vfprintf_chk => |call| {
     shield(|| overhear(call, 2));
-    real!(__vfprintf_chk).require(call.pc())
+    libc_function!(__vfprintf_chk).require(call.pc())
 });
 
 tap!(#[unsafe(no_mangle)] exit => |call| {
@@ -56,7 +56,7 @@ tap!(#[unsafe(no_mangle)] exit => |call| {
             give_up(&said);
         }
     });
-    real!(exit).require(call.pc())
+    libc_function!(exit).require(call.pc())
 });
 
 tap!(#[unsafe(no_mangle)] __assert_fail => |call| {
@@ -67,7 +67,7 @@ tap!(#[unsafe(no_mangle)] __assert_fail => |call| {
             give_up(format!("its own assertion failed: {claim}").as_bytes());
         }
     });
-    real!(__assert_fail).require(call.pc())
+    libc_function!(__assert_fail).require(call.pc())
 });
 
 fn give_up(words: &[u8]) {

@@ -3,7 +3,7 @@
 
 use super::{devices, images};
 use crate::arch::VaList;
-use crate::{real, session, shield, stdio, tap, thread};
+use crate::{libc_function, session, shield, stdio, tap, thread};
 use accscope_wire::layout::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
@@ -49,5 +49,5 @@ tap!(#[unsafe(no_mangle)] abort => |call| {
             session.stop(&Registers { pc, ..Registers::default() }, &Fatal {}, &SAID.get()[..length]);
         }
     });
-    real!(abort).require(call.pc())
+    libc_function!(abort).require(call.pc())
 });

@@ -91,7 +91,7 @@ fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
 
 /// Looks the allocator's functions up, by using each. A look-up frees the state of `dlerror`, so the
 /// first one must not come from inside that.
-pub(super) fn prepare() {
+pub fn prepare() {
     use std::hint::black_box;
     // SAFETY: each block is new, and freed once.
     unsafe {

@@ -31,12 +31,12 @@ pub fn is_ours(call: &Call) -> bool {
 
 /// Looks up the functions of libc that have hooks. The shim calls some of them with its locks held,
 /// when it must not wait for the dynamic linker: a thread in `dlopen` may be waiting for the shim.
+/// A look-up also frees the text that `dlerror` returned, which the hooked call may be printing.
 pub fn prepare() {
     unsafe extern "C" {
         static __start_accscope_libc: [usize; 0];
         static __stop_accscope_libc: [usize; 0];
     }
-    heap::prepare();
     let first = (&raw const __start_accscope_libc).cast::<&Real>();
     // SAFETY: the linker marks both ends of the section, which only `libc_function!` adds to.
     let functions = unsafe {

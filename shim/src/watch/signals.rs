@@ -3,7 +3,7 @@
 use super::{faults_are_unsafe, is_ours};
 use crate::arch::Call;
 use crate::real::Real;
-use crate::{before, fault, hook, libc_function, modules, real, shield};
+use crate::{before, fault, hook, libc_function, modules, shield};
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, sigaction};
 
 fn note_mask(mask: &libc::sigset_t, call: &Call) {
@@ -52,9 +52,9 @@ fn set_handler(call: &Call, real: &Real, sa_flags: i32) -> usize {
     old.map_or_else(|| forward(call, real), |old| old.sa_sigaction)
 }
 
-hook!(#[unsafe(no_mangle)] accscope_watch_signal => |call| set_handler(call, real!(signal), SA_RESTART));
+hook!(#[unsafe(no_mangle)] accscope_watch_signal => |call| set_handler(call, libc_function!(signal), SA_RESTART));
 
 // What `signal` means in strict C.
 hook!(#[unsafe(no_mangle)] accscope_watch___sysv_signal => |call| {
-    set_handler(call, real!(__sysv_signal), SA_RESETHAND | SA_NODEFER)
+    set_handler(call, libc_function!(__sysv_signal), SA_RESETHAND | SA_NODEFER)
 });
