@@ -124,6 +124,13 @@ fn pages_on_the_device_survive_system_calls_forks_and_reallocation() {
 }
 
 #[test]
+fn freeing_a_small_block_leaves_its_neighbour_followed() {
+    let run = Source::file("managed/neighbour.c").build().run_with(MANAGED, &[]);
+    run.assert_clean();
+    assert_eq!(run.report.count("page_migrations"), 2 * 4);
+}
+
+#[test]
 fn mpi_can_use_managed_arrays() {
     let program = Source::file("managed/halo.f90").with(Toolchain::Mpi).build();
     program.record(MANAGED, &["mpirun", "--oversubscribe", "-n", "2", PROGRAM]).assert_clean();

@@ -163,11 +163,8 @@ fn classify(request: &Request, maps: &[Map], pc: u64) -> Vec<Role> {
             roles.iter_mut().skip(index + 1).take(map.size as usize).for_each(|role| *role = whole);
         } else if map.kind() == kind::POINTER && roles[index] == Role::Mapped {
             let to = target(map).map(|address| address as u64);
-            if maps
-                .iter()
-                .zip(&roles)
-                .any(|(link, role)| *role == Role::Link && Some(link.host) == to)
-            {
+            let mut links = maps.iter().zip(&roles).filter(|(_, role)| **role == Role::Link);
+            if links.any(|(link, _)| Some(link.host) == to) {
                 roles[index] = Role::LinkToLink;
             }
         }
@@ -184,12 +181,10 @@ fn is_present(request: &Request, address: usize, pc: u64) -> bool {
         true => (real!(omp_target_is_present), request.device.into()),
         false => (real!(acc_is_present), 1),
     };
+    type IsPresent = extern "C" fn(usize, usize) -> i32;
     // SAFETY: each takes any address, and then a device or a size.
-    unsafe {
-        std::mem::transmute::<usize, extern "C" fn(usize, usize) -> i32>(routine.require(pc))(
-            address, second,
-        ) != 0
-    }
+    let routine = unsafe { std::mem::transmute::<usize, IsPresent>(routine.require(pc)) };
+    routine(address, second) != 0
 }
 
 /// Where a link has a copy on the device, makes that point to the host's data, as attaching would.

@@ -73,16 +73,10 @@ fn start() {
             MANAGED.survive_forks();
             // SAFETY: the shim is never unloaded.
             unsafe { libc::atexit(finish) };
-            emit(
-                0,
-                Operation {
-                    op: op::WATCHING,
-                    detail: wire::source::FAULTS,
-                    ..Operation::default()
-                },
-            );
-            *managed =
-                Some(Managed { stopped: crate::watch::faults_were_unsafe(), ..Managed::default() });
+            let detail = wire::source::FAULTS;
+            emit(0, Operation { op: op::WATCHING, detail, ..Operation::default() });
+            let stopped = crate::watch::faults_were_unsafe();
+            *managed = Some(Managed { stopped, ..Managed::default() });
         }
     });
 }
@@ -110,17 +104,8 @@ pub fn adopt(address: usize, device: u16, directive: u64, mirrored: bool) {
     let (detail, bytes) = (wire::memory::MANAGED, (end - start) as u64);
     // C++ allocates through its library, whose line would say nothing.
     let pc = if is_system(block.pc as usize) { directive } else { block.pc };
-    emit(
-        pc,
-        Operation {
-            op: op::ALLOC,
-            detail,
-            device,
-            address: start as u64,
-            bytes,
-            ..Operation::default()
-        },
-    );
+    let address = start as u64;
+    emit(pc, Operation { op: op::ALLOC, detail, device, address, bytes, ..Operation::default() });
     // SAFETY: it is a live block of the allocator's.
     let owned = start..start + unsafe { libc::malloc_usable_size(start as _) }.max(end - start);
     let pages = fault::pages_within(&owned);
@@ -210,7 +195,10 @@ pub fn ending(addresses: Range<usize>, pc: u64) {
     with(|managed| {
         if managed.adopted.remove(&addresses.start) {
             let first = addresses.start.next_multiple_of(PAGE);
-            managed.followed.remove(&first).iter_mut().for_each(Pages::open);
+            // The page after a small block may begin another.
+            if first < addresses.end {
+                managed.followed.remove(&first).iter_mut().for_each(Pages::open);
+            }
             let (detail, address) = (wire::memory::MANAGED, addresses.start as u64);
             emit(pc, Operation { op: op::FREE, detail, address, ..Operation::default() });
         }
