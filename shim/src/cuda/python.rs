@@ -119,9 +119,12 @@ impl Python {
 pub fn refine(session: Session, stack: u64) -> u64 {
     static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
     static TOLD: [AtomicU64; 4093] = [const { AtomicU64::new(0) }; 4093];
-    let Some((file, function, line)) =
-        PYTHON.get_or_init(Python::find).as_ref().and_then(Python::users_frame)
-    else {
+    // Finding it takes the loader's lock, whose holder may be calling the driver from a constructor.
+    let python = PYTHON.get().unwrap_or_else(|| {
+        let found = Python::find();
+        PYTHON.get_or_init(|| found)
+    });
+    let Some((file, function, line)) = python.as_ref().and_then(Python::users_frame) else {
         return stack;
     };
     let place = xxh3_64_with_seed(file.as_bytes(), stack.wrapping_add(line)) | STACK;

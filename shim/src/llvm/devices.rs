@@ -1,7 +1,8 @@
 //! Which device a directive goes to, telling the recorder about each, and asking where data is.
 
-use super::images;
+use super::{checks, images};
 use crate::arch::Call;
+use crate::check::Kind;
 use crate::gomp::Request;
 use crate::real::Real;
 use crate::session::{self, Session};
@@ -62,7 +63,9 @@ pub fn locate(near: u64, device: u16, host: u64) -> Option<u64> {
 
 /// How many devices there are. That changes only when an image is registered.
 fn count(near: u64) -> i64 {
-    static KNOWN: Mutex<Option<(usize, i64)>> = Mutex::new(None);
+    /// How many images there were, plus one, and in the low half the count. A lock would be held
+    /// while the runtime waits for the loader's, and could be left locked in a forked child.
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
     static DISABLED: LazyLock<bool> = LazyLock::new(|| {
         std::env::var("OMP_TARGET_OFFLOAD")
             .is_ok_and(|policy| policy.eq_ignore_ascii_case("disabled"))
@@ -70,12 +73,13 @@ fn count(near: u64) -> i64 {
     if *DISABLED {
         return 0;
     }
-    let (mut known, images) =
-        (KNOWN.lock().unwrap_or_else(PoisonError::into_inner), images::count());
-    let current = known.filter(|&(then, _)| then == images).map(|(_, count)| count);
-    let count =
-        current.or_else(|| Some((ask(real!(omp_get_num_devices), near, [0; 2])? as i32).into()));
-    known.insert((images, count.unwrap_or(0))).1
+    let (known, images) = (KNOWN.load(Relaxed), images::count() as u64 + 1);
+    if known >> 32 == images {
+        return (known as i32).into();
+    }
+    let count = ask(real!(omp_get_num_devices), near, [0; 2]).unwrap_or(0) as u32;
+    KNOWN.store(images << 32 | u64::from(count), Relaxed);
+    (count as i32).into()
 }
 
 /// The device that a call means by `requested`, which the recorder then knows.
@@ -130,13 +134,7 @@ pub fn declare_globals(session: Session, near: u64, device: u16) {
             let map = Map::new(kind::ASSOCIATE, host, bytes, address as usize);
             let request = Request::new(Construct::EnterData, flag::OPENMP | flag::DECLARE, device);
             Request { extra: &[map], ..request }.announce_unplaced(session);
-            super::checks::bind(
-                device,
-                crate::check::Kind::Resident,
-                host..host + bytes,
-                address as usize,
-                0,
-            );
+            checks::bind(device, Kind::Resident, host..host + bytes, address as usize, 0);
         }
     }
     done.fetch_max(images, Release);

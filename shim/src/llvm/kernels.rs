@@ -33,8 +33,6 @@ pub fn wrapper(name: &[u8]) -> Option<&'static Wrapper> {
     let wrapper = WRAPPERS.get(number)?;
     let address = entries as Entry as usize + number * ENTRY_BYTES;
     // SAFETY: it is the address of one of the entry points.
-    Some(
-        wrapper
-            .get_or_init(|| Wrapper::new(unsafe { std::mem::transmute::<usize, Entry>(address) })),
-    )
+    let hook = unsafe { std::mem::transmute::<usize, Entry>(address) };
+    Some(wrapper.get_or_init(|| Wrapper::new(hook)))
 }

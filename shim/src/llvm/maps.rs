@@ -36,9 +36,8 @@ impl Arrays {
     pub unsafe fn parameters(&self) -> usize {
         const PARAMETER: u64 = 0x20;
         // SAFETY: the array has `count` words.
-        1 + (0..self.count)
-            .filter(|&index| unsafe { *(self.types as *const u64).add(index) } & PARAMETER != 0)
-            .count()
+        let flags = |index| unsafe { *(self.types as *const u64).add(index) };
+        1 + (0..self.count).filter(|&index| flags(index) & PARAMETER != 0).count()
     }
 
     /// # Safety
@@ -48,7 +47,7 @@ impl Arrays {
         for index in 0..self.count {
             // SAFETY: each array that is there has `count` words.
             let word = |array: usize| unsafe {
-                (array as *const u64).as_ref().map_or(0, |_| *(array as *const u64).add(index))
+                if array == 0 { 0 } else { *(array as *const u64).add(index) }
             };
             let map = Map {
                 base: word(self.bases),

@@ -44,9 +44,11 @@ impl Unplaced {
             self.session.emit(self.pc, &Placed { device: self.device.into() }, placed.as_slice());
         }
         for (host, bytes, address) in located {
-            let kind = if bytes == 0 { Kind::Descriptor } else { Kind::Padded };
-            let hosts = host as usize
-                ..host as usize + if bytes == 0 { size_of::<usize>() } else { bytes as usize };
+            let (kind, bytes) = match bytes {
+                0 => (Kind::Descriptor, size_of::<usize>()),
+                _ => (Kind::Padded, bytes as usize),
+            };
+            let hosts = host as usize..host as usize + bytes;
             checks::bind(self.device, kind, hosts, address as usize, self.pc);
         }
     }
@@ -145,9 +147,9 @@ impl Arguments {
             .filter(|map| map.has(flag::TO))
             .filter_map(|map| devices::locate(pc, device, map.host));
         skipped.for_each(|address| check::skipping_upload(address as usize));
+        let items = checked.iter().map(|map| map.host).collect();
         // SAFETY: as above.
-        let (items, parameters) =
-            (checked.iter().map(|map| map.host).collect(), unsafe { self.arrays.parameters() });
+        let parameters = unsafe { self.arrays.parameters() };
         Unplaced { session, pc, device, hosts: Cell::new(hosts), items, parameters }
     }
 }
