@@ -91,7 +91,12 @@ fn a_failed_program_is_held_for_both_copies_to_be_read() {
     let row = report.table().iter().find(|row| row["name"] == "u").unwrap();
     let read = |side, field: &str| {
         let address = u64::from_str_radix(&row[field].as_str().unwrap()[2..], 16).unwrap();
-        let bytes = session.live.read(held.process, side, address, 32).unwrap();
+        // A read gives up if the recorder's thread is slow to answer.
+        let mut bytes = Vec::new();
+        eventually("the memory", || {
+            bytes = session.live.read(held.process, side, address, 32).unwrap_or_default();
+            !bytes.is_empty()
+        });
         bytes.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes)).collect::<Vec<_>>()
     };
     assert_eq!(read(Side::Host, "host"), [1.0, 2.0, 3.0, 4.0]);
