@@ -14,6 +14,8 @@ type Expression = gimli::Expression<Reader>;
 
 /// The frame of a kernel that has not been called. No process has memory there.
 const IMAGINED_STACK: Range<u64> = 0xdead << 48..0xdeaf << 48;
+/// An expression can jump backwards, so a damaged one may never end.
+const MOST_OPERATIONS: u32 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::symbols) enum Location {
@@ -206,6 +208,7 @@ impl<'a> Machine<'a> {
 
     fn evaluate(&self, expression: Expression, context: Context) -> Option<Location> {
         let mut evaluation = expression.evaluation(context.encoding);
+        evaluation.set_max_iterations(MOST_OPERATIONS);
         if let Some(value) = context.pushed {
             evaluation.set_initial_value(value);
         }
@@ -251,5 +254,39 @@ impl<'a> Machine<'a> {
             gimli::Location::Value { value } => value.to_u64(u64::MAX).ok().map(Location::Value),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::symbols::module::Modules;
+    use crate::symbols::{AddressSpace, Memory};
+
+    struct Unreadable;
+
+    impl Memory for Unreadable {
+        fn read(&self, _: u64, _: &mut [u8]) -> usize {
+            0
+        }
+    }
+
+    #[test]
+    fn an_expression_that_loops_has_no_value() {
+        let (space, registers) = (AddressSpace::of(std::process::id()), Registers::default());
+        let loaded = Modules::default().at(&space, constant as *const () as u64).unwrap();
+        let stopped = Stopped::new(&space, registers, &Unreadable);
+        let machine = Machine::new(&stopped, Frame { registers, loaded, cfa: None }, &[]);
+        let encoding =
+            gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 5 };
+        let value = |code| {
+            machine.unwind(
+                gimli::Expression(Reader::new(code, gimli::LittleEndian)),
+                encoding,
+                None,
+            )
+        };
+        assert_eq!(value(&[dw::DW_OP_lit7.0]), Some(7));
+        assert_eq!(value(&[dw::DW_OP_skip.0, 0xfd, 0xff]), None);
     }
 }
