@@ -72,7 +72,7 @@ impl Symbols {
         let items = named.map(|((item, given), found)| {
             let described = describe_item(&matching, &self.sources, found.as_ref(), item);
             if text.declares && described.as_ref().is_some_and(|d| d.variable.declared) {
-                item.modifiers |= crate::event::Modifiers::MIRROR;
+                item.modifiers |= Modifiers::MIRROR;
             }
             let named = NamedItem::new(*given, *item, described, found.as_ref(), interner);
             *item = named.named;
@@ -118,10 +118,8 @@ impl Symbols {
         if at_start {
             let [Some(Found { span: Some(span), .. })] = &matching.found[..] else { return vec![] };
             let site = describe::declaration(span, &self.sources).map(|(file, pragma)| {
-                at(
-                    Site { file: Some(file), language: span.root.language, ..Site::default() },
-                    pragma.lines,
-                )
+                let language = span.root.language;
+                at(Site { file: Some(file), language, ..Site::default() }, pragma.lines)
             });
             return site.or_else(|| site::of_declaration(span.root.die)).into_iter().collect();
         }

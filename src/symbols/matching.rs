@@ -43,6 +43,15 @@ impl<'a> Found<'a> {
         }
     }
 
+    /// Whatever holds an item. Unless that is one of the function's own variables, the next call
+    /// may pass another.
+    fn searched(scope: &Scope<'_, 'a>, item: &Item) -> Option<Self> {
+        let span = scope.stack.find(scope.activations, Query::data(item.host, item.bytes))?;
+        let is_own = scope.activations.first().is_some_and(|own| own.declares(span.root.die));
+        let found = Self::unwritten(span, item.host);
+        Some(Self { general_name: found.general_name.filter(|_| is_own), ..found })
+    }
+
     pub fn written(designator: &Designator, clause: Clause, meaning: Option<&Meaning<'a>>) -> Self {
         let inner = &designator.steps[..designator.steps.len().saturating_sub(1)];
         let indexed = inner.iter().any(|step| matches!(step, Step::Index(_)));
@@ -160,10 +169,12 @@ impl<'a> Matching<'_, 'a> {
     pub fn run(&mut self) {
         let anchors = self.by_address();
         let kernel = search::reachable(self.scope.kernel.clone());
-        self.by_search(|query| query.best(&kernel));
+        self.by_search(|item| {
+            Some(Found::unwritten(Query::data(item.host, item.bytes).best(&kernel)?, item.host))
+        });
         self.by_order(&anchors);
         let scope = self.scope;
-        self.by_search(|query| scope.stack.find(scope.activations, query));
+        self.by_search(|item| Found::searched(scope, item));
         self.name_links(&kernel);
     }
 
@@ -207,11 +218,10 @@ impl<'a> Matching<'_, 'a> {
         anchors
     }
 
-    fn by_search(&mut self, search: impl Fn(Query) -> Option<Span<'a>>) {
+    fn by_search(&mut self, search: impl Fn(&Item) -> Option<Found<'a>>) {
         for (item, found) in self.items.iter().zip(&mut self.found) {
             if found.is_none() && !is_link(item) {
-                let span = search(Query::data(item.host, item.bytes));
-                *found = span.map(|span| Found::unwritten(span, item.host));
+                *found = search(item);
             }
         }
     }
@@ -252,10 +262,20 @@ impl<'a> Matching<'_, 'a> {
             let certain = pairs.len() == 1 || pairs.iter().all(in_order);
             if positions.len() == items.len() && certain && pairs.iter().all(sound) {
                 for (position, index) in pairs {
-                    self.found[index] = self.entries[position].found_anyway(&self.items[index]);
+                    self.found[index] = self.paired(&self.entries[position], &self.items[index]);
                     self.entries[position].taken = true;
                 }
             }
+        }
+    }
+
+    /// What an item is, given that an entry asks for it. A macro gives way to the variable itself.
+    fn paired(&self, entry: &Entry<'a>, item: &Item) -> Option<Found<'a>> {
+        let is_macro =
+            !is_link(item) && !self.scope.knows(&entry.written.designator.as_ref()?.base);
+        match is_macro.then(|| Found::searched(self.scope, item)).flatten() {
+            Some(found) => Some(Found { clause: Some(entry.written.clause), ..found }),
+            None => entry.found_anyway(item),
         }
     }
 

@@ -86,7 +86,7 @@ fn routine_subject(call: &text::Call, directive: &Directive, clause: Clause) -> 
 
 /// GCC's optimiser merges the calls that end the branches of an `if`, and the one that is left has
 /// the line of one of them. Where none of the items is that directive's, this finds the nearest
-/// directive that accounts for them all.
+/// directive of the same function that accounts for them all.
 fn merged_with(
     given: &Pragma,
     source: &Source,
@@ -103,12 +103,13 @@ fn merged_with(
     (directive.construct != Construct::Kernel && !data.is_empty() && explained(given) == 0)
         .then_some(())?;
     let own = scope.activations.first()?;
-    let first = own.function()?.number(dw::DW_AT_decl_line)? as u32;
     let fortran = own.place.site.language == Some(Language::Fortran);
+    let first = own.function()?.number(dw::DW_AT_decl_line)? as u32;
+    let end = text::function_end(&source.lines, given.lines.1, fortran);
     let around = (1..=MERGE_REACH)
         .flat_map(|step| [given.lines.0.saturating_sub(step), given.lines.1 + step]);
     let wanted = (directive.dialect, directive.construct);
-    let others = around.filter(|&line| line > first);
+    let others = around.filter(|&line| first < line && line < end);
     let mut others =
         others.filter_map(|line| text::directive_at(&source.lines, line, fortran, wanted));
     others.find(|other| explained(other) == data.len())

@@ -82,6 +82,11 @@ impl<'a> Scope<'_, 'a> {
         roots
     }
 
+    /// Whether a name is a variable's, as a macro's is not.
+    pub fn knows(&self, name: &str) -> bool {
+        !self.roots(name).is_empty()
+    }
+
     pub fn meanings(&self, designator: &Designator) -> Vec<Meaning<'a>> {
         let mut meanings = Vec::new();
         if designator.steps.len() <= MOST_STEPS {

@@ -265,7 +265,7 @@ impl<'a> Span<'a> {
         let name = match self.name.as_str() {
             // The insides of the C++ library mean nothing to its users.
             _ if field.name.starts_with("_M_") => self.name.clone(),
-            "this" => field.name.to_owned(),
+            "this" if !self.root.is_fortran() => field.name.to_owned(),
             owner => format!("{owner}{selector}{}", field.name),
         };
         let start = self.start.filter(|&start| start != 0).and_then(|s| s.checked_add(offset));

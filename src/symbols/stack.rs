@@ -56,6 +56,10 @@ impl<'a> Activation<'a> {
         self.variables().iter().find(|(name, _)| *name == wanted).copied()
     }
 
+    pub fn declares(&self, variable: Die) -> bool {
+        self.variables().iter().any(|&(_, own)| own == variable)
+    }
+
     pub fn function(&self) -> Option<Die> {
         self.place.scopes.last().copied()
     }
@@ -73,11 +77,11 @@ impl<'a> Activation<'a> {
         })
     }
 
-    /// One of its own variables, or a member of its `this`.
+    /// One of its own variables, or a member of its `this` in C++.
     pub fn variable(&self, wanted: &str) -> Option<Span<'a>> {
         let find = |wanted| self.declared(wanted).map(|(name, die)| self.span(name, die));
         find(wanted).or_else(|| {
-            let this = find("this")?;
+            let this = find("this").filter(|this| !this.root.is_fortran())?;
             let (offset, field) = this.element?.member(wanted)?;
             Some(this.member(offset, field))
         })

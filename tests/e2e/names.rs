@@ -93,6 +93,8 @@ programs! {
     fortran_members: "members.f90", OpenAcc, [];
     fortran_members_optimised: "members.f90", OpenAcc, ["-O2"];
     fortran_members_in_split_dwarf: "members.f90", OpenAcc, ["-O2", "-gsplit-dwarf"];
+    fortran_preprocessed: "preprocessed.F90", OpenAcc, [];
+    fortran_preprocessed_optimised: "preprocessed.F90", OpenAcc, ["-O2", "-fno-inline"];
     fixed_form: "fixed.f", OpenAcc, [];
     fixed_form_optimised: "fixed.f", OpenAcc, ["-O2", "-gz"];
     c_variables: "variables.c", OpenAcc, [];
@@ -162,6 +164,26 @@ fn a_site_has_its_function_its_last_line_and_its_callers() {
         assert_eq!(recorded.catalog.site(site.caller).line, Some(program.line(call) as u32));
         let stored = recorded.catalog.line(site.file.as_ref().unwrap(), line);
         assert!(stored.unwrap().contains(directive));
+    }
+}
+
+#[test]
+fn a_name_that_a_search_found_is_not_given_to_a_later_calls_memory() {
+    let text = "
+#include <openacc.h>
+char even[500], odd[500];
+static char *pick(int k) { return (k % 2 ? odd : even) + k; }
+int main(void) {
+  for (int k = 0; k < 500; k++) acc_copyin(pick(k), 1);
+}";
+    let program = Source::text("a.c", text).build();
+    program.run_with(&["--no-check"], &[]);
+    let recorded = program.recorded();
+    let items = recorded.directives().flat_map(|(_, directive)| &directive.items);
+    let names: Vec<_> = items.map(|item| recorded.catalog.name(item.var)).collect();
+    assert_eq!((names.len(), names[0]), (500, Some("even")));
+    for (name, own) in names.iter().zip(["even", "odd"].iter().cycle()) {
+        assert!(name.is_none_or(|name| name == *own), "{names:?}");
     }
 }
 

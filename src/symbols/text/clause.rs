@@ -88,6 +88,25 @@ impl Pragma {
         self.written.retain(|written| written.in_order || !mapped.contains(&written.designator));
     }
 
+    /// Joins two readings of one directive. What only the shorter names has no place in the order.
+    pub(super) fn or(self, other: Self) -> Self {
+        let is_longer = other.written.len() > self.written.len();
+        let (mut longer, shorter) = if is_longer { (other, self) } else { (self, other) };
+        if shorter.construct() != longer.construct() {
+            return longer;
+        }
+        longer.lines = (longer.lines.0.min(shorter.lines.0), longer.lines.1.max(shorter.lines.1));
+        for written in shorter.written {
+            let same = |own: &Written| {
+                own.designator == written.designator && own.clause == written.clause
+            };
+            if !longer.written.iter().any(same) {
+                longer.written.push(Written { in_order: false, ..written });
+            }
+        }
+        longer
+    }
+
     pub fn has(&self, word: &str) -> bool {
         self.words.iter().any(|own| own == word)
     }

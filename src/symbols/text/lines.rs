@@ -1,10 +1,13 @@
 //! Finding directives among the lines of a file, and joining their continuations.
 
+use super::conditional::{self, Direction};
 use super::{Pragma, without_comment, word};
 use crate::event::{Construct, Dialect};
 
-/// How far a directive may be continued, or lie above the line that its call is given.
+/// How far a directive may lie above the line that its call is given.
 const MOST_LINES: usize = 256;
+/// How many branches are read of a conditional among a directive's lines.
+const MOST_BRANCHES: usize = 3;
 
 fn dialect(word: &str) -> Option<Dialect> {
     match word.to_ascii_lowercase().as_str() {
@@ -29,7 +32,7 @@ impl Sentinel {
         let fixed = line.strip_prefix(['c', 'C', '*', '!']);
         let rest = fixed.or_else(|| line.trim_start().strip_prefix('!'))?.strip_prefix('$')?;
         let (name, rest) = rest.split_at_checked(3)?;
-        let (dialect, rest) = (dialect(name)?, rest);
+        let dialect = dialect(name)?;
         let marked = fixed.and(rest.strip_prefix(|c| !matches!(c, ' ' | '\t' | '0')));
         let continuation = marked.or_else(|| rest.trim_start().strip_prefix('&'));
         let text = without_comment(continuation.unwrap_or(rest.trim_start_matches('0')), true);
@@ -56,30 +59,45 @@ fn is_filler(line: &str, fortran: bool) -> bool {
         || (fortran && is_fixed_comment)
 }
 
-/// The next sentinel line in one direction, unless code comes first.
-fn neighbour(lines: &[String], indices: impl Iterator<Item = usize>) -> Option<(usize, Sentinel)> {
-    let parsed = indices.take(MOST_LINES).map(|index| (index, Sentinel::parse(&lines[index])));
-    let mut significant = parsed.filter(|(i, line)| line.is_some() || !is_filler(&lines[*i], true));
-    significant.next().and_then(|(index, line)| Some((index, line?)))
+/// The sentinel lines among some, up to the first line of code.
+fn sentinels(
+    lines: &[String],
+    indices: impl Iterator<Item = usize>,
+) -> impl Iterator<Item = (usize, Sentinel)> {
+    let parsed = indices.map(|index| (index, Sentinel::parse(&lines[index])));
+    let significant = parsed.filter(|(i, line)| line.is_some() || !is_filler(&lines[*i], true));
+    significant.map_while(|(index, line)| Some((index, line?)))
 }
 
-fn fortran_pragma(lines: &[String], mut first: usize) -> Option<Pragma> {
-    let mut line = Sentinel::parse(lines.get(first)?)?;
-    while let Some((index, before)) = neighbour(lines, (0..first).rev())
-        && before.leads_to(&line)
-    {
-        (first, line) = (index, before);
+/// The directive around a line, if the compiler took this branch of each conditional in it.
+fn fortran_variant(lines: &[String], given: usize, branch: usize) -> Option<Pragma> {
+    let mut parts = vec![(given, Sentinel::parse(&lines[given])?)];
+    let beyond = |direction| sentinels(lines, conditional::beyond(lines, given, direction, branch));
+    for (index, before) in beyond(Direction::Up) {
+        if !before.leads_to(&parts.last()?.1) {
+            break;
+        }
+        parts.push((index, before));
     }
-    let (mut text, mut last) = (line.text.clone(), first);
-    while let Some((index, next)) = neighbour(lines, last + 1..lines.len())
-        && line.leads_to(&next)
-    {
+    parts.reverse();
+    for (index, next) in beyond(Direction::Down) {
+        if !parts.last()?.1.leads_to(&next) {
+            break;
+        }
+        parts.push((index, next));
+    }
+    let ((first, head), (last, _)) = (parts.first()?, parts.last()?);
+    let mut text = head.text.clone();
+    for ((_, line), (_, next)) in parts.iter().zip(&parts[1..]) {
         // Only a pair of ampersands can split a word.
         text += if line.is_continued && next.continues { "" } else { " " };
         text += &next.text;
-        (last, line) = (index, next);
     }
-    Some(Pragma::parse(line.dialect, &text, true, (first as u32 + 1, last as u32 + 1)))
+    Some(Pragma::parse(head.dialect, &text, true, (*first as u32 + 1, *last as u32 + 1)))
+}
+
+fn fortran_pragma(lines: &[String], given: usize) -> Option<Pragma> {
+    (0..MOST_BRANCHES).map_while(|branch| fortran_variant(lines, given, branch)).reduce(Pragma::or)
 }
 
 fn c_pragma(lines: &[String], index: usize) -> Option<Pragma> {
@@ -145,6 +163,12 @@ fn ends_scope(line: &str) -> bool {
         || ended.is_some_and(|u| u.is_empty() || units.iter().any(|k| u.starts_with(k)))
 }
 
+/// The line that ends the function around `line`. In C that is taken to be a brace in column 1.
+pub(in crate::symbols) fn function_end(lines: &[String], line: u32, fortran: bool) -> u32 {
+    let ends = |text: &String| if fortran { ends_scope(text) } else { text.starts_with('}') };
+    line + 1 + lines.iter().skip(line as usize).take_while(|text| !ends(text)).count() as u32
+}
+
 /// The `declare` directives from `line` to the end of the scope that holds it.
 pub(in crate::symbols) fn declarations(lines: &[String], line: u32, fortran: bool) -> Vec<Pragma> {
     let (mut found, mut depth) = (Vec::<Pragma>::new(), 0);
@@ -195,6 +219,20 @@ mod tests {
             assert_eq!(kernel(text, line, true), Some((2, 5, "a b long".into())), "line {line}");
         }
         assert_eq!(kernel(text, 1, true), None);
+    }
+
+    #[test]
+    fn conditionals_give_the_lines_own_branch_and_every_branch_of_the_others() {
+        let text = "#ifdef X\n!$acc serial copy(a, &\n#else\n!$acc serial copy(b, &\n#endif\n\
+                    !$acc c, &\n#if Y\n!$acc d)\n#elif Z\n!$acc e, f)\n#endif";
+        assert_eq!(kernel(text, 2, true), Some((2, 10, "a c e f d".into())));
+        assert_eq!(kernel(text, 8, true), Some((2, 8, "b c d a".into())));
+    }
+
+    #[test]
+    fn a_function_ends_before_the_next_one() {
+        assert_eq!(function_end(&lines_of("x = 1\nend do\nend subroutine\nend"), 1, true), 3);
+        assert_eq!(function_end(&lines_of("f();\n  }\n}\n}"), 1, false), 3);
     }
 
     #[test]

@@ -5,13 +5,14 @@
 
 mod call;
 mod clause;
+mod conditional;
 mod designator;
 mod lines;
 
 pub(super) use call::{Call, calls_at};
 pub(super) use clause::{Pragma, Written};
 pub(super) use designator::{Designator, Step};
-pub(super) use lines::{declarations, directive_at};
+pub(super) use lines::{declarations, directive_at, function_end};
 
 fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '$'
