@@ -8,6 +8,7 @@ use super::Transfer;
 use crate::frames::Frame;
 use crate::{check, memory};
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,9 +16,12 @@ use xxhash_rust::xxh3::xxh3_64;
 const LARGEST_VALUE: usize = 256;
 const MOST_REMEMBERED: usize = 256;
 
-/// The latest downloads that were carried out, and how many there have been.
+/// How many downloads have been queued.
+static QUEUED: AtomicUsize = AtomicUsize::new(0);
+
+/// The latest downloads that were carried out, each with its number, and how many there have been.
 struct Deliveries {
-    latest: VecDeque<Transfer>,
+    latest: VecDeque<(Transfer, usize)>,
     count: usize,
 }
 
@@ -42,7 +46,9 @@ pub struct Upload {
     captured: Option<Vec<u8>>,
     /// Their hash, where the host must leave them alone.
     hash: Option<u64>,
+    /// How many downloads had been carried out when it was queued, and how many had been queued.
     deliveries: usize,
+    queued: usize,
 }
 
 impl Upload {
@@ -51,14 +57,24 @@ impl Upload {
         let bytes = unsafe { transfer.on_host() };
         let watched = check::has_started() && !(by_value && bytes.len() <= LARGEST_VALUE);
         let (captured, hash) = (by_value.then(|| bytes.to_vec()), watched.then(|| xxh3_64(bytes)));
-        Self { transfer, captured, hash, deliveries: deliveries().count }
+        Self {
+            transfer,
+            captured,
+            hash,
+            deliveries: deliveries().count,
+            queued: QUEUED.load(Relaxed),
+        }
     }
 
-    /// Whether the queues themselves have written the source since.
-    fn was_delivered_to(&self) -> bool {
+    /// Whether the queues themselves have written the source since; and if so, whether only by
+    /// downloads that were queued earlier.
+    fn delivery(&self) -> Option<bool> {
         let (deliveries, Transfer { host, bytes, .. }) = (deliveries(), self.transfer);
-        let mut since = deliveries.latest.iter().rev().take(deliveries.count - self.deliveries);
-        since.any(|other| other.host < host + bytes && host < other.host + other.bytes)
+        let since = deliveries.latest.iter().rev().take(deliveries.count - self.deliveries);
+        since
+            .filter(|(other, _)| other.host < host + bytes && host < other.host + other.bytes)
+            .map(|&(_, number)| number < self.queued)
+            .reduce(|all, earlier| all && earlier)
     }
 
     pub fn run(self, exiting: bool) {
@@ -66,15 +82,18 @@ impl Upload {
         // SAFETY: the range is still mapped.
         let now =
             memory::is_mapped(transfer.host, transfer.bytes).then(|| unsafe { transfer.on_host() });
-        let delivered = self.was_delivered_to();
-        if !delivered && !exiting && self.hash.is_some_and(|hash| now.map(xxh3_64) != Some(hash)) {
+        let delivery = self.delivery();
+        if delivery.is_none()
+            && !exiting
+            && self.hash.is_some_and(|hash| now.map(xxh3_64) != Some(hash))
+        {
             check::raced_upload(&transfer);
         }
         // The checks know a mapping by its source, so that is used while it is unchanged.
         let captured = self
             .captured
             .as_deref()
-            .filter(|&captured| now.is_none_or(|now| !delivered && now != captured));
+            .filter(|&captured| now.is_none_or(|now| delivery != Some(true) && now != captured));
         if captured.or(now).is_some() {
             transfer.upload(captured);
         }
@@ -87,6 +106,7 @@ pub struct Download {
     frame: Option<Frame>,
     /// What a scalar held when it was passed to the kernel.
     passed: Option<Vec<u8>>,
+    number: usize,
 }
 
 impl Download {
@@ -94,7 +114,12 @@ impl Download {
         // SAFETY: the runtime vouches for the range.
         let passed = by_value.then(|| unsafe { transfer.on_host() }.to_vec());
         check::await_download(&transfer);
-        Self { transfer, frame: Frame::holding(transfer.host), passed }
+        Self {
+            transfer,
+            frame: Frame::holding(transfer.host),
+            passed,
+            number: QUEUED.fetch_add(1, Relaxed),
+        }
     }
 
     pub fn run(self, exiting: bool) {
@@ -114,7 +139,7 @@ impl Download {
         if deliveries.latest.len() == MOST_REMEMBERED {
             deliveries.latest.pop_front();
         }
-        deliveries.latest.push_back(transfer);
+        deliveries.latest.push_back((transfer, self.number));
         deliveries.count += 1;
     }
 }

@@ -319,3 +319,20 @@ void input_consumed_in_place(void) { // @ input_consumed_in_place
     }
     show(total, N);
 }
+
+void value_taken_before_a_later_result(void) { // @ value_taken_before_a_later_result
+    static int gain = 3;
+    double *first = ramp(N);
+#pragma acc data copy(first[0:N])
+    {
+#pragma acc parallel loop present(first[0:N]) async(2)
+        for (int i = 0; i < N; i++)
+            first[i] += gain;
+#pragma acc parallel loop reduction(+: gain) copy(gain) async(3)
+        for (int i = 0; i < N; i++)
+            gain += i;
+#pragma acc wait(3)
+#pragma acc wait
+    }
+    show(first, N);
+}
