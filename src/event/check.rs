@@ -87,6 +87,8 @@ pub enum Seen {
         round_trip: bool,
         nanoseconds: u64,
     },
+    /// The pointer lay at the offset, and the cause is an update in which the runtime moved it.
+    FollowedMovedPointer,
 }
 
 /// On a GPU a kernel's reads cannot be seen, only what it was given.
@@ -144,6 +146,7 @@ impl Check {
             Seen::FollowedPointer { target, .. } => {
                 format!("kernel followed a pointer to {target:#x}")
             }
+            Seen::FollowedMovedPointer => "kernel followed a moved pointer".to_owned(),
             Seen::HostUsedDevice { address, wrote } => {
                 format!("host {} device address {address:#x}", verb(wrote))
             }

@@ -63,6 +63,33 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
     Some(finding)
 }
 
+/// The program is right by the specification, and the runtime is not.
+pub fn moved(sighting: &Sighting) -> Finding {
+    let variable = sighting.variable().zip(sighting.row);
+    let member =
+        variable.and_then(|(variable, row)| member(variable, sighting.offset(), row.bytes));
+    let what = member.as_ref().map_or("a member".to_owned(), |name| format!("`{name}`"));
+    let message = format!("a kernel followed {what}, whose device pointer an update has moved");
+    let mut finding =
+        sighting.finding(Kind::UnattachedPointer, message, "follows the pointer".to_owned());
+    sighting.cite(&mut finding, sighting.check.cause, "libgomp moved the pointer here");
+    sighting.cite_kernel(&mut finding);
+    finding.notes.push(
+        "this is a fault in GCC's runtime: along with a member's data, it uploads a wrong address"
+            .to_owned(),
+    );
+    let alias = match sighting.wording().language {
+        Some(Language::Fortran) => "a dummy argument",
+        _ => "a plain pointer",
+    };
+    finding.fix = Some(format!(
+        "at {}, name the data through {alias}, or call `acc_update_device`",
+        sighting.place(sighting.check.cause, "the update")
+    ));
+    finding.variable = member.or(finding.variable);
+    finding
+}
+
 /// The member or the element at an offset, for a record or an array of pointers.
 fn member(variable: &Variable, offset: i64, bytes: u64) -> Option<String> {
     let element = variable.element.as_ref().filter(|_| variable.role == Role::Data);

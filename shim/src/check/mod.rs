@@ -11,6 +11,7 @@ mod host;
 mod interest;
 mod kernel;
 mod lifetime;
+mod moved;
 mod rehearsal;
 mod report;
 mod shadow;
@@ -63,6 +64,7 @@ struct Checker {
     last_kernel: u64,
     past: lifetime::Past,
     transfers: transfer::Transfers,
+    moves: moved::Moves,
     watch: host::Watch,
     exposed: exposure::Exposed,
 }
@@ -140,25 +142,32 @@ fn start() {
 }
 
 /// Runs a call to the runtime, with everything that belongs to it, as one directive.
-#[inline]
+#[inline(always)]
 pub fn directive(call: &mut Call, work: impl FnOnce(&mut Call) -> usize) -> usize {
-    if !is_on() {
-        return work(call);
+    let entered = is_on() && enter(call);
+    let result = work(call);
+    if entered {
+        leave(call);
     }
+    result
+}
+
+#[cold]
+fn enter(call: &Call) -> bool {
     if is_rehearsal() {
         rehearsal::finish();
     }
     report::set_registers(call.registers());
-    let enter = || with(|checker| checker.enter(call));
-    let entered = enter().or_else(|| {
+    let enter = || with(|checker| checker.enter(call)).is_some();
+    enter() || {
         start();
         enter()
-    });
-    let result = work(call);
-    if entered.is_some() {
-        with(|checker| checker.leave(call.pc()));
     }
-    result
+}
+
+#[cold]
+fn leave(call: &Call) {
+    with(|checker| checker.leave(call.pc()));
 }
 
 /// Offered every fault and trap.
@@ -183,6 +192,7 @@ impl Checker {
             last_kernel: 0,
             past: Default::default(),
             transfers: Default::default(),
+            moves: Default::default(),
             watch: Default::default(),
             exposed: Default::default(),
         }

@@ -20,8 +20,6 @@ const MOST_TOUCHES: usize = 32;
 pub struct Transfers {
     /// Device addresses that were uploaded to before their mapping was known.
     unbound: Vec<(Range<usize>, Duration)>,
-    /// Pointers that were uploaded while the host's copy held a device address.
-    borrowed: Vec<(Key, Range<usize>)>,
     pub awaited: Vec<Awaited>,
 }
 
@@ -226,15 +224,6 @@ pub fn raced_upload(transfer: &Transfer) {
 }
 
 impl Checker {
-    /// To update a member, libgomp puts its device address in the host's pointer for a moment.
-    pub(super) fn accept_restored_pointers(&mut self) {
-        for (key, offsets) in std::mem::take(&mut self.transfers.borrowed) {
-            if let Some(shadow) = self.shadows.get_mut(&key) {
-                shadow.refresh_host(shadow.granules(&offsets));
-            }
-        }
-    }
-
     fn transfer(&mut self, transfer: &Transfer, upload: bool, copy: &mut dyn FnMut() -> bool) {
         self.watch.open(&transfer.hosts());
         let first = self.key_at(transfer.address).unwrap_or(transfer.address);
@@ -245,6 +234,9 @@ impl Checker {
             .collect();
         let parts: Vec<_> =
             keys.into_iter().filter_map(|key| self.prepare(key, transfer, upload)).collect();
+        if upload {
+            self.notice_borrowed_pointer(transfer);
+        }
         let began = Instant::now();
         if !copy() {
             return;
@@ -258,12 +250,6 @@ impl Checker {
         }
         for (key, offsets, unchanged) in parts {
             self.touch(key);
-            let pointer = (upload && transfer.bytes == 8)
-                .then(|| crate::memory::value(transfer.host))
-                .flatten();
-            if pointer.is_some_and(|pointer| self.key_at(pointer).is_some()) {
-                self.transfers.borrowed.push((key, offsets.clone()));
-            }
             let Some(shadow) = self.shadows.get_mut(&key) else { continue };
             self.budget.charge(shadow.cost(&shadow.granules(&offsets)));
             if unchanged {

@@ -14,7 +14,7 @@ use super::{unattached_pointer, uninitialized_device, wrong_address_space};
 use crate::catalog::Catalog;
 use crate::event::{EventKind, ProcessId, Seen};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Wrong data, whose cause may be another finding.
 const SYMPTOMS: [Kind; 4] =
@@ -27,9 +27,12 @@ const MOST_NOTES: usize = 6;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Checked {
     orders: BTreeMap<ProcessId, Order>,
+    /// Where a kernel has followed a moved pointer, which explains whatever the checks see next.
+    misled: BTreeSet<ProcessId>,
 }
 
 impl Detector for Checked {
+    #[inline(always)]
     fn observe(&mut self, context: &Context, found: &mut Findings) {
         let process = context.event.process;
         let starts_queue =
@@ -42,6 +45,11 @@ impl Detector for Checked {
             add(hazard, context.catalog, found);
         }
         let EventKind::Check(check) = &context.event.kind else { return };
+        if check.seen == Seen::FollowedMovedPointer {
+            self.misled.insert(process);
+        } else if self.misled.contains(&process) {
+            return;
+        }
         let Some(sighting) = Sighting::new(context, check) else { return };
         let Some(finding) = explain(&sighting) else { return };
         let early = self
@@ -75,6 +83,7 @@ fn explain(sighting: &Sighting) -> Option<Finding> {
             unattached_pointer::explain(sighting, target, dangling)
                 .unwrap_or_else(|| wrong_address_space::on_device(sighting, target, var, dangling))
         }
+        Seen::FollowedMovedPointer => unattached_pointer::moved(sighting),
         Seen::HostUsedDevice { address, wrote } => {
             wrong_address_space::on_host(sighting, address, wrote)
         }

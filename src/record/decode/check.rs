@@ -86,6 +86,7 @@ fn seen(
             let dangling = what == What::FollowedDeadPointer;
             Seen::FollowedPointer { target: other, var: context.name_address(other), dangling }
         }
+        What::FollowedMovedPointer => Seen::FollowedMovedPointer,
         What::HostUsedDevice => Seen::HostUsedDevice { address: other, wrote: flag },
         What::KernelFault => Seen::KernelFault { address: other, wrote: flag },
         What::ReadOnlyDestination => Seen::ReadOnlyDestination,

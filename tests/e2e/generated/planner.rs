@@ -406,7 +406,7 @@ impl Planner {
             let run = common(&run, &mapped);
             let Some(behind) = self.copies[var].behind(side, &common(&run, span)) else { continue };
             let span = if self.chance(60) { run } else { behind };
-            // libgomp moves a member's device pointer to the start of any section that updates it.
+            // libgomp 12 moves a member's device pointer when it updates the member by name.
             let is_member = self.variables[var].shape == Shape::Member && side == Side::Device;
             let (queue, called) = (self.queue(), self.chance(15) || is_member);
             self.order(var, queue, true);
@@ -458,7 +458,9 @@ impl Planner {
     ) {
         let vars: Vec<Var> = clauses.iter().map(|clause| clause.var).collect();
         // Mapped through an argument, a member would not be attached.
-        let called = called && vars.iter().all(|&var| self.variables[var].shape == Shape::Array);
+        let maps = !matches!(construct, Construct::Update);
+        let is_member = |&var: &Var| self.variables[var].shape == Shape::Member;
+        let called = called && !(maps && vars.iter().any(is_member));
         self.push(Statement::Directive(Directive { construct, clauses, queue }), vars, called);
     }
 

@@ -230,3 +230,22 @@ void string_literal(void) {
 #endif
     printf("%d\n", vowels);
 }
+
+void member_section_updated(void) {
+    struct { long count; double *cells; } grid = {N, ramp(N)};
+    double *cells = grid.cells;
+#pragma acc enter data copyin(grid)
+#pragma acc enter data copyin(grid.cells[0:N])
+    cells[20] = -1;
+#ifdef FIXED
+#pragma acc update device(cells[20:1])
+#else
+#pragma acc update device(grid.cells[20:1]) // @ member_section_updated unattached-pointer grid.cells
+#endif
+#pragma acc parallel loop present(grid)
+    for (int i = 0; i < N; i++)
+        grid.cells[i] += 1;
+#pragma acc exit data copyout(grid.cells[0:N])
+#pragma acc exit data delete(grid)
+    show(cells, N);
+}

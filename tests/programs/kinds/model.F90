@@ -261,4 +261,32 @@ contains
     !$acc end data
     print *, sum(depth)
   end subroutine
+
+  subroutine upload(values)
+    real(8) :: values(n)
+    !$acc update device(values)
+  end subroutine
+
+  subroutine member_updated() bind(c)
+    type layer
+      real(8), allocatable :: salt(:)
+    end type
+    type(layer) :: top
+    integer :: i
+    allocate(top%salt(n), source=1d0)
+    !$acc enter data copyin(top)
+    !$acc enter data create(top%salt)
+#ifdef FIXED
+    call upload(top%salt)
+#else
+    !$acc update device(top%salt) ! @ member_updated unattached-pointer top%salt
+#endif
+    !$acc parallel loop present(top)
+    do i = 1, 4
+      top%salt(i) = top%salt(i) + i
+    end do
+    !$acc exit data copyout(top%salt)
+    !$acc exit data delete(top)
+    print *, sum(top%salt)
+  end subroutine
 end module

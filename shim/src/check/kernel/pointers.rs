@@ -26,8 +26,16 @@ const FURTHEST: usize = 1 << 34;
 pub struct Suspect {
     holder: Holder,
     value: usize,
-    /// For a device address that has been freed: the host address that it stood for.
-    dead: Option<usize>,
+    flaw: Flaw,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flaw {
+    OnHost,
+    /// A device address that has been freed, and stood for this host address.
+    Dead(usize),
+    /// The directive at this instruction has moved it within the device.
+    Moved(u64),
 }
 
 #[derive(Clone, Copy, Hash)]
@@ -78,6 +86,7 @@ impl Checker {
             for (holder, value) in
                 words.drain(..).filter(|&(_, value)| is_plausible(value, heap_end))
             {
+                suspects.extend(self.moved(holder, value));
                 if let Some(key) = self.key_near(value) {
                     reach.extend(known.insert(key).then_some(key));
                 } else if self.space == Space::Local
@@ -121,6 +130,11 @@ impl Checker {
         self.key_at(address).or_else(after)
     }
 
+    fn moved(&self, holder: Holder, value: usize) -> Option<Suspect> {
+        let Holder::Mapping { key, offset } = holder else { return None };
+        Some(Suspect { holder, value, flaw: Flaw::Moved(self.moves.cause(key + offset, value)?) })
+    }
+
     fn suspect(&self, holder: Holder, value: usize) -> Option<Suspect> {
         let is_global =
             |key: &Key| self.shadows.get(key).is_some_and(|shadow| shadow.host.contains(&value));
@@ -131,14 +145,11 @@ impl Checker {
         let dead = place
             .filter(|_| memory::is_freed(value))
             .map(|(addresses, host)| host + (value - addresses.start));
-        (dead.is_some() || crate::device::is_out_of_reach(value)).then_some(Suspect {
-            holder,
-            value,
-            dead,
-        })
+        let on_host = || crate::device::is_out_of_reach(value).then_some(Flaw::OnHost);
+        Some(Suspect { holder, value, flaw: dead.map(Flaw::Dead).or_else(on_host)? })
     }
 
-    /// Whether the kernel would follow one of its suspects.
+    /// Reports a suspect that the kernel would follow, and returns whether a GPU would fault on it.
     pub(super) fn follows_bad_pointer(
         &mut self,
         launch: &Launch,
@@ -147,7 +158,7 @@ impl Checker {
     ) -> bool {
         let offset = |suspect: &Suspect| match suspect.holder {
             Holder::Argument(offset) | Holder::Mapping { offset, .. } => {
-                offset as u64 + u64::from(suspect.dead.is_some())
+                offset as u64 + u64::from(suspect.flaw != Flaw::OnHost)
             }
         };
         let situation = launch
@@ -189,15 +200,14 @@ impl Checker {
             address.abs_diff(suspect.value) * if address < suspect.value { 64 } else { 1 }
         };
         let nearest = launch.suspects.iter().min_by_key(distance);
-        let Some(suspect) =
-            nearest.filter(|s| address.abs_diff(s.value) < FURTHEST && !memory::is_live(address))
-        else {
+        let Some(suspect) = nearest.filter(|s| address.abs_diff(s.value) < FURTHEST) else {
             return false;
         };
-        let what = if suspect.dead.is_some() {
-            What::FollowedDeadPointer
-        } else {
-            What::FollowedHostPointer
+        let (what, other, cause) = match suspect.flaw {
+            Flaw::Moved(pc) => (What::FollowedMovedPointer, 0, pc),
+            _ if memory::is_live(address) => return false,
+            Flaw::Dead(host) => (What::FollowedDeadPointer, host as u64, 0),
+            Flaw::OnHost => (What::FollowedHostPointer, suspect.value as u64, 0),
         };
         let place = match suspect.holder {
             Holder::Argument(_) => Observation {
@@ -209,9 +219,8 @@ impl Checker {
                 self.shadows[&key].observation(what, &(offset..offset + 8))
             }
         };
-        let other = suspect.dead.unwrap_or(suspect.value) as u64;
-        report::finding(launch.pc, &Observation { other, ..place }, &sighting.trail);
-        true
+        report::finding(launch.pc, &Observation { other, cause, ..place }, &sighting.trail);
+        what != What::FollowedMovedPointer
     }
 }
 

@@ -49,6 +49,8 @@ pub enum What {
     FollowedHostPointer,
     /// As above; `other` is the host address of what it once led to.
     FollowedDeadPointer,
+    /// As above; `cause` is the update that moved it.
+    FollowedMovedPointer,
     /// `other` is the device address.
     HostUsedDevice,
     /// `other` is the address.
