@@ -17,6 +17,7 @@ pub mod check;
 pub mod cuda;
 pub mod device;
 pub mod dlsym;
+mod exec;
 pub mod fault;
 pub mod frames;
 pub mod gomp;
@@ -52,6 +53,7 @@ static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         // Reads the variable before the program can clear its environment.
         shield(session::config);
+        exec::prepare();
         if session::config().is_some_and(|config| config.checks != 0 || config.managed != 0) {
             watch::heap::prepare();
         }

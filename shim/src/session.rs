@@ -86,6 +86,13 @@ pub fn caveat(text: &str) {
     }
 }
 
+/// A program is being started that will not find the session.
+pub(crate) fn note_escape() {
+    if let Some(Some(file)) = FILE.get() {
+        file.header.escaped.store(1, Relaxed);
+    }
+}
+
 /// Ends tracing after a panic, and says so in the trace.
 #[cold]
 pub(crate) fn abandon(panic: Box<dyn std::any::Any + Send>) {
@@ -218,7 +225,7 @@ impl Session {
         self.write(pc, false, record, tail);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<R: Record>(
         self,
         pc: u64,
@@ -230,11 +237,18 @@ impl Session {
         let head =
             Head { ticks: layout::ticks(), pc, thread, kind: R::KIND, stopped: stopped.into() };
         let length = (size_of::<Head>() + size_of::<R>()) / 8 + tail.words();
-        self.slot.ring.write(length, wait_for_room, |filler| {
-            filler.push_bytes(head.as_bytes());
-            filler.push_bytes(record.as_bytes());
-            tail.fill(filler);
-        })
+        // The recorder has read these lines, and taking them back would stall the next reservation.
+        self.slot.ring.ahead().into_iter().for_each(crate::arch::prefetch_for_writing);
+        self.slot.ring.write(
+            length,
+            wait_for_room,
+            #[inline(always)]
+            |filler| {
+                filler.push_bytes(head.as_bytes());
+                filler.push_bytes(record.as_bytes());
+                tail.fill(filler);
+            },
+        )
     }
 }
 

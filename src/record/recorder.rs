@@ -173,6 +173,11 @@ impl<O: Observer> Recorder<O> {
                 "{count} went untraced: one accscope follows at most {most} at a time"
             )));
         }
+        if self.shared.header.escaped.load(Relaxed) != 0 {
+            let text = "a program was started without LD_PRELOAD or ACCSCOPE_SESSION in its \
+                        environment, and went untraced";
+            self.note(EventKind::Caveat(text.to_owned()));
+        }
         self.note(EventKind::Finished(self.exit));
         self.observer
     }

@@ -128,6 +128,19 @@ fn closed_descriptors_and_a_cleared_environment() {
 }
 
 #[test]
+fn a_child_with_a_cleared_environment_is_a_stated_gap() {
+    let program = source("execs.c").build();
+    let scripts =
+        [("", 1), ("env -i", 0), ("env -u LD_PRELOAD", 0), ("unset ACCSCOPE_SESSION;", 0)];
+    for (start, kernels) in scripts {
+        let run = program.record(&[], &["sh", "-c", &format!("{start} {PROGRAM} child")]);
+        assert_eq!((run.status, run.stdout.as_str()), (0, "child\n"), "{start}");
+        assert_eq!(run.report.count("kernels"), kernels, "{start}");
+        assert_eq!(run.stderr.contains("went untraced"), kernels == 0, "{}", run.stderr);
+    }
+}
+
+#[test]
 fn another_preloaded_library_keeps_working() {
     let program = source("waits.c").build();
     source("interposer.c")
@@ -235,4 +248,24 @@ fn a_disk_that_fills_up_costs_only_the_rest_of_the_trace() {
         (run.report.count("kernels"), &run.report["summary"]["complete"]),
         (3, &false.into())
     );
+}
+
+#[test]
+fn a_trace_that_claims_absurd_sizes_is_refused_under_a_memory_cap() {
+    let program = source("dies.c").build();
+    program.run_with(&[], &["exit"]).assert_clean();
+    let sound = std::fs::read(program.path(TRACE)).unwrap();
+    let report = format!("ulimit -v 400000; exec {ACCSCOPE} report {TRACE}");
+    program.command("sh").args(["-c", &report]).finish().success();
+    // In the first chunk's header: the stored size and the raw size, and then its checksum.
+    const HEADER: usize = 12;
+    for field in [20, 24] {
+        let mut trace = sound[..sound.len() - 1].to_vec();
+        trace[HEADER + field..][..4].fill(0xff);
+        let sum = xxhash_rust::xxh3::xxh3_64(&trace[HEADER..][..36]) as u32;
+        trace[HEADER + 36..][..4].copy_from_slice(&sum.to_le_bytes());
+        program.write(TRACE, trace);
+        let done = program.command("sh").args(["-c", &report]).finish();
+        assert!(done.status == 2 && done.stderr.contains("claims sizes"), "{done:?}");
+    }
 }

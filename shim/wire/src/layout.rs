@@ -22,6 +22,8 @@ pub struct Header {
     pub closed: AtomicU32,
     /// Processes that found every slot taken.
     pub turned_away: AtomicU32,
+    /// Set once a program has been started with an environment that lacks the shim.
+    pub escaped: AtomicU32,
     /// The pid that owns each slot, or 0. A shim claims one; the recorder clears and frees it.
     pub owners: [AtomicU32; SLOTS],
 }

@@ -38,7 +38,7 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
 
     /// Writes a record of `length` words, which `fill` passes one by one to its argument.
     /// While the ring is full it calls `wait`, and gives up if that returns false.
-    #[inline]
+    #[inline(always)]
     pub fn write(
         &self,
         length: usize,
@@ -58,6 +58,13 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
         fill(&mut Filler { ring: self, last: start, left: length });
         self.word(start).store(tag(start) << LENGTH_BITS | length as u64, Release);
         true
+    }
+
+    /// Words in two cache lines that writers will soon come to.
+    #[inline]
+    pub fn ahead(&self) -> [&AtomicU64; 2] {
+        let next = self.reserved.0.load(Relaxed);
+        [96, 104].map(|distance| self.word(next.wrapping_add(distance)))
     }
 
     /// Appends the record at `position` to `record` if it is whole, and returns the next position.
@@ -105,7 +112,7 @@ impl<const N: usize> Filler<'_, N> {
     }
 
     /// Pushes bytes, padded with zeros to a whole word.
-    #[inline]
+    #[inline(always)]
     pub fn push_bytes(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
         words.iter().for_each(|word| self.push(u64::from_ne_bytes(*word)));

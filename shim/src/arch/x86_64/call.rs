@@ -107,7 +107,7 @@ impl Call {
     ///
     /// # Safety
     /// `real` is the function that was called, with that many integers or pointers.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn forward_counted(&self, real: usize, count: usize) -> usize {
         if count <= self.in_registers.len() {
             // SAFETY: the caller's promise.

@@ -23,3 +23,12 @@ pub const RETURN_ADDRESS_BELOW_FRAME: usize = 8;
 
 /// `e_machine` in the ELF files that this processor runs.
 pub const ELF_MACHINE: u16 = 62;
+
+/// Asks for a cache line that is about to be written.
+#[inline(always)]
+pub fn prefetch_for_writing<T>(place: &T) {
+    // SAFETY: it is only a hint, which a processor without it ignores.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) place, options(readonly, nostack, preserves_flags))
+    };
+}
