@@ -4,17 +4,25 @@ use crate::arch;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// It starts as zeros.
+/// What every directive needs, since this is quicker to reach than a `thread_local!`. It starts as zeros.
 pub struct Thread {
     /// The number plus one.
     number: Cell<u32>,
     /// The program's instruction that called the runtime, while the thread is inside that call.
     directive: Cell<u64>,
+    /// A generation of libgomp's choices, and the thread's OpenACC device in it.
+    pub chosen_device: Cell<(u32, u16)>,
+    /// The bounds of the latest module that it called libgomp from.
+    pub calling_module: Cell<(usize, usize)>,
+    /// The request that libgomp is carrying out for it, or null.
+    pub request: Cell<*const ()>,
+    /// Whether it is inside a call to the driver that is being recorded.
+    pub in_driver: Cell<bool>,
 }
 
 const _: () = assert!(size_of::<Thread>() <= 8 * arch::LOCAL_WORDS);
 
-#[inline]
+#[inline(always)]
 pub fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
     // SAFETY: the words are large enough, zeros are a valid `Thread`, and only this thread has them.
     work(unsafe { &*arch::local_words().cast() })
@@ -38,7 +46,7 @@ impl Thread {
     }
 
     /// Runs `work` as the directive at `pc`, or with 0 as the program's own code.
-    #[inline]
+    #[inline(always)]
     pub fn within<T>(&self, pc: u64, work: impl FnOnce() -> T) -> T {
         let outer = self.directive.replace(pc);
         let result = work();

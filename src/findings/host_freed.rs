@@ -17,6 +17,7 @@ pub struct HostFreed {
 }
 
 impl Detector for HostFreed {
+    #[inline(always)]
     fn observe(&mut self, context: &Context, found: &mut Findings) {
         match &context.event.kind {
             EventKind::Check(check) => {

@@ -57,6 +57,7 @@ pub struct Leaks {
 }
 
 impl Detector for Leaks {
+    #[inline(always)]
     fn observe(&mut self, context: &Context, _found: &mut Findings) {
         if self.kernels != context.model.bill.kernels {
             self.kernels = context.model.bill.kernels;

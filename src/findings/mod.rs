@@ -86,7 +86,7 @@ impl Finding {
     }
 }
 
-/// Watches the model. `observe` runs for every event, so its usual path must be a quick `match`.
+/// Watches the model. `observe` runs for every event, so it is inlined, and its usual path is a quick `match`.
 pub trait Detector {
     fn observe(&mut self, _context: &Context, _found: &mut Findings) {}
 

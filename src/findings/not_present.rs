@@ -10,9 +10,6 @@ use crate::model::{Mapping, MappingKind, Moment, Table};
 use crate::text;
 use std::collections::BTreeMap;
 
-/// A table that has more removed mappings than this may have forgotten some.
-const SURELY_REMEMBERED: usize = 200;
-
 /// Fills a finding in and returns `Some`, if its explanation is the one that applies.
 type Explanation = fn(&Failure, &mut Finding) -> Option<()>;
 
@@ -320,8 +317,7 @@ fn mapped_at_another_address(failure: &Failure, finding: &mut Finding) -> Option
 
 fn never_mapped(failure: &Failure, finding: &mut Finding) -> Option<()> {
     let model = failure.context.model;
-    let remembers_all =
-        failure.table().is_none_or(|table| table.retired().count() <= SURELY_REMEMBERED);
+    let remembers_all = failure.table().is_none_or(Table::remembers_all);
     let certain = !failure.imported() && model.lost == 0 && remembers_all;
     finding.label = if certain { "never mapped" } else { "not in the present table" }.to_owned();
     cite_other_mappings(failure, finding);

@@ -35,6 +35,7 @@ struct Waste {
 }
 
 impl Detector for RedundantTransfers {
+    #[inline(always)]
     fn observe(&mut self, context: &Context, _: &mut Findings) {
         let EventKind::Check(check) = &context.event.kind else { return };
         let Seen::Redundant { direction, round_trip, nanoseconds } = check.seen else { return };

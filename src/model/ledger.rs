@@ -62,6 +62,7 @@ impl Ledger {
         }
     }
 
+    #[inline]
     fn close(&mut self, change: Change, at: Moment, catalog: &Catalog) -> bool {
         let open =
             self.0.iter_mut().filter(|e| e.unmatched > 0 && e.change.counter == change.counter);

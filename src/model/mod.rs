@@ -63,6 +63,7 @@ pub struct Step<'a> {
 
 impl Model {
     /// Applies the next event, and appends what it did to `effects`.
+    #[inline]
     pub fn apply(&mut self, event: &Event, catalog: &Catalog, effects: &mut Vec<Effect>) {
         self.events += 1;
         self.time = event.time;

@@ -58,6 +58,7 @@ pub struct Region {
 }
 
 impl Process {
+    #[inline]
     pub(super) fn apply(&mut self, kind: &EventKind, step: &mut Step) {
         if self.failed.is_none() {
             self.failure_time = step.time;

@@ -152,6 +152,11 @@ impl Table {
         self.retired.iter().rev()
     }
 
+    /// Whether no removed mapping can have been forgotten, but for a later one of the same memory.
+    pub fn remembers_all(&self) -> bool {
+        self.retired.len() < MOST_RETIRED
+    }
+
     pub(super) fn insert(&mut self, mapping: Mapping) {
         self.bytes = self.bytes.saturating_add(mapping.bytes);
         if let Some(replaced) = self.rows.insert(mapping.host, Box::new(mapping)) {

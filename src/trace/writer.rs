@@ -26,7 +26,7 @@ const FIRST_CHUNK_EVENTS: u64 = 256;
 /// How many chunks may wait in memory for each stage.
 const QUEUE_LENGTH: usize = 8;
 /// The analysis gives way to the program and to the recorder.
-const FOLLOWER_NICENESS: i32 = 10;
+const FOLLOWER_NICENESS: i32 = 19;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

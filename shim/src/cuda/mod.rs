@@ -19,7 +19,6 @@ use crate::{shield, thread};
 use accscope_wire::records::Record;
 use accscope_wire::records::cuda::{Failed, Operation, STACK, op, status};
 use describe::Does;
-use std::cell::Cell;
 use std::ffi::CStr;
 
 /// The handle that names the calling thread's own default stream.
@@ -36,11 +35,6 @@ struct Function {
     /// What look-ups are given. It is apart from `linked`, which may be another preloaded
     /// library's wrapper that looks the driver's function up in its turn.
     looked_up: Wrapper,
-}
-
-thread_local! {
-    /// Whether the thread is inside a call that is being recorded.
-    static BUSY: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The wrapper for a driver function's exact name.
@@ -76,14 +70,15 @@ impl Function {
             }
             return result;
         }
-        let Some(session) = session::current().filter(|_| !BUSY.replace(true)) else {
+        let mark = |inside| thread::with(|thread| thread.in_driver.replace(inside));
+        let Some(session) = session::current().filter(|_| !mark(true)) else {
             return forward();
         };
         let mut recording = Recording { function: self, session, call, origin: None };
         shield(|| recording.before(real));
         let result = forward();
         shield(|| recording.after(result as u32));
-        BUSY.set(false);
+        mark(false);
         result
     }
 }

@@ -65,7 +65,7 @@ fn device(call: &Call) -> u16 {
     if !call.int(0) & HOST_FALLBACK == 0 { device } else { wire::ON_HOST }
 }
 
-#[inline]
+#[inline(always)]
 fn construct(
     call: &mut Call,
     real: &Real,
@@ -141,7 +141,7 @@ hook!(#[unsafe(no_mangle)] GOACC_wait => |call| {
     Request { queue: call.int(0), extra: &launch.waits, ..request }.carry_out(session, call, forward)
 });
 
-#[inline]
+#[inline(always)]
 pub fn end_region(call: &mut Call, real: &Real) -> usize {
     let real = real.require(call.pc());
     // SAFETY: `real` is the function that was called, and takes nothing.

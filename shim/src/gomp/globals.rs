@@ -3,9 +3,8 @@
 use super::selection;
 use crate::arch::Call;
 use crate::modules::{self, Module};
-use crate::{check, device, real, shield, tap};
+use crate::{check, device, real, shield, tap, thread};
 use accscope_wire::records::gomp::{Map, ON_HOST, kind};
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -110,11 +109,10 @@ tap!(#[unsafe(no_mangle)] GOMP_offload_register_ver => |call| {
 /// Takes in the globals of modules loaded since the last directive from unknown code.
 #[inline]
 pub fn declare_new(call: &Call, device: u16, dialect: u8) {
-    thread_local!(static KNOWN: Cell<(usize, usize)> = const { Cell::new((0, 0)) });
-    let (start, end) = KNOWN.get();
+    let (start, end) = thread::with(|thread| thread.calling_module.get());
     if device != ON_HOST && !(start..end).contains(&(call.pc() as usize)) {
         let span = shield(|| scan(call, dialect)).unwrap_or(0..usize::MAX);
-        KNOWN.set((span.start, span.end));
+        thread::with(|thread| thread.calling_module.set((span.start, span.end)));
     }
 }
 

@@ -5,7 +5,7 @@ use crate::arch::Call;
 use crate::check::{self, Kind};
 use crate::device::memory::{ROOM, Use};
 use crate::session::Session;
-use crate::{real, shield};
+use crate::{real, shield, thread};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, kind};
 use accscope_wire::records::process::Placed;
 use std::cell::Cell;
@@ -17,7 +17,7 @@ pub struct Current<'a> {
     session: Session,
     /// Whether libgomp has allocated for it, and so made mappings that have not been reported.
     allocated: Cell<bool>,
-    checked: Option<Checked>,
+    checked: Option<Box<Checked>>,
 }
 
 /// The items that a request will map, where they are to be checked.
@@ -27,16 +27,13 @@ struct Checked {
     spread: Option<(Vec<u16>, usize)>,
 }
 
-thread_local! {
-    static CURRENT: Cell<*const Current<'static>> = const { Cell::new(std::ptr::null()) };
-}
-
 pub fn with_current<T>(work: impl FnOnce(Option<&Current>) -> T) -> T {
+    let current = thread::with(|thread| thread.request.get());
     // SAFETY: it is set only while `around` holds the value on this thread's stack.
-    work(unsafe { CURRENT.get().as_ref() })
+    work(unsafe { current.cast::<Current>().as_ref() })
 }
 
-#[inline]
+#[inline(always)]
 pub fn around(
     request: &Request,
     session: Session,
@@ -45,39 +42,38 @@ pub fn around(
 ) -> usize {
     let mut current =
         Current { request, pc: call.pc(), session, allocated: Cell::new(false), checked: None };
-    let mut handed = Vec::new();
-    if check::has_started() {
-        shield(|| {
-            current.checked = current.plan();
-            handed = request.arrays.hosts.to_vec();
-        });
-    }
-    if let Some(((kinds, _), first)) =
-        current.checked.as_ref().and_then(|c| c.spread.as_ref()).zip(request.arrays_at)
-    {
-        call.set_arg(first + 3, kinds.as_ptr() as usize);
-    }
-    let outer = CURRENT.replace((&raw const current).cast());
+    let hosts = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
+    let set = |request| thread::with(|thread| thread.request.replace(request));
+    let outer = set((&raw const current).cast());
     let result = forward(call);
-    CURRENT.set(outer);
+    set(outer);
     if current.allocated.get() && request.construct != Construct::Kernel {
         current.report();
     }
-    if request.construct == Construct::Data {
-        for (index, before) in handed.into_iter().enumerate() {
-            // SAFETY: it is the program's array, in which `use_device` replaces host addresses.
-            let after = unsafe { (call.arg(2) as *const usize).add(index).read_volatile() };
-            (after != before).then(|| check::handed_to_host(after, call.pc()));
-        }
+    if let Some(hosts) = hosts.filter(|_| request.construct == Construct::Data) {
+        notice_device_addresses(&hosts, call);
     }
     result
+}
+
+/// `hosts` is what the array of a data construct held before the call.
+#[cold]
+fn notice_device_addresses(hosts: &[usize], call: &Call) {
+    for (index, &before) in hosts.iter().enumerate() {
+        // SAFETY: it is the program's array, in which `use_device` replaces host addresses.
+        let after = unsafe { (call.arg(2) as *const usize).add(index).read_volatile() };
+        if after != before {
+            check::handed_to_host(after, call.pc());
+        }
+    }
 }
 
 /// The plug-in is allocating `bytes`. Returns what they are for.
 pub fn allocating(bytes: usize) -> Use {
     with_current(|current| {
         current.inspect(|current| current.allocated.set(true));
-        let Some(Checked { absent, spread }) = current.and_then(|current| current.checked.as_ref())
+        let Some(Checked { absent, spread }) =
+            current.and_then(|current| current.checked.as_deref())
         else {
             return Use::Whole;
         };
@@ -100,6 +96,17 @@ pub fn launching() {
 }
 
 impl Current<'_> {
+    /// Returns the request's host addresses.
+    #[cold]
+    fn prepare_checks(&mut self, call: &mut Call) -> Vec<usize> {
+        self.checked = self.plan().map(Box::new);
+        let spread = self.checked.as_ref().and_then(|checked| checked.spread.as_ref());
+        if let Some(((kinds, _), first)) = spread.zip(self.request.arrays_at) {
+            call.set_arg(first + 3, kinds.as_ptr() as usize);
+        }
+        self.request.arrays.hosts.to_vec()
+    }
+
     fn plan(&self) -> Option<Checked> {
         let request = self.request;
         let maps_data =

@@ -78,7 +78,7 @@ impl<'a> Request<'a> {
 
     /// # Safety
     /// As for [`Arrays::of`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn with_arrays(self, call: &Call, first: usize) -> Self {
         // SAFETY: the caller's promise.
         Self { arrays_at: Some(first), arrays: unsafe { Arrays::of(call, first) }, ..self }
@@ -95,14 +95,17 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn maps(&self) -> impl ExactSizeIterator<Item = Map> + Clone {
         let Self { arrays: Arrays { hosts, sizes, kinds }, extra, managed, .. } = *self;
-        (0..hosts.len() + extra.len()).map(move |index| {
-            let map = match index.checked_sub(hosts.len()) {
-                Some(index) => extra[index],
-                None => described(kinds[index] as u8, hosts[index], sizes[index]),
-            };
-            let mark = if managed.get(index) == Some(&true) { wire::MANAGED } else { 0 };
-            Map { detail: map.detail | mark, ..map }
-        })
+        (0..hosts.len() + extra.len()).map(
+            #[inline(always)]
+            move |index| {
+                let map = match index.checked_sub(hosts.len()) {
+                    Some(index) => extra[index],
+                    None => described(kinds[index] as u8, hosts[index], sizes[index]),
+                };
+                let mark = if managed.get(index) == Some(&true) { wire::MANAGED } else { 0 };
+                Map { detail: map.detail | mark, ..map }
+            },
+        )
     }
 
     /// Records the request; for one that libgomp has no part in, or has answered already.
@@ -123,41 +126,78 @@ impl<'a> Request<'a> {
     }
 
     /// Records the request, lets `forward` carry it out, and records where its items went.
-    #[inline]
+    #[inline(always)]
     pub fn carry_out(
         &self,
         session: Session,
         call: &mut Call,
         forward: impl FnOnce(&Call) -> usize,
     ) -> usize {
-        check::directive(call, |call| {
-            let pc = call.pc();
-            let pass_on = |request: &Request, call: &mut Call| {
-                placement::around(request, session, call, forward)
-            };
-            let result = thread::with(|thread| {
-                let plan = || shield(|| thread.within(pc, || Plan::of(self, session, call)))?;
-                let Some(plan) = crate::device::managed::is_on().then(plan).flatten() else {
-                    self.announce(session, call);
-                    return thread.within(pc, || pass_on(self, call));
+        check::directive(
+            call,
+            #[inline(always)]
+            |call| {
+                let pc = call.pc();
+                let result = match crate::device::managed::is_on()
+                    .then(|| self.plan(session, call))
+                    .flatten()
+                {
+                    Some(plan) => self.carry_out_managed(plan, session, call, forward),
+                    None => {
+                        self.announce(session, call);
+                        within(
+                            pc,
+                            #[inline(always)]
+                            || placement::around(self, session, call, forward),
+                        )
+                    }
                 };
-                plan.mark(self).announce(session, call);
-                thread.within(pc, || plan.apply(self, call, pass_on))
-            });
-            if self.construct == Construct::Kernel {
-                session.emit(pc, &End {}, "");
-            }
-            result
-        })
+                if self.construct == Construct::Kernel {
+                    session.emit(pc, &End {}, "");
+                }
+                result
+            },
+        )
+    }
+
+    #[cold]
+    fn plan(&self, session: Session, call: &Call) -> Option<Plan> {
+        shield(|| within(call.pc(), || Plan::of(self, session, call)))?
+    }
+
+    #[cold]
+    fn carry_out_managed(
+        &self,
+        plan: Plan,
+        session: Session,
+        call: &mut Call,
+        forward: impl FnOnce(&Call) -> usize,
+    ) -> usize {
+        plan.mark(self).announce(session, call);
+        let pass_on =
+            |request: &Request, call: &mut Call| placement::around(request, session, call, forward);
+        within(call.pc(), || plan.apply(self, call, pass_on))
     }
 }
 
+#[inline(always)]
+fn within<T>(pc: u64, work: impl FnOnce() -> T) -> T {
+    thread::with(
+        #[inline(always)]
+        |thread| thread.within(pc, work),
+    )
+}
+
 /// A map, with the address that it points to where it is an attachment.
-#[inline]
+#[inline(always)]
 pub fn described(kind: u8, host: usize, size: usize) -> Map {
-    let target = || memory::value::<usize>(host).filter(|&pointer| pointer != 0);
-    let target = kind::is_attachment(kind).then(target).flatten();
-    Map::new(kind, host, size, target.map_or(0, |pointer| pointer.wrapping_add(size)))
+    Map::new(kind, host, size, if kind::is_attachment(kind) { target(host, size) } else { 0 })
+}
+
+#[cold]
+fn target(pointer: usize, bias: usize) -> usize {
+    let target = memory::value::<usize>(pointer).filter(|&target| target != 0);
+    target.map_or(0, |target| target.wrapping_add(bias))
 }
 
 /// A queue to wait for; libgomp's "no value" means all of them.
@@ -171,6 +211,7 @@ pub fn one_queue(queue: i32) -> Map {
 }
 
 /// Forwards a call that is recorded afterwards, if at all.
+#[inline(always)]
 pub fn quietly(call: &mut Call, forward: impl FnOnce(&Call) -> usize) -> usize {
-    check::directive(call, |call| thread::with(|thread| thread.within(call.pc(), || forward(call))))
+    check::directive(call, |call| within(call.pc(), || forward(call)))
 }

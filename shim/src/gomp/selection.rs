@@ -5,7 +5,6 @@ use crate::arch::Call;
 use crate::{modules, real, session, shield, thread};
 use accscope_wire::records::gomp::{Construct, ON_HOST, flag};
 use accscope_wire::records::process::{Device, device_kind};
-use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -15,11 +14,6 @@ const HOST_TYPE: i32 = 2;
 static GENERATION: AtomicU32 = AtomicU32::new(1);
 /// A bit for each device that the recorder knows; the last stands for the host.
 static ANNOUNCED: AtomicU64 = AtomicU64::new(0);
-
-thread_local! {
-    /// The generation, and the thread's OpenACC device in it.
-    static CHOSEN: Cell<(u32, u16)> = const { Cell::new((0, ON_HOST)) };
-}
 
 pub fn forget() {
     GENERATION.fetch_add(1, Relaxed);
@@ -77,11 +71,11 @@ pub fn libgomp_version(near: u64) -> u32 {
 #[inline]
 pub fn openacc(call: &Call) -> u16 {
     let generation = GENERATION.load(Relaxed);
-    let device = match CHOSEN.get() {
+    let device = match thread::with(|thread| thread.chosen_device.get()) {
         (known, device) if known == generation => device,
         _ => {
             let device = shield(|| choose_openacc(call)).flatten().unwrap_or(ON_HOST);
-            CHOSEN.set((generation, device));
+            thread::with(|thread| thread.chosen_device.set((generation, device)));
             device
         }
     };

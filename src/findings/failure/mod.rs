@@ -81,6 +81,7 @@ pub struct Failures {
 }
 
 impl Detector for Failures {
+    #[inline(always)]
     fn observe(&mut self, context: &Context, found: &mut Findings) {
         let watch = self.watches.entry(context.event.process).or_default();
         if let Some(operation) = Operation::of(context.event, context.now()) {

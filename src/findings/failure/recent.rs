@@ -40,6 +40,7 @@ pub struct Operation {
 
 impl Operation {
     /// The operation that an event is, if it is one.
+    #[inline]
     pub fn of(event: &Event, at: Moment) -> Option<Self> {
         let (device, action) = match &event.kind {
             EventKind::Directive(request) => {
@@ -87,6 +88,7 @@ pub struct Recent {
 }
 
 impl Recent {
+    #[inline]
     pub fn push(&mut self, operation: Operation) {
         self.ring[self.count % KEPT] = Some(operation);
         self.count = self.count.wrapping_add(1);
