@@ -66,10 +66,11 @@ impl Ledger {
     fn close(&mut self, change: Change, at: Moment, catalog: &Catalog) -> bool {
         let open =
             self.0.iter_mut().filter(|e| e.unmatched > 0 && e.change.counter == change.counter);
-        let is_local = |e: &Entry| {
-            !change.construct.is_region()
-                && catalog.site(e.at.site).function == catalog.site(at.site).function
+        let function = |at: Moment| &catalog.site(at.site).function;
+        let latest = match change.construct.is_region() {
+            true => open.reduce(|a, b| if a.at.event > b.at.event { a } else { b }),
+            false => open.max_by_key(|e| (function(e.at) == function(at), e.at.event)),
         };
-        open.max_by_key(|e| (is_local(e), e.at.event)).map(|e| e.unmatched -= 1).is_some()
+        latest.map(|e| e.unmatched -= 1).is_some()
     }
 }

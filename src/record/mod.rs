@@ -22,8 +22,8 @@ pub use recorder::Recorder;
 pub use stopped::Side;
 pub use tape::{Log, Tape};
 
-use crate::event::{Exit, ProcessId, Sink};
-use crate::trace::Written;
+use crate::event::{Event, Exit, ProcessId, Sink};
+use crate::trace::{Ticket, Written};
 use std::ffi::OsString;
 
 #[derive(Clone, Debug)]
@@ -52,6 +52,12 @@ pub enum Verdict {
 
 /// Takes a run's events, and may hold the threads that stop.
 pub trait Observer: Sink {
+    /// Takes an event that is, but for its time, the one that last came with this ticket.
+    #[inline]
+    fn event_again(&mut self, event: &Event, _ticket: &mut Ticket) {
+        self.event(event);
+    }
+
     /// Called before the events of a record whose thread waits, and before a process's end.
     fn settling(&mut self, _time: u64) {}
 

@@ -5,6 +5,7 @@
 use super::decode::Raw;
 use crate::catalog::Definition;
 use crate::event::{Event, Sink};
+use crate::trace::Ticket;
 
 const INDEX_BITS: u32 = 8;
 /// Longer records are rare, and not worth their room.
@@ -15,7 +16,7 @@ pub struct Entry {
     /// The record, but for its time.
     source: (u64, u32, u16),
     rest: Vec<u8>,
-    pub event: Option<Event>,
+    pub event: Option<(Event, Ticket)>,
 }
 
 /// The latest record of each place, as far as they fit.
@@ -24,7 +25,7 @@ pub struct Repeats(Vec<Entry>);
 
 impl Repeats {
     /// Notes a record, and returns its entry if it is the same as its place's last.
-    #[inline]
+    #[inline(always)]
     pub fn recognise(&mut self, record: Raw) -> Option<&mut Entry> {
         if self.0.is_empty() {
             self.0.resize_with(1 << INDEX_BITS, Entry::default);
@@ -33,7 +34,7 @@ impl Repeats {
         let key = source.0 ^ u64::from(source.1) << 32 ^ u64::from(source.2) << 24;
         let index = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_BITS);
         let entry = &mut self.0[index as usize];
-        if entry.source == source && entry.rest == record.rest {
+        if entry.source == source && same(&entry.rest, record.rest) {
             return Some(entry);
         }
         if record.rest.len() <= MOST_BYTES {
@@ -50,10 +51,16 @@ impl Repeats {
     }
 }
 
+/// Records are a few whole words, which a call to `memcmp` takes longer to compare.
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.as_chunks::<8>().0.iter().zip(b.as_chunks().0).all(|(a, b)| a == b)
+}
+
 /// Passes events on, and keeps a copy of the last. Any before it are caveats, which come only once.
 pub struct Keeping<'a, S> {
     pub sink: &'a mut S,
-    pub last: &'a mut Option<Event>,
+    pub last: &'a mut Option<(Event, Ticket)>,
 }
 
 impl<S: Sink> Sink for Keeping<'_, S> {
@@ -62,7 +69,7 @@ impl<S: Sink> Sink for Keeping<'_, S> {
     }
 
     fn event(&mut self, event: &Event) {
-        *self.last = Some(event.clone());
+        *self.last = Some((event.clone(), Ticket::default()));
         self.sink.event(event);
     }
 }

@@ -6,7 +6,7 @@ use super::{Observer, Outcome, Verdict};
 use crate::catalog::Definition;
 use crate::event::{Event, Exit, ProcessId, Sink};
 use crate::report::log::Logger;
-use crate::trace::Writer;
+use crate::trace::{Ticket, Writer};
 use std::io::{self, ErrorKind, Write};
 use std::time::{Duration, Instant};
 
@@ -74,6 +74,14 @@ impl Sink for Tape {
 }
 
 impl Observer for Tape {
+    #[inline]
+    fn event_again(&mut self, event: &Event, ticket: &mut Ticket) {
+        self.trace.event_again(event, ticket);
+        if let Some(log) = &mut self.log {
+            log.event(event);
+        }
+    }
+
     /// Keeps the log in step with the program's own output, where that is free.
     fn stopped(&mut self, _: ProcessId) -> Verdict {
         self.flush_log();

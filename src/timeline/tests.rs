@@ -68,7 +68,7 @@ fn a_growing_trace_is_followed_and_a_position_in_it_stays() {
 fn a_flight_recorder_is_followed_as_it_replaces_its_file() {
     let (events, stored) = (sample::run(4, 20_000), Stored::empty());
     let keep = Some(Keep { bytes: 16_000, path: stored.path.clone() });
-    let mut writer = sample::writer(&stored.path, Options { keep });
+    let mut writer = sample::writer(&stored.path, Options { keep, ..Options::default() });
     let mut timeline = Timeline::open(&stored.path).unwrap();
     for part in events.chunks(9_000) {
         part.iter().for_each(|event| writer.event(event));

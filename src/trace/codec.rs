@@ -31,9 +31,19 @@ pub struct Encoder {
     /// The template that was used last.
     latest: usize,
     time: u64,
+    /// How often a template has been made or changed, in all chunks.
+    stamps: u64,
+}
+
+/// Names the template that an event is equal to, until that changes. The default names none.
+#[derive(Clone, Copy, Default)]
+pub struct Ticket {
+    index: usize,
+    stamp: u64,
 }
 
 struct Template {
+    stamp: u64,
     /// `None` once another has taken its place.
     event: Option<Event>,
     /// The template that followed it last time, and so most likely will again.
@@ -42,12 +52,26 @@ struct Template {
 
 impl Encoder {
     /// The size of what has been pushed.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(Vec::len).sum()
     }
 
+    /// As [`push`](Self::push), for an event that is, but for its time, the one that last came with
+    /// this ticket. That saves comparing it.
     #[inline]
-    pub fn push(&mut self, event: &Event) {
+    pub fn push_again(&mut self, event: &Event, ticket: &mut Ticket) {
+        if self.templates.get(ticket.index).is_some_and(|template| template.stamp == ticket.stamp) {
+            put_difference(&mut self.columns[TIMES], &mut self.time, event.time);
+            put(&mut self.columns[OPS], FIRST_TEMPLATE + 2 * ticket.index as u64);
+            self.latest = ticket.index;
+        } else if let Some(index) = self.push(event) {
+            *ticket = Ticket { index, stamp: self.templates[index].stamp };
+        }
+    }
+
+    /// Returns the template that the event is now equal to, if it has one.
+    pub fn push(&mut self, event: &Event) -> Option<usize> {
         put_difference(&mut self.columns[TIMES], &mut self.time, event.time);
         let likely = self.templates.get(self.latest).map_or(0, |latest| latest.successor);
         let template = self.templates.get(likely).and_then(|template| template.event.as_ref());
@@ -61,14 +85,21 @@ impl Encoder {
             self.latest = index;
         } else {
             self.push_whole(LITERAL, event);
+            return None;
         }
+        Some(self.latest)
     }
 
     /// Stores the event by the template of its key, and returns that, if it fits.
     fn push_like(&mut self, key: u64, event: &Event) -> Option<usize> {
         let index = *self.by_key.get(&key)?;
-        let old = self.templates[index].event.as_mut().filter(|old| same_origin(old, event))?;
+        let Template { event: old, stamp, .. } = &mut self.templates[index];
+        let old = old.as_mut().filter(|old| same_origin(old, event))?;
         let differs = old.kind != event.kind;
+        if differs {
+            self.stamps += 1;
+            *stamp = self.stamps;
+        }
         if differs && !put_differences(&mut self.columns[DIFFERENCES], &mut old.kind, &event.kind) {
             self.templates[index].event = None;
             return None;
@@ -81,7 +112,12 @@ impl Encoder {
     fn push_template(&mut self, key: u64, event: &Event) -> usize {
         let index = self.templates.len();
         self.by_key.insert(key, index);
-        self.templates.push(Template { event: Some(event.clone()), successor: 0 });
+        self.stamps += 1;
+        self.templates.push(Template {
+            stamp: self.stamps,
+            event: Some(event.clone()),
+            successor: 0,
+        });
         self.push_whole(NEW_TEMPLATE, event);
         index
     }

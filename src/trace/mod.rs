@@ -4,6 +4,7 @@
 
 mod chunk;
 mod codec;
+mod flood;
 mod follower;
 mod reader;
 #[cfg(test)]
@@ -16,7 +17,7 @@ mod usage;
 mod writer;
 
 pub use chunk::{Entry, VERSION, is_trace};
-pub use codec::Events;
+pub use codec::{Events, Ticket};
 pub use reader::{Condition, Reader};
 pub use state::State;
 pub use store::Keep;

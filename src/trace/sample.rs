@@ -94,7 +94,7 @@ impl Stored {
     pub fn new(events: &[Event], keep: Option<u64>) -> Self {
         let stored = Self::empty();
         let keep = keep.map(|bytes| super::Keep { bytes, path: stored.path.clone() });
-        let mut writer = writer(&stored.path, Options { keep });
+        let mut writer = writer(&stored.path, Options { keep, ..Options::default() });
         events.iter().for_each(|event| writer.event(event));
         assert!(writer.finish().error.is_none());
         stored

@@ -4,7 +4,8 @@
 //! what was stored, however far behind it falls.
 
 use super::chunk::{Chunk, Entry, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
-use super::codec::Encoder;
+use super::codec::{Encoder, Ticket};
+use super::flood::Flood;
 use super::follower::{Follower, SharedStore, Work};
 use super::store::{Keep, Store};
 use crate::catalog::{Catalog, Definition};
@@ -15,7 +16,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::{self, JoinHandle};
 
@@ -31,6 +32,8 @@ const FOLLOWER_NICENESS: i32 = 19;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub keep: Option<Keep>,
+    /// Whether the analysis waits while events flood in, to leave the processor to their source.
+    pub gives_way: bool,
 }
 
 /// The analysis of everything that a writer was given, even if not all of it could be stored.
@@ -69,7 +72,9 @@ impl Writer {
         let (work, to_follow) = mpsc::channel();
         let (tickets, to_redeem) = mpsc::sync_channel(1);
         let lags = read_back.is_some();
-        let storer = Storer { store: store.clone(), read_back, work, tickets };
+        let stored = Arc::new(AtomicU64::new(0));
+        let mut flood = (lags && options.gives_way).then(|| Flood::new(stored.clone()));
+        let storer = Storer { store: store.clone(), read_back, work, tickets, stored };
         thread::Builder::new().name("trace-store".into()).spawn(|| storer.run(to_store))?;
         let mut follower = Follower::new(store.clone(), options.keep, to_follow, to_redeem);
         let finishing = Arc::new(AtomicBool::new(false));
@@ -79,7 +84,9 @@ impl Writer {
                 // On Linux this affects the calling thread alone.
                 rustix::process::nice(FOLLOWER_NICENESS).ok();
             }
-            while !recalled.load(Ordering::Relaxed) && follower.step() {}
+            while !recalled.load(Ordering::Relaxed)
+                && (flood.as_mut().is_some_and(Flood::wait) || follower.step())
+            {}
             follower
         })?;
         Ok(Self {
@@ -114,6 +121,24 @@ impl Writer {
             let label = std::mem::replace(&mut self.label, Label::new(Kind::Events, events + 1));
             self.most_events = (events / 4).clamp(FIRST_CHUNK_EVENTS, MOST_EVENTS.into()) as u32;
             self.chunks.send((label, self.encoder.take())).ok();
+        }
+    }
+
+    /// Takes an event that is, but for its time, the one that last came with this ticket.
+    #[inline]
+    pub fn event_again(&mut self, event: &Event, ticket: &mut Ticket) {
+        self.encoder.push_again(event, ticket);
+        self.count(event);
+    }
+
+    #[inline]
+    fn count(&mut self, event: &Event) {
+        self.label.count += 1;
+        if matches!(event.kind, EventKind::Output(_)) {
+            self.label.flags |= HAS_OUTPUT;
+        }
+        if self.label.count >= self.most_events || self.encoder.bytes() >= self.most_bytes {
+            self.flush();
         }
     }
 
@@ -160,13 +185,7 @@ impl Sink for Writer {
     #[inline]
     fn event(&mut self, event: &Event) {
         self.encoder.push(event);
-        self.label.count += 1;
-        if matches!(event.kind, EventKind::Output(_)) {
-            self.label.flags |= HAS_OUTPUT;
-        }
-        if self.label.count >= self.most_events || self.encoder.bytes() >= self.most_bytes {
-            self.flush();
-        }
+        self.count(event);
     }
 }
 
@@ -176,6 +195,8 @@ struct Storer {
     read_back: Option<Arc<File>>,
     work: Sender<Work>,
     tickets: SyncSender<()>,
+    /// How many events it has stored.
+    stored: Arc<AtomicU64>,
 }
 
 impl Storer {
@@ -186,6 +207,7 @@ impl Storer {
             match Chunk::pack(label, &raw) {
                 Ok(chunk) => {
                     let entry = self.store.lock().append(&chunk);
+                    self.stored.fetch_add(label.count.into(), Ordering::Relaxed);
                     self.store_again(copy.take());
                     copy = (label.kind == Kind::Definitions).then(|| chunk.clone());
                     self.pass_on(chunk, entry);

@@ -62,7 +62,9 @@ impl Output {
             return Err(io::Error::other("--keep needs a plain file"));
         }
         let keep = keep.map(|bytes| fs::canonicalize(&self.path).map(|path| Keep { bytes, path }));
-        Writer::new(self.file.try_clone()?, trace::Options { keep: keep.transpose()? })
+        // The program, the recorder and the compressor need a processor each.
+        let gives_way = std::thread::available_parallelism().is_ok_and(|count| count.get() < 4);
+        Writer::new(self.file.try_clone()?, trace::Options { keep: keep.transpose()?, gives_way })
     }
 
     /// Removes a trace that nobody asked for, of a program that did not start.
