@@ -3,8 +3,7 @@
 //! These calls may come from a child of `vfork`, so they take no lock and allocate nothing.
 
 use crate::arch::Call;
-use crate::real::Real;
-use crate::{session, tap};
+use crate::{libc_function, session, tap};
 use std::ffi::{CStr, c_char};
 
 unsafe extern "C" {
@@ -45,21 +44,13 @@ fn notice(call: &Call, from: Environment) {
 }
 
 macro_rules! starters {
-    ($($($name:ident),+ => $from:expr;)*) => {
-        $($(mod $name {
-            use super::{Environment::*, *};
-            pub static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
-            tap!(#[unsafe(no_mangle)] $name => |call| {
-                notice(call, $from);
-                REAL.require(call.pc())
-            });
-        })+)*
-
-        /// Looks the functions up, which a forked child could not safely do.
-        pub fn prepare() {
-            $($($name::REAL.find_early();)+)*
-        }
-    };
+    ($($($name:ident),+ => $from:expr;)*) => {$($(
+        tap!(#[unsafe(no_mangle)] $name => |call| {
+            use Environment::*;
+            notice(call, $from);
+            libc_function!($name).require(call.pc())
+        });
+    )+)*};
 }
 
 starters! {

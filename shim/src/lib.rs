@@ -53,7 +53,6 @@ static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         // Reads the variable before the program can clear its environment.
         shield(session::config);
-        exec::prepare();
         if session::config().is_some_and(|config| config.checks != 0 || config.managed != 0) {
             watch::heap::prepare();
         }
@@ -64,7 +63,7 @@ static CONSTRUCTOR: extern "C" fn() = {
 };
 
 /// Runs bookkeeping with `errno` kept. A panic in it ends tracing, and the program runs on.
-#[inline]
+#[inline(always)]
 pub fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
     // SAFETY: the thread's errno is always there to be read and written.
     let errno = unsafe { libc::__errno_location() };

@@ -1,7 +1,7 @@
 //! The files that are loaded into the program.
 
 use crate::{fault, memory};
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, c_void};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -43,20 +43,43 @@ pub struct Segment {
     in_file: Range<u64>,
 }
 
-pub fn all() -> Vec<Module> {
-    unsafe extern "C" fn collect(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        list: *mut libc::c_void,
-    ) -> i32 {
-        // SAFETY: the loader passes a valid description, and `list` is the vector below.
-        unsafe { (*list.cast::<Vec<Module>>()).push(Module::new(&*info)) };
-        0
+/// Shows `visit` each module and its program headers, until it returns true. Returns whether it did.
+fn search(mut visit: impl FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]) -> bool) -> bool {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]) -> bool;
+    unsafe extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> i32 {
+        // SAFETY: the loader passes a valid description, and the pointer given to it below.
+        unsafe {
+            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            (*visit.cast::<Visit>())(&*info, headers).into()
+        }
     }
+    let mut visit: Visit = &mut visit;
+    // SAFETY: the callback matches, and `visit` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) != 0 }
+}
+
+fn holds(info: &libc::dl_phdr_info, header: &libc::Elf64_Phdr, address: usize) -> bool {
+    (address as u64).wrapping_sub(info.dlpi_addr.wrapping_add(header.p_vaddr)) < header.p_memsz
+}
+
+pub fn all() -> Vec<Module> {
     let mut list = Vec::new();
-    // SAFETY: the callback matches, and the vector outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut list).cast()) };
+    search(|info, headers| {
+        list.push(Module::new(info, headers));
+        false
+    });
     list
+}
+
+/// The module that an address lies in.
+pub fn around(address: usize) -> Option<Module> {
+    let mut found = None;
+    search(|info, headers| {
+        let loaded = |h: &libc::Elf64_Phdr| h.p_type == libc::PT_LOAD && holds(info, h, address);
+        found = headers.iter().any(loaded).then(|| Module::new(info, headers));
+        found.is_some()
+    });
+    found
 }
 
 /// Whether the file name of the module around an address begins with `prefix`.
@@ -67,32 +90,11 @@ pub fn is_within(address: u64, prefix: &str) -> bool {
 
 /// Whether an address lies in a module's code or constants.
 pub fn is_read_only(address: usize) -> bool {
-    unsafe extern "C" fn search(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        address: *mut libc::c_void,
-    ) -> i32 {
-        // SAFETY: the loader passes a valid description.
-        let (bias, headers) = unsafe {
-            (
-                (*info).dlpi_addr,
-                std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
-            )
-        };
-        let holds = |header: &libc::Elf64_Phdr| {
-            (address as u64).wrapping_sub(bias.wrapping_add(header.p_vaddr)) < header.p_memsz
-        };
-        headers
-            .iter()
-            .any(|h| {
-                matches!(h.p_type, libc::PT_LOAD | libc::PT_GNU_RELRO)
-                    && h.p_flags & libc::PF_W == 0
-                    && holds(h)
-            })
-            .into()
-    }
-    // SAFETY: the callback matches, and does not follow the pointer.
-    unsafe { libc::dl_iterate_phdr(Some(search), address as _) != 0 }
+    let is_constant = |header: &&libc::Elf64_Phdr| {
+        matches!(header.p_type, libc::PT_LOAD | libc::PT_GNU_RELRO)
+            && header.p_flags & libc::PF_W == 0
+    };
+    search(|info, headers| headers.iter().filter(is_constant).any(|h| holds(info, h, address)))
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -100,14 +102,10 @@ fn file_name(path: &[u8]) -> &[u8] {
 }
 
 impl Module {
-    /// # Safety
-    /// `info` comes from the loader.
-    unsafe fn new(info: &libc::dl_phdr_info) -> Self {
-        // SAFETY: the caller's promise.
-        let (name, headers) = unsafe {
-            let name = info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name));
-            (name.to_bytes(), std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
-        };
+    fn new(info: &libc::dl_phdr_info, headers: &[libc::Elf64_Phdr]) -> Self {
+        // SAFETY: only `search` has such a description, and the loader's names are C strings.
+        let name = unsafe { info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) };
+        let name = name.to_bytes();
         let bias = info.dlpi_addr as usize;
         let segment = |header: &libc::Elf64_Phdr| {
             let start = bias.wrapping_add(header.p_vaddr as usize);

@@ -1,6 +1,6 @@
 //! The connection to the recorder.
 
-use crate::{stop, thread};
+use crate::{arch, stop, thread};
 use accscope_wire::layout::{self, Config, Header, RING_WORDS, Slot};
 use accscope_wire::records::process::{Caveat, Hello};
 use accscope_wire::records::{Head, Record};
@@ -11,6 +11,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::time::Duration;
 use zerocopy::IntoBytes;
+
+/// In a hurry, the clock is read once in this many words, since that costs as much as a record.
+const HURRIED_WORDS: u64 = 128;
 
 struct File {
     path: CString,
@@ -56,9 +59,11 @@ impl<I: ExactSizeIterator<Item: IntoBytes + zerocopy::Immutable>> Tail for Each<
         self.0.len() * size_of::<I::Item>().div_ceil(8)
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(self, filler: &mut Filler<RING_WORDS>) {
-        self.0.for_each(|part| filler.push_bytes(part.as_bytes()));
+        for part in self.0 {
+            filler.push_bytes(part.as_bytes());
+        }
     }
 }
 
@@ -220,7 +225,7 @@ pub(crate) fn recorder_lives() -> bool {
 
 impl Session {
     /// Writes a record and carries on. `pc` is the program's instruction behind it, or 0.
-    #[inline]
+    #[inline(always)]
     pub fn emit<R: Record>(self, pc: u64, record: &R, tail: impl Tail) {
         self.write(pc, false, record, tail);
     }
@@ -234,16 +239,19 @@ impl Session {
         tail: impl Tail,
     ) -> bool {
         let thread = thread::with(thread::Thread::number);
-        let head =
-            Head { ticks: layout::ticks(), pc, thread, kind: R::KIND, stopped: stopped.into() };
         let length = (size_of::<Head>() + size_of::<R>()) / 8 + tail.words();
-        // The recorder has read these lines, and taking them back would stall the next reservation.
-        self.slot.ring.ahead().into_iter().for_each(crate::arch::prefetch_for_writing);
         self.slot.ring.write(
             length,
             wait_for_room,
             #[inline(always)]
             |filler| {
+                // The recorder has read these lines, and taking them back would stall a later record.
+                arch::prefetch_for_writing(filler.ahead(96));
+                arch::prefetch_for_writing(filler.ahead(104));
+                let stamped = self.slot.hurried.load(Relaxed) == 0
+                    || filler.passes_multiple_of(HURRIED_WORDS);
+                let ticks = if stamped { layout::ticks() } else { 0 };
+                let head = Head { ticks, pc, thread, kind: R::KIND, stopped: stopped.into() };
                 filler.push_bytes(head.as_bytes());
                 filler.push_bytes(record.as_bytes());
                 tail.fill(filler);

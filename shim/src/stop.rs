@@ -42,7 +42,7 @@ fn ways(pc: u64) -> &'static [(AtomicU64, AtomicU32)] {
 }
 
 /// Uses up one of the calls that the recorder has let this place make without stopping.
-#[inline]
+#[inline(always)]
 fn may_skip(pc: u64) -> bool {
     ways(pc).iter().find(|(place, _)| place.load(Relaxed) == pc).is_some_and(|(_, skip)| {
         // Threads may lose a decrement, which only delays a stop.
@@ -60,19 +60,24 @@ fn grant_skips(pc: u64, count: u32) {
 
 impl Session {
     /// Writes the record of a call, stopping if the place is new or the recorder has asked to.
-    #[inline]
+    #[inline(always)]
     pub fn announce<R: Record>(self, call: &Call, record: &R, tail: impl Tail) {
         self.announce_as(call.pc(), call, record, tail);
     }
 
     /// As [`announce`](Self::announce), where the place is not the calling instruction.
-    #[inline]
+    #[inline(always)]
     pub fn announce_as<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
         if self.slot.stop_always.load(Relaxed) == 0 && may_skip(place) {
             self.emit(place, record, tail);
         } else {
-            self.stop_as(place, &call.registers(), record, tail);
+            self.stop_at(place, call, record, tail);
         }
+    }
+
+    #[cold]
+    fn stop_at<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
+        self.stop_as(place, &call.registers(), record, tail);
     }
 
     /// Writes a record, and serves the recorder's reads until it lets the thread go.

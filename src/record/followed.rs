@@ -18,6 +18,9 @@ use std::time::{Duration, Instant};
 
 /// One turn reads at most this many words, so that no process starves the others.
 const TURN_WORDS: u64 = RING_WORDS as u64 / 8;
+/// A process is hurried after a turn of so many records, on average under so many nanoseconds apart.
+const LEAST_HURRIED: u64 = 256;
+const HURRIED_GAP: u64 = 250;
 /// A record that stays unfinished this long, while its process waits on it, has lost its writer.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3);
 
@@ -51,6 +54,7 @@ pub struct Followed {
     repeats: Repeats,
     position: u64,
     time: u64,
+    hurried: bool,
     mailbox: Mailbox,
     /// Since when the record at a position has been unfinished.
     stuck: Option<(u64, Instant)>,
@@ -67,6 +71,7 @@ impl Followed {
             repeats: Repeats::default(),
             position: 0,
             time: 0,
+            hurried: false,
             mailbox: Mailbox::Free,
             stuck: None,
         }
@@ -105,10 +110,16 @@ impl Followed {
         if let Mailbox::Leaving(skip) = self.mailbox {
             self.resume(skip);
         }
-        let start = self.position;
-        while self.position - start < TURN_WORDS && self.read_record(reader, observer, true) {}
+        let (start, since, mut records) = (self.position, self.time, 0);
+        while self.position - start < TURN_WORDS && self.read_record(reader, observer, true) {
+            records += 1;
+        }
         if self.position != start {
             self.slot.ring.consume(self.position);
+        }
+        let hurried = records >= LEAST_HURRIED && self.time - since < records * HURRIED_GAP;
+        if std::mem::replace(&mut self.hurried, hurried) != hurried {
+            self.slot.hurried.store(hurried.into(), Relaxed);
         }
         self.position - start >= TURN_WORDS
     }
@@ -117,7 +128,7 @@ impl Followed {
         self.position
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_record(&mut self, reader: &mut Reader, sink: &mut impl Observer, lives: bool) -> bool {
         reader.words.clear();
         let Some(next) = self.slot.ring.read(self.position, &mut reader.words) else {
@@ -129,7 +140,9 @@ impl Followed {
             return true;
         };
         let head = record.head;
-        self.time = self.time.max(reader.clock.time(head.ticks));
+        if head.ticks != 0 {
+            self.time = self.time.max(reader.clock.time(head.ticks));
+        }
         if head.stopped != 0 && lives {
             self.serve_stop(record, &mut reader.names, sink);
             return true;
@@ -141,9 +154,9 @@ impl Followed {
             self.decoders.decode_or_lose(record, context);
         };
         match pure.then(|| self.repeats.recognise(record)).flatten().map(|entry| &mut entry.event) {
-            Some(Some(event)) => {
+            Some(Some((event, ticket))) => {
                 event.time = time;
-                sink.event(event);
+                sink.event_again(event, ticket);
             }
             Some(last) => decode(&mut Keeping { sink, last }),
             None => decode(sink),

@@ -21,7 +21,7 @@ pub fn data_constructs(rig: &Rig) {
         [("0", "`constructs data 20000000`"), ("1000000", "The same with 1,000,000 live mappings")]
     {
         let program = [&constructs, "data", "20000000", live];
-        let rounds = if live == "0" { 3 } else { 1 };
+        let rounds = if live == "0" { 7 } else { 1 };
         let times = rig.alternate(
             rounds,
             [rig.untraced(&program), rig.traced("virtual", false, &program)],

@@ -102,8 +102,7 @@ pub fn host_kept(addresses: Range<usize>) {
 
 /// Whether an address is on the heap or in static data, where the checks learn of its end.
 pub fn is_heap_or_static(address: usize) -> bool {
-    heap::block_at(address).is_some()
-        || modules::all().iter().any(|module| module.span().contains(&address))
+    heap::block_at(address).is_some() || modules::around(address).is_some()
 }
 
 impl Checker {

@@ -33,7 +33,7 @@ pub fn storage(device: u32, host: Range<usize>, link: bool) -> Option<usize> {
     // SAFETY: the block is that long, and nobody else has it yet.
     let contents = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) };
     contents.fill(0);
-    let module = modules::all().into_iter().find(|module| module.span().contains(&host.start))?;
+    let module = modules::around(host.start)?;
     if modules::is_read_only(host.start) {
         // A constant is the same on both sides, and cannot be swapped.
         crate::memory::read(host.start, contents);

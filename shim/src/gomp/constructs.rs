@@ -73,9 +73,9 @@ fn construct(
     flags: u8,
     launch: Launch,
 ) -> usize {
-    let real = real.require(call.pc());
+    let (real, arguments) = (real.require(call.pc()), launch.arguments);
     // SAFETY: `real` is the function that was called, and this is how many arguments it got.
-    let forward = |call: &Call| unsafe { call.forward_counted(real, launch.arguments) };
+    let forward = move |call: &Call| unsafe { call.forward_counted(real, arguments) };
     let Some(session) = session_outside_runtime() else { return forward(call) };
     let mut request = Request::new(construct, flags, device(call));
     (request.queue, request.extra) = (launch.queue.unwrap_or(wire::SYNCHRONOUS), &launch.waits);
@@ -147,8 +147,12 @@ pub fn end_region(call: &mut Call, real: &Real) -> usize {
     // SAFETY: `real` is the function that was called, and takes nothing.
     let forward = |call: &Call| unsafe { call.forward_short(real) };
     let Some(session) = session_outside_runtime() else { return forward(call) };
-    quietly(call, |call| {
-        session.announce(call, &End {}, "");
-        forward(call)
-    })
+    quietly(
+        call,
+        #[inline(always)]
+        |call| {
+            session.announce(call, &End {}, "");
+            forward(call)
+        },
+    )
 }

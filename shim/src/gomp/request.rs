@@ -17,7 +17,13 @@ pub struct Arrays<'a> {
     pub kinds: &'a [u16],
 }
 
-impl Arrays<'_> {
+impl<'a> Arrays<'a> {
+    #[inline(always)]
+    fn maps(self) -> impl ExactSizeIterator<Item = Map> + use<'a> {
+        let items = self.hosts.iter().zip(self.sizes).zip(self.kinds);
+        items.map(|((&host, &size), &kind)| described(kind as u8, host, size))
+    }
+
     /// The arrays whose length is argument `first`, and whose addresses follow it.
     ///
     /// # Safety
@@ -95,23 +101,29 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn maps(&self) -> impl ExactSizeIterator<Item = Map> + Clone {
         let Self { arrays: Arrays { hosts, sizes, kinds }, extra, managed, .. } = *self;
-        (0..hosts.len() + extra.len()).map(
-            #[inline(always)]
-            move |index| {
-                let map = match index.checked_sub(hosts.len()) {
-                    Some(index) => extra[index],
-                    None => described(kinds[index] as u8, hosts[index], sizes[index]),
-                };
-                let mark = if managed.get(index) == Some(&true) { wire::MANAGED } else { 0 };
-                Map { detail: map.detail | mark, ..map }
-            },
-        )
+        (0..hosts.len() + extra.len()).map(move |index| {
+            let map = match index.checked_sub(hosts.len()) {
+                Some(index) => extra[index],
+                None => described(kinds[index] as u8, hosts[index], sizes[index]),
+            };
+            let mark = if managed.get(index) == Some(&true) { wire::MANAGED } else { 0 };
+            Map { detail: map.detail | mark, ..map }
+        })
     }
 
     /// Records the request; for one that libgomp has no part in, or has answered already.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&self, session: Session, call: &Call) {
-        shield(|| session.announce(call, &self.record(), Each(self.maps())));
+        if self.extra.is_empty() && self.managed.is_empty() {
+            session.announce(call, &self.record(), Each(self.arrays.maps()));
+        } else {
+            self.announce_all(session, call);
+        }
+    }
+
+    #[inline(never)]
+    fn announce_all(&self, session: Session, call: &Call) {
+        session.announce(call, &self.record(), Each(self.maps()));
     }
 
     /// Records a request that no line of the program made.
@@ -196,7 +208,7 @@ pub fn described(kind: u8, host: usize, size: usize) -> Map {
 
 #[cold]
 fn target(pointer: usize, bias: usize) -> usize {
-    let target = memory::value::<usize>(pointer).filter(|&target| target != 0);
+    let target = shield(|| memory::value::<usize>(pointer)).flatten().filter(|&target| target != 0);
     target.map_or(0, |target| target.wrapping_add(bias))
 }
 
@@ -213,5 +225,15 @@ pub fn one_queue(queue: i32) -> Map {
 /// Forwards a call that is recorded afterwards, if at all.
 #[inline(always)]
 pub fn quietly(call: &mut Call, forward: impl FnOnce(&Call) -> usize) -> usize {
-    check::directive(call, |call| within(call.pc(), || forward(call)))
+    check::directive(
+        call,
+        #[inline(always)]
+        |call| {
+            within(
+                call.pc(),
+                #[inline(always)]
+                || forward(call),
+            )
+        },
+    )
 }

@@ -68,7 +68,7 @@ pub fn libgomp_version(near: u64) -> u32 {
 }
 
 /// The thread's current OpenACC device.
-#[inline]
+#[inline(always)]
 pub fn openacc(call: &Call) -> u16 {
     let generation = GENERATION.load(Relaxed);
     let device = match thread::with(|thread| thread.chosen_device.get()) {

@@ -7,8 +7,7 @@ use super::images;
 use crate::check::{self, Kind};
 use crate::device::memory::{self, Use};
 use crate::device::{self, Transfer};
-use crate::modules::{self, Module};
-use crate::{arch, real, session, shield, thread};
+use crate::{arch, modules, real, session, shield, thread};
 use accscope_wire::layout::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
@@ -136,10 +135,9 @@ pub fn bind(device: u16, kind: Kind, hosts: Range<usize>, address: usize, pc: u6
 /// Kernels may reach all of the library that they were loaded from.
 fn image_around(address: usize) {
     if !device::is_in_image(address)
-        && let Some(span) =
-            modules::all().iter().map(Module::span).find(|span| span.contains(&address))
+        && let Some(module) = modules::around(address)
     {
-        device::add_image(span);
+        device::add_image(module.span());
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Config {
 pub struct Slot {
     /// While set, the process stops at every directive.
     pub stop_always: AtomicU32,
+    /// While set, records come so fast that only some are stamped with the time.
+    pub hurried: AtomicU32,
     pub mailbox: Mailbox,
     pub ring: Ring<[AtomicU64; RING_WORDS]>,
 }

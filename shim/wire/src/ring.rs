@@ -60,22 +60,16 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
         true
     }
 
-    /// Words in two cache lines that writers will soon come to.
-    #[inline]
-    pub fn ahead(&self) -> [&AtomicU64; 2] {
-        let next = self.reserved.0.load(Relaxed);
-        [96, 104].map(|distance| self.word(next.wrapping_add(distance)))
-    }
-
     /// Appends the record at `position` to `record` if it is whole, and returns the next position.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, position: u64, record: &mut Vec<u64>) -> Option<u64> {
         let first = self.word(position).load(Acquire);
         let length = first & ((1 << LENGTH_BITS) - 1);
-        (first >> LENGTH_BITS == tag(position)).then(|| {
-            record.extend((1..=length).map(|i| self.word(position + i).load(Relaxed)));
-            position + length + 1
-        })
+        if first >> LENGTH_BITS != tag(position) {
+            return None;
+        }
+        record.extend((0..length).map(|index| self.word(position + 1 + index).load(Relaxed)));
+        Some(position + length + 1)
     }
 
     /// Gives the words before `position` back to the writers.
@@ -103,6 +97,18 @@ pub struct Filler<'a, const N: usize> {
 }
 
 impl<const N: usize> Filler<'_, N> {
+    /// A word that later records will come to.
+    #[inline]
+    pub fn ahead(&self, words: u64) -> &AtomicU64 {
+        self.ring.word(self.last.wrapping_add(words))
+    }
+
+    /// Whether the rest of the record takes in a position that is a multiple of `words`.
+    #[inline]
+    pub fn passes_multiple_of(&self, words: u64) -> bool {
+        self.last.wrapping_neg() % words <= self.left as u64
+    }
+
     #[inline]
     pub fn push(&mut self, word: u64) {
         if self.left > 0 {

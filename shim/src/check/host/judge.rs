@@ -88,12 +88,8 @@ impl Shadow {
     pub(super) fn note_host_write(&mut self, trail: &Trail) {
         self.host_writes += 1;
         self.host_wrote_last = true;
-        let modules = modules::all();
-        let is_users = |&&address: &&u64| {
-            modules
-                .iter()
-                .any(|module| !module.is_system() && module.span().contains(&(address as usize)))
-        };
+        let is_users =
+            |&&address: &&u64| modules::around(address as usize).is_some_and(|m| !m.is_system());
         (self.causes.host_write, self.launches) =
             (trail.iter().find(is_users).map_or(0, |address| address - 1), 0);
     }

@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Head {
+    /// 0 for a record that takes the time of the one before it.
     pub ticks: u64,
     /// An address within the program's instruction that caused it, or 0.
     pub pc: u64,
