@@ -1,4 +1,4 @@
-//! Whether a process that is not our child still lives.
+//! A process that need not be our child: whether it still lives, and what the system lets us do to it.
 
 /// A process, told from a later one with its pid by when it started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,19 @@ impl Identity {
     pub fn signal(self, signal: rustix::process::Signal) {
         if let Some(pid) = self.system_pid().filter(|_| self.life() != Life::Gone) {
             let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+
+    /// Reads all of `buffer` from its memory, or nothing at a bad address. `None` leaves it open.
+    pub fn read(self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let remote = libc::iovec { iov_base: address as _, iov_len: buffer.len() };
+        // SAFETY: the kernel checks the source, and the destination is `buffer`.
+        let read = unsafe { libc::process_vm_readv(self.pid as i32, &local, 1, &remote, 1, 0) };
+        let is_bad = || std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT);
+        match usize::try_from(read) {
+            Ok(length) => (length == buffer.len()).then_some(length),
+            Err(_) => is_bad().then_some(0),
         }
     }
 

@@ -32,6 +32,12 @@ impl Stopped<'_> {
 
     /// Fills as much of `buffer` as can be read from `address`, and returns how much that was.
     pub fn read(&self, side: Side, address: u64, buffer: &mut [u8]) -> usize {
+        // That saves waking the thread, where the system allows it.
+        if side == Side::Host
+            && let Some(length) = self.process.read(address, buffer)
+        {
+            return length;
+        }
         let mut done = 0;
         for part in buffer.chunks_mut(PEEK_WORDS * 8) {
             let length = self.peek(side, address.wrapping_add(done as u64), part);
