@@ -6,7 +6,7 @@ use crate::event::ProcessId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-/// Findings beyond this many distinct ones are only counted.
+/// Beyond this many distinct findings, the least serious are only counted.
 const MOST_FINDINGS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,12 +81,32 @@ impl Findings {
                 *old = new;
             }
             (old.count, old.processes) = (count, processes);
-        } else if self.list.len() < MOST_FINDINGS
-            || new.severity == Severity::Error && self.omitted == 0
-        {
+        } else if self.list.len() < MOST_FINDINGS {
             self.list.push(new);
         } else {
             self.omitted += 1;
+            if let Some(lesser) = self.list.iter().rposition(|old| old.severity > new.severity) {
+                self.list.remove(lesser);
+                self.list.push(new);
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_cannot_crowd_out_an_error() {
+        let (mut found, catalog) = (Findings::default(), Catalog::default());
+        let severities = std::iter::repeat_n(Severity::Note, MOST_FINDINGS + 5);
+        for (number, severity) in severities.chain([Severity::Error]).enumerate() {
+            let plain =
+                Finding::new(Kind::Leak, severity, ProcessId(0), Default::default(), "".into());
+            found.add(Finding { variable: Some(number.to_string()), ..plain }, &catalog);
+        }
+        assert_eq!((found.list.len(), found.omitted), (MOST_FINDINGS, 6));
+        assert_eq!(found.list.last().unwrap().severity, Severity::Error);
     }
 }
