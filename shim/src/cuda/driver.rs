@@ -5,7 +5,6 @@ use crate::session::{self, Session};
 use crate::stop;
 use accscope_wire::records::cuda::Kernel;
 use accscope_wire::records::process::{Device, device_kind};
-use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -55,13 +54,25 @@ pub(super) fn meet(function: usize) {
 
 /// The device of the thread's context; or, where a fault has ended that, the one that it was.
 pub fn current_device() -> u16 {
-    thread_local!(static LATEST: Cell<u16> = const { Cell::new(0) });
-    let mut device = 0i32;
-    // SAFETY: the result is a local.
-    if unsafe { cu!(cuCtxGetDevice(&raw mut device)) } {
-        LATEST.set(device as u16);
-    }
-    LATEST.get()
+    crate::thread::with(|thread| {
+        let (mut device, (_, is_settled)) = (0i32, thread.driver_device.get());
+        // SAFETY: the result is a local.
+        if !is_settled && unsafe { cu!(cuCtxGetDevice(&raw mut device)) } {
+            thread.driver_device.set((device as u16, thread.in_launch.get()));
+        }
+        thread.driver_device.get().0
+    })
+}
+
+/// Runs a runtime's launch of one kernel, for which the driver is asked for its device only once.
+pub fn during_launch<T>(work: impl FnOnce() -> T) -> T {
+    crate::thread::with(|thread| {
+        thread.in_launch.set(true);
+        let result = work();
+        thread.in_launch.set(false);
+        thread.driver_device.set((thread.driver_device.get().0, false));
+        result
+    })
 }
 
 pub fn current_context() -> u64 {

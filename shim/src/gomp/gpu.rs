@@ -133,7 +133,7 @@ fn launch(call: &Call, forward: Forward, queued: bool) -> usize {
         .then(|| shield(|| with_current(|current| prepare(current?))))
         .flatten()
         .flatten();
-    let result = complete(call, forward, queued);
+    let result = crate::cuda::driver::during_launch(|| complete(call, forward, queued));
     if let Some(launch) = launch {
         launch.conclude();
     }
