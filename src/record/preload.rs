@@ -46,15 +46,15 @@ impl Libraries {
     pub fn attach(&self, command: &mut Command, shared: &Shared) -> Result<()> {
         let ours = self.files.iter().map(shared::path_of).collect::<Result<Vec<_>>>()?.join(":");
         let session = OsStr::from_bytes(accscope_wire::SESSION_VARIABLE.to_bytes());
-        let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
-        command.env("LD_PRELOAD", preload_list(&ours, &theirs, env::var_os(session).as_deref()));
+        let list = |variable, ours, separators| {
+            let theirs = env::var_os(variable).unwrap_or_default();
+            library_list(ours, &theirs, separators, env::var_os(session).as_deref())
+        };
+        command.env("LD_PRELOAD", list("LD_PRELOAD", &ours, ": "));
         command.env(session, shared.path()?);
         // The shim, which comes last, is also a tool for the OpenACC profiling interface.
-        let mut tools = OsString::from(ours.rsplit(':').next().unwrap_or_default());
-        if let Some(theirs) = env::var_os("ACC_PROFLIB") {
-            tools.extend([";".as_ref(), theirs.as_os_str()]);
-        }
-        command.env("ACC_PROFLIB", tools);
+        let shim = ours.rsplit(':').next().unwrap_or_default();
+        command.env("ACC_PROFLIB", list("ACC_PROFLIB", shim, ";"));
         if self.checks_llvm {
             // Its pool would hand out one mapping's memory for another, unseen.
             command.env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0");
@@ -70,15 +70,22 @@ impl Libraries {
 }
 
 /// Our libraries and then the user's, without those of an accscope that wraps this one.
-fn preload_list(ours: &str, theirs: &OsStr, outer_session: Option<&OsStr>) -> OsString {
+fn library_list(
+    ours: &str,
+    theirs: &OsStr,
+    separators: &str,
+    outer_session: Option<&OsStr>,
+) -> OsString {
     fn folder(path: &OsStr) -> Option<&std::path::Path> {
         std::path::Path::new(path).parent()
     }
     let mut list = OsString::from(ours);
-    for library in theirs.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes) {
+    for library in
+        theirs.as_bytes().split(|byte| separators.as_bytes().contains(byte)).map(OsStr::from_bytes)
+    {
         if !library.is_empty() && outer_session.is_none_or(|outer| folder(outer) != folder(library))
         {
-            list.extend([":".as_ref(), library]);
+            list.extend([separators[..1].as_ref(), library]);
         }
     }
     list
@@ -91,7 +98,7 @@ mod tests {
     #[test]
     fn the_users_libraries_follow_and_an_outer_shim_is_dropped() {
         let theirs = OsStr::new("/proc/7/fd/4:/opt/a.so b.so");
-        let list = preload_list("/proc/9/fd/4", theirs, Some("/proc/7/fd/3".as_ref()));
+        let list = library_list("/proc/9/fd/4", theirs, ": ", Some("/proc/7/fd/3".as_ref()));
         assert_eq!(list, "/proc/9/fd/4:/opt/a.so:b.so");
     }
 }

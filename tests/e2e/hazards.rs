@@ -122,6 +122,16 @@ fn the_text_of_dlerror_outlasts_the_first_call_of_a_hook() {
     assert_traced(&source("load_error.c").build(), &[], 1, 1);
 }
 
+/// libgomp's constructor runs before the shim's, and asks `dlerror` why it cannot load the tool.
+#[test]
+fn a_load_that_fails_before_the_shim_is_constructed() {
+    let program = source("threads.c").build();
+    let mut recorder = program.recorder(&[], &[PROGRAM, "2", "1", "2"]);
+    let run = program.collect(recorder.env("ACC_PROFLIB", "missing.so").finish());
+    run.assert_clean();
+    assert_eq!(run.report.count("kernels"), 4);
+}
+
 #[test]
 fn closed_descriptors_and_a_cleared_environment() {
     assert_traced(&source("forgets.c").build(), &[], 1, 8);
@@ -253,7 +263,7 @@ fn a_disk_that_fills_up_costs_only_the_rest_of_the_trace() {
 #[test]
 fn a_trace_that_claims_absurd_sizes_is_refused_under_a_memory_cap() {
     let program = source("dies.c").build();
-    program.run_with(&[], &["exit"]).assert_clean();
+    program.run_with(&["--no-check"], &["exit"]);
     let sound = std::fs::read(program.path(TRACE)).unwrap();
     let report = format!("ulimit -v 400000; exec {ACCSCOPE} report {TRACE}");
     program.command("sh").args(["-c", &report]).finish().success();

@@ -80,7 +80,12 @@ fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
         Some(real) => real,
         None if !crate::is_constructed() && LOOKING.swap(true, Relaxed) => return early(),
         None => {
-            let real = real.find_early().unwrap_or_else(|| real.require(0));
+            // A look-up frees the state of `dlerror`, so none may come from inside that. There is no
+            // such state before the first allocation.
+            for real in [&malloc::REAL, &calloc::REAL, &realloc::REAL, &FREE, real] {
+                real.known().or_else(|| real.find_early());
+            }
+            let real = real.require(0);
             LOOKING.store(false, Relaxed);
             real
         }
@@ -89,16 +94,13 @@ fn next(call: &Call, real: &Real, early: impl FnOnce() -> usize) -> usize {
     unsafe { call.forward_short(real) }
 }
 
-/// Looks the allocator's functions up, by using each. A look-up frees the state of `dlerror`, so the
-/// first one must not come from inside that.
+/// Has the allocator looked up, if nothing has allocated yet, while there is one thread.
 pub fn prepare() {
-    use std::hint::black_box;
-    // SAFETY: each block is new, and freed once.
-    unsafe {
-        libc::free(black_box(libc::realloc(black_box(libc::malloc(1)), 2)));
-        libc::free(black_box(libc::calloc(1, 1)));
-    }
+    // SAFETY: the block is new, and freed once.
+    unsafe { libc::free(std::hint::black_box(libc::malloc(1))) };
 }
+
+static FREE: Real = Real::new("free\0");
 
 /// For the dynamic linker's first needs.
 static EARLY: Pool<512> = Pool::new();
@@ -109,7 +111,7 @@ macro_rules! allocator {
     ($name:ident => $body:expr) => {
         mod $name {
             use super::*;
-            static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
+            pub static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
             hook!(tracked => |call| {
                 let body: fn(&Call, &Real) -> usize = $body;
                 body(call, &REAL)
@@ -180,7 +182,7 @@ hook!(#[unsafe(no_mangle)] accscope_watch_free => |call| {
         return 0;
     }
     freeing(call.arg(0), Ending::Freed, call);
-    next(call, real!(free), || 0)
+    next(call, &FREE, || 0)
 });
 
 before!(munmap, mremap => |call| {
