@@ -4,6 +4,7 @@ use super::failure::Failure;
 use super::wording::{clause_argument, subject};
 use super::{Finding, Findings, Kind, Severity};
 use crate::catalog::Variable;
+use crate::event::Construct;
 use crate::model::Mapping;
 use crate::text;
 
@@ -155,6 +156,17 @@ fn fix(
         Some(((_, bytes), _)) if bytes >= ABSURD_BYTES => {
             "no array is that large: check the section's bounds, and that the array is allocated"
                 .to_owned()
+        }
+        Some((request, existing))
+            if request == existing
+                && name.is_some()
+                && name == other
+                && failure.construct == Some(Construct::Kernel) =>
+        {
+            format!(
+                "add `present({})` here: GCC maps a scalar afresh unless a clause names it",
+                name.unwrap_or_default()
+            )
         }
         Some((request, existing)) if request.0 >= existing.0 && end(request) <= end(existing) => {
             format!("map it only once; {stale}")

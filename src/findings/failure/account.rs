@@ -1,7 +1,7 @@
 //! What the file of each kind is given to explain.
 
 use super::Recent;
-use crate::catalog::{Catalog, SiteId, VarId, Variable};
+use crate::catalog::{Catalog, SiteId, Storage, VarId, Variable};
 use crate::event::{Construct, Item};
 use crate::findings::wording::{self, Wording};
 use crate::findings::{Context, Finding, Kind, Severity};
@@ -58,6 +58,14 @@ impl Failure<'_> {
 
     pub fn table(&self) -> Option<&Table> {
         Some(&self.process.devices.get(&self.complaint.device?)?.table)
+    }
+
+    /// For a request with no name: the static variable that is mapped at exactly its range.
+    pub(super) fn mapped_static(&self) -> Option<VarId> {
+        let (host, bytes) = self.complaint.host.zip(self.complaint.bytes)?;
+        let row = self.table()?.find(host, bytes).filter(|_| self.var == VarId::UNKNOWN)?;
+        let is_static = self.catalog.variable(row.var)?.storage == Some(Storage::Static);
+        (is_static && (row.host, row.bytes) == (host, bytes)).then_some(row.var)
     }
 
     pub fn imported(&self) -> bool {

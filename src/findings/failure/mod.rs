@@ -240,6 +240,7 @@ impl Watch {
         {
             failure.settle(prediction);
         }
+        failure.var = failure.mapped_static().unwrap_or(failure.var);
         if let Some(name) = context.catalog.name(failure.var) {
             failure.complaint.name.get_or_insert_with(|| name.to_owned());
         }
