@@ -101,14 +101,7 @@ impl Syntax for C {
         format!("for (int round = 0; round < {times}; round++, step++) {{\n{}}}\n", indented(body))
     }
 
-    fn helper(
-        &self,
-        name: &str,
-        scope: Scope,
-        vars: &[Var],
-        _: &Statement,
-        body: &str,
-    ) -> (String, String) {
+    fn helper(&self, name: &str, scope: Scope, vars: &[Var], body: &str) -> (String, String) {
         let inside = Scope { in_helper: true, ..scope };
         let parameter =
             |&var: &Var| format!("{} *{}, ", element(scope.plan), self.name(inside, var));

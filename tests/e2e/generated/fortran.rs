@@ -66,21 +66,9 @@ impl Syntax for Fortran {
         format!("do round{depth} = 1, {times}\n{}  step = step + 1\nend do\n", indented(body))
     }
 
-    fn helper(
-        &self,
-        name: &str,
-        scope: Scope,
-        vars: &[Var],
-        inner: &Statement,
-        body: &str,
-    ) -> (String, String) {
-        // An assumed shape's descriptor dies with the call, so `enter data` must not map one.
-        let outlives = matches!(
-            inner,
-            Statement::Directive(Directive { construct: Construct::Enter | Construct::Exit, .. })
-        );
+    fn helper(&self, name: &str, scope: Scope, vars: &[Var], body: &str) -> (String, String) {
         let extent = match scope.plan.variables[vars[0]].length {
-            _ if !outlives && body.len().is_multiple_of(2) => ":".to_owned(),
+            _ if body.len().is_multiple_of(2) => ":".to_owned(),
             length => length.to_string(),
         };
         let names =

@@ -62,10 +62,11 @@ impl Batch {
         };
         let writer = Writer { syntax, openmp: toolchain != Toolchain::OpenAcc };
         let source = |plans| {
-            let long_lines = (language == Language::Fortran).then_some("-ffree-line-length-none");
+            // gfortran leaves a section's pointer mapped, so no other may be given its stack slot.
+            let fortran = ["-ffree-line-length-none", "-fstack-reuse=none"];
             Source::text(file, &writer.program(plans))
                 .flags(&["-fwrapv"])
-                .flags(long_lines.as_slice())
+                .flags(if language == Language::Fortran { &fortran } else { &[] })
         };
         let optimization = if number.is_multiple_of(2) { "-O0" } else { "-O2" };
         let correct: Vec<_> = plans.iter().step_by(2).cloned().collect();

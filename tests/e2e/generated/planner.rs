@@ -208,9 +208,8 @@ impl Planner {
             }
             self.directive(Construct::Data(body), entry, None, false);
         } else {
-            let has_pointers = self.language == Language::Fortran && !self.openmp;
-            let called =
-                self.chance(20) && (!has_pointers || entry.iter().all(|clause| clause.needed));
+            // gfortran would leave a pointer in the helper's frame mapped, for another to trip over.
+            let called = self.chance(20) && self.language != Language::Fortran;
             self.directive(Construct::Enter, entry, queue, called);
             self.body.extend(body);
             self.directive(Construct::Exit, exit, queue_out, called);
@@ -465,7 +464,7 @@ impl Planner {
     }
 
     fn push(&mut self, statement: Statement, vars: Vec<Var>, called: bool) {
-        let called = called && vars.iter().all(|&var| !self.is_scalar(var));
+        let called = called && !vars.is_empty() && vars.iter().all(|&var| !self.is_scalar(var));
         self.body.push(if called { Statement::Call(vars, Box::new(statement)) } else { statement });
     }
 }

@@ -24,14 +24,7 @@ pub trait Syntax {
     fn governed(&self, directive: &str, name: &str, body: &str) -> String;
     fn repeat(&self, times: u32, depth: usize, body: &str) -> String;
     /// A helper procedure's definition, and the call to it.
-    fn helper(
-        &self,
-        name: &str,
-        scope: Scope,
-        vars: &[Var],
-        inner: &Statement,
-        body: &str,
-    ) -> (String, String);
+    fn helper(&self, name: &str, scope: Scope, vars: &[Var], body: &str) -> (String, String);
     /// A whole plan, as a procedure `name` without arguments.
     fn procedure(&self, name: &str, plan: &Plan, helpers: &str, body: &str) -> String;
     /// The program, which runs the procedure that its argument names.
@@ -101,7 +94,7 @@ impl Writer<'_> {
             Statement::Call(vars, inner) => {
                 let body = self.statement(Scope { in_helper: true, ..scope }, inner, 0, helpers);
                 let name = format!("{}_help{}", helpers.owner, helpers.definitions.len());
-                let (definition, call) = self.syntax.helper(&name, scope, vars, inner, &body);
+                let (definition, call) = self.syntax.helper(&name, scope, vars, &body);
                 helpers.definitions.push(definition);
                 call
             }
