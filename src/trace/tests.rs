@@ -80,7 +80,9 @@ proptest! {
     fn any_events_decode_to_themselves(events in prop::collection::vec(any_event(), 0..200)) {
         let mut encoder = codec::Encoder::default();
         for chunk in events.chunks(150) {
-            chunk.iter().for_each(|event| encoder.push(event));
+            for event in chunk {
+                encoder.push(event);
+            }
             let mut decoded = Events::new(encoder.take()).unwrap();
             let decoded: Vec<_> = std::iter::from_fn(|| decoded.read().cloned()).collect();
             prop_assert_eq!(decoded, chunk);
@@ -249,5 +251,23 @@ fn a_flight_recorder_keeps_the_table_and_its_ledger_for_any_build() {
         assert_eq!(timeline.condition(), Condition { dropped: first, ..Condition::default() });
         assert_eq!(timeline.latest().model, sample::analyse(&events).model);
         assert_eq!(timeline.seek(0).model, sample::analyse(&events[..first as usize]).model);
+    }
+}
+
+#[test]
+fn a_ticket_does_not_outlast_its_template() {
+    let events = sample::run(3, 200);
+    let first = events.iter().find(|event| matches!(event.kind, EventKind::Directive(_))).unwrap();
+    let mut moved = first.clone();
+    let EventKind::Directive(directive) = &mut moved.kind else { unreachable!() };
+    directive.items[0].host += 64;
+    let (mut encoder, mut tickets) = (codec::Encoder::default(), [Ticket::default(); 2]);
+    for order in [[0, 0, 1, 0, 1, 1], [1, 0, 0, 1, 1, 0]] {
+        let written = order.map(|which| [first, &moved][which]);
+        for (event, which) in written.into_iter().zip(order) {
+            encoder.push_again(event, &mut tickets[which]);
+        }
+        let mut read = Events::new(encoder.take()).unwrap();
+        written.into_iter().for_each(|event| assert_eq!(read.read(), Some(event)));
     }
 }
