@@ -89,6 +89,10 @@ pub enum Seen {
     },
     /// The pointer lay at the offset, and the cause is an update in which the runtime moved it.
     FollowedMovedPointer,
+    /// The cause is the host's write, if that was seen, which `download` replaced with an old value.
+    ReadOverwritten {
+        download: SiteId,
+    },
 }
 
 /// On a GPU a kernel's reads cannot be seen, only what it was given.
@@ -147,6 +151,7 @@ impl Check {
                 format!("kernel followed a pointer to {target:#x}")
             }
             Seen::FollowedMovedPointer => "kernel followed a moved pointer".to_owned(),
+            Seen::ReadOverwritten { .. } => "read of data that a download had reverted".to_owned(),
             Seen::HostUsedDevice { address, wrote } => {
                 format!("host {} device address {address:#x}", verb(wrote))
             }

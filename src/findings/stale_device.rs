@@ -1,4 +1,4 @@
-//! `stale-device`: a kernel read data that is newer on the host.
+//! `stale-device`: a kernel read data that is newer on the host, or such data was copied back.
 
 use super::checked::Sighting;
 use super::{Finding, Kind, Severity, skipped_copy};
@@ -33,6 +33,25 @@ pub fn explain(sighting: &Sighting, after: SiteId, mut certainty: Certainty) -> 
         sighting.place(kernel, "the kernel")
     ));
     skipped_copy::blame(sighting, Direction::Upload, finding)
+}
+
+/// The device's old values went back to the host, and were used there or uploaded again.
+pub fn copied_back(sighting: &Sighting, download: SiteId) -> Finding {
+    let message = format!(
+        "{} was read after the device's old values had replaced what the host wrote",
+        sighting.subject()
+    );
+    let label = format!("{} is back to its old value", sighting.element());
+    let mut finding = sighting.finding(Kind::StaleDevice, message, label);
+    finding.severity = Severity::Warning;
+    sighting.cite(&mut finding, sighting.check.cause, "this write never reached the device");
+    sighting.cite(&mut finding, download, "this copied the device's old values back");
+    finding.fix = Some(format!(
+        "add {} after {}",
+        sighting.update(Direction::Upload),
+        sighting.place(sighting.check.cause, "the host's write")
+    ));
+    finding
 }
 
 /// A reduction always reads its variable.

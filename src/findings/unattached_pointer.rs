@@ -32,11 +32,7 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
     let table = &sighting.process.devices.get(&sighting.check.device)?.table;
     let (name, wording) = (member.clone().unwrap_or("...".to_owned()), sighting.wording());
     let kernel = sighting.place(sighting.check.directive, "the kernel");
-    let section = if wording.language == Some(Language::Fortran) {
-        name.clone()
-    } else {
-        format!("{name}[0:n]")
-    };
+    let section = wording.pointee(&name);
     if let Some(old) = table.last_retired(target, 0).filter(|_| dangling) {
         sighting.cite_moment(
             &mut finding,

@@ -30,6 +30,15 @@ impl Wording {
         format!("`{sentinel}{}`", self.pick(acc, omp))
     }
 
+    /// How a clause names the data behind a pointer, whose length is not known.
+    pub fn pointee(self, name: &str) -> String {
+        if self.language == Some(Language::Fortran) {
+            name.to_owned()
+        } else {
+            format!("{name}[0:n]")
+        }
+    }
+
     /// The directive that maps `what` until further notice.
     pub fn enter(self, what: &str) -> String {
         self.directive(

@@ -2,7 +2,7 @@
 
 use super::checked::Sighting;
 use super::{Finding, Kind, wording};
-use crate::catalog::{Language, VarId};
+use crate::catalog::VarId;
 use crate::event::Clause;
 use crate::model::Direction;
 
@@ -38,13 +38,8 @@ pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -
 fn suggest_mapping(sighting: &Sighting, finding: &mut Finding, name: Option<&str>) {
     sighting.cite(finding, sighting.check.directive, "no clause here maps what it points to");
     let wording = sighting.wording();
-    let name = finding.variable.insert(name.unwrap_or("...").to_owned());
-    let section = if wording.language == Some(Language::Fortran) {
-        name.clone()
-    } else {
-        format!("{name}[0:n]")
-    };
-    finding.variable.take_if(|name| name == "...");
+    finding.variable = name.map(str::to_owned);
+    let section = wording.pointee(name.unwrap_or("..."));
     let clause = wording.pick(format!("`copy({section})`"), format!("`map(tofrom: {section})`"));
     finding.fix = Some(format!(
         "add {clause} to the directive at {}",

@@ -1,7 +1,7 @@
 //! The beginning and the end of a mapping, and of the host memory behind it.
 
 use super::contents::Space;
-use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
+use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, shift};
 use super::{Checker, Key, concerning, rehearsal, report, with};
 use crate::arch::Call;
 use crate::frames::Frame;
@@ -22,7 +22,8 @@ pub struct Past {
     pub places: VecDeque<(Range<usize>, usize)>,
     /// By host address and size: their contents, where both sides agreed, and whether those came from the device.
     contents: BTreeMap<(usize, usize), (u64, bool)>,
-    count: usize,
+    /// How many have left a ghost.
+    pub ghosts: usize,
     /// The shadows of `declare`d globals, which every kernel can reach.
     pub declared: Vec<Key>,
     /// The shadows that the latest `realloc` ended.
@@ -51,6 +52,11 @@ pub fn freeing(addresses: Range<usize>) {
         let keys: Vec<Key> = checker.shadows.range(addresses).map(|(&key, _)| key).collect();
         keys.into_iter().for_each(|key| checker.retire(key));
     });
+}
+
+/// The mapping at a device address has left the runtime's table.
+pub fn unmapped(address: usize) {
+    with(|checker| checker.key_at(address).map(|key| checker.retire(key)));
 }
 
 /// Device memory has gone without notice.
@@ -113,11 +119,6 @@ impl Checker {
             return;
         }
         self.watch.open(&host);
-        let is_ghost = |key: &&Key| {
-            self.shadows[key].address.is_none() && overlap(&self.shadows[key].host, &host)
-        };
-        let ghosts: Vec<Key> = self.recent.iter().filter(is_ghost).copied().collect();
-        let ghosts: Vec<Shadow> = ghosts.into_iter().filter_map(|key| self.remove(key)).collect();
         // Each look at a GPU is a transfer, which a kernel's scalars cannot afford at every launch.
         let is_scalar_on_gpu = self.space == Space::Gpu && host.len() <= CANARY;
         if is_scalar_on_gpu && !self.budget.allows(pc, host.start as u64) {
@@ -149,7 +150,6 @@ impl Checker {
             shadow.start_from_device();
             self.past.declared.push(address);
         }
-        ghosts.iter().for_each(|ghost| shadow.inherit(ghost));
         shadow.announce(&[shadow.all()], pc);
         let before = self.past.contents.remove(&(shadow.host.start, shadow.host.len()));
         if let Some((contents, round_trip)) = before
@@ -164,7 +164,9 @@ impl Checker {
                 pc,
             );
         }
+        let host = shadow.host.clone();
         self.insert(address, shadow);
+        self.meet_ghosts(address, &host, true);
     }
 
     /// Poisons what no upload has written, and the room around it.
@@ -218,12 +220,11 @@ impl Checker {
             let contents = (shadow.fingerprint(), shadow.causes.download != 0);
             self.past.contents.insert((shadow.host.start, shadow.host.len()), contents);
         }
+        shadow.mourn_overwritten();
         if shadow.count(BAD_ON_HOST) > 0
             && (shadow.frame.is_some() || is_heap_or_static(shadow.host.start))
         {
-            shadow.retire();
-            self.past.count += 1;
-            self.insert(Key::MAX - self.past.count, shadow);
+            self.add_ghost(shadow);
         }
     }
 

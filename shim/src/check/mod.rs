@@ -6,6 +6,7 @@
 mod budget;
 mod contents;
 mod exposure;
+mod ghosts;
 pub mod gpu;
 mod host;
 mod interest;
@@ -20,7 +21,7 @@ mod transfer;
 pub use exposure::{handed_to_host, open_device_memory};
 pub use host::{never_guard, stop_guarding, system_call};
 pub use kernel::{Launch, Queued, Verdict};
-pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept};
+pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept, unmapped};
 pub use rehearsal::is_rehearsal;
 pub use shadow::Kind;
 pub use transfer::{
@@ -178,7 +179,7 @@ pub fn claim(fault: &mut Fault) -> bool {
 impl Checker {
     fn new(space: Space) -> Self {
         // A GPU's runs are short beside the cost of looking at its memory.
-        let grace = Duration::from_millis(if space == Space::Gpu { 15 } else { 400 });
+        let grace = Duration::from_millis(if space == Space::Gpu { 15 } else { 600 });
         Self {
             space,
             budget: Budget::new(grace),
@@ -212,6 +213,7 @@ impl Checker {
         self.accept_restored_pointers();
         if self.active == 0 {
             self.transfers.forget_unbound();
+            self.accept_overwrites();
             self.crowded = false;
             self.exposed.close(&mut self.budget);
             self.begin_host_interval(pc);

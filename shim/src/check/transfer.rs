@@ -3,7 +3,7 @@
 use super::interest::Interest;
 use super::report::{self, Trail};
 use super::shadow::{Kind, Shadow, State, overlap, shift};
-use super::{Checker, Key, host, with};
+use super::{Checker, Key, Space, host, with};
 use crate::device::Transfer;
 use crate::modules;
 use accscope_wire::records::check::{Observation, What};
@@ -186,7 +186,7 @@ pub fn stop_awaiting(transfer: &Transfer, brings_news: bool) {
             checker
                 .space
                 .read(addresses)
-                .zip(super::Space::Local.read(hosts))
+                .zip(Space::Local.read(hosts))
                 .is_some_and(|(device, host)| device != host)
         };
         let (hosts, writes, trail) = touches.iter().find(differs)?;
@@ -237,7 +237,7 @@ impl Checker {
         if upload {
             self.notice_borrowed_pointer(transfer);
         }
-        let began = Instant::now();
+        let (began, is_mapped) = (Instant::now(), !parts.is_empty());
         if !copy() {
             return;
         }
@@ -271,6 +271,28 @@ impl Checker {
             } else if !upload {
                 shadow.report_copied_back(&offsets, transfer.pc);
             }
+            self.meet_ghosts(key, &transfer.hosts(), upload);
+        }
+        if !upload && !is_mapped {
+            self.lay_ghosts(&transfer.hosts());
+        }
+        if !upload {
+            self.excuse_download(transfer);
+        }
+    }
+
+    /// Queues can hold several mappings of the same memory. To the later ones, what is copied back
+    /// from an earlier one is no write by the host.
+    fn excuse_download(&mut self, download: &Transfer) {
+        for key in &self.recent {
+            let is_later = |shadow: &&mut Shadow| {
+                shadow.device == download.device && shadow.count(&[State::NeverWritten]) > 0
+            };
+            if let Some(shadow) = self.shadows.get_mut(key).filter(is_later)
+                && let Some(offsets) = shadow.clip(shadow.host.start, &download.hosts())
+            {
+                shadow.refresh_host(shadow.granules(&offsets));
+            }
         }
     }
 
@@ -287,18 +309,21 @@ impl Checker {
         let agree = |shadow: &Shadow| {
             shadow.states()[granules.clone()].iter().all(|&state| state == State::Equal)
         };
-        // What a download replaces on the host matters only if it may turn out to be redundant.
-        if upload || shadow.looked_at != self.kernels || agree(shadow) {
+        // What a download replaces on the host is seldom of interest, unless it may be redundant.
+        let both_sides =
+            upload || agree(shadow) || (self.space == Space::Local && self.budget.is_rich());
+        if both_sides {
             self.watch.open(&host);
-            if upload || agree(&self.shadows[&key]) {
-                self.look(key, Some(granules.clone()));
-            } else {
-                let shadow = self.shadows.get_mut(&key)?;
-                self.budget.charge(shadow.cost(&granules));
-                shadow.look_at_device(granules.clone(), self.last_kernel);
-            }
+            self.look(key, Some(granules.clone()));
+        } else if shadow.looked_at != self.kernels {
+            self.watch.open(&host);
+            self.budget.charge(shadow.cost(&granules));
+            self.shadows.get_mut(&key)?.look_at_device(granules.clone(), self.last_kernel);
         }
-        let shadow = &self.shadows[&key];
+        let shadow = self.shadows.get_mut(&key)?;
+        if !upload {
+            shadow.note_overwrite(&offsets, transfer.pc);
+        }
         Some((key, offsets, agree(shadow) && !shadow.dead))
     }
 }

@@ -4,6 +4,7 @@ use super::{Request, plugin};
 use crate::arch::Call;
 use crate::check::{self, Kind};
 use crate::device::memory::{ROOM, Use};
+use crate::device::queue;
 use crate::session::Session;
 use crate::{real, shield, thread};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, kind};
@@ -42,7 +43,7 @@ pub fn around(
 ) -> usize {
     let mut current =
         Current { request, pc: call.pc(), session, allocated: Cell::new(false), checked: None };
-    let hosts = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
+    let before = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
     let set = |request| thread::with(|thread| thread.request.replace(request));
     let outer = set((&raw const current).cast());
     let result = forward(call);
@@ -50,22 +51,10 @@ pub fn around(
     if current.allocated.get() && request.construct != Construct::Kernel {
         current.report();
     }
-    if let Some(hosts) = hosts.filter(|_| request.construct == Construct::Data) {
-        notice_device_addresses(&hosts, call);
+    if let Some(before) = before {
+        shield(|| current.conclude_checks(&before, call));
     }
     result
-}
-
-/// `hosts` is what the array of a data construct held before the call.
-#[cold]
-fn notice_device_addresses(hosts: &[usize], call: &Call) {
-    for (index, &before) in hosts.iter().enumerate() {
-        // SAFETY: it is the program's array, in which `use_device` replaces host addresses.
-        let after = unsafe { (call.arg(2) as *const usize).add(index).read_volatile() };
-        if after != before {
-            check::handed_to_host(after, call.pc());
-        }
-    }
 }
 
 /// The plug-in is allocating `bytes`. Returns what they are for.
@@ -96,7 +85,7 @@ pub fn launching() {
 }
 
 impl Current<'_> {
-    /// Returns the request's host addresses.
+    /// Returns what the request may change: an exit's device addresses, or else its host addresses.
     #[cold]
     fn prepare_checks(&mut self, call: &mut Call) -> Vec<usize> {
         self.checked = self.plan().map(Box::new);
@@ -104,7 +93,28 @@ impl Current<'_> {
         if let Some(((kinds, _), first)) = spread.zip(self.request.arrays_at) {
             call.set_arg(first + 3, kinds.as_ptr() as usize);
         }
-        self.request.arrays.hosts.to_vec()
+        match self.request.construct {
+            Construct::ExitData => self.addresses(),
+            _ => self.request.arrays.hosts.to_vec(),
+        }
+    }
+
+    #[cold]
+    fn conclude_checks(&self, before: &[usize], call: &Call) {
+        if self.request.construct == Construct::ExitData {
+            // Its memory is freed only with the last of the items that were mapped together.
+            let gone =
+                before.iter().zip(self.addresses()).filter(|&(&old, new)| old != 0 && new == 0);
+            gone.for_each(|(&address, _)| queue::once_idle(address, check::unmapped));
+        } else if self.request.construct == Construct::Data {
+            for (index, &host) in before.iter().enumerate() {
+                // SAFETY: it is the program's array, in which `use_device` replaces host addresses.
+                let after = unsafe { (call.arg(2) as *const usize).add(index).read_volatile() };
+                if after != host {
+                    check::handed_to_host(after, call.pc());
+                }
+            }
+        }
     }
 
     fn plan(&self) -> Option<Checked> {
@@ -205,7 +215,8 @@ impl Current<'_> {
             return hosts.iter().map(|&host| routine(host)).collect();
         }
         // GCC 12 has no omp_get_mapped_ptr, but a region of use_device_ptr items translates them in place.
-        let mut addresses = hosts.to_vec();
+        // It also matches the end of a neighbour, so it is asked about the second byte.
+        let mut addresses: Vec<u64> = hosts.iter().map(|host| host.wrapping_add(1)).collect();
         let (sizes, kinds) =
             (vec![0usize; hosts.len()], vec![u16::from(kind::USE_DEVICE_IF_PRESENT); hosts.len()]);
         type Begin = unsafe extern "C" fn(i32, usize, *mut u64, *const usize, *const u16);
@@ -228,7 +239,7 @@ impl Current<'_> {
         addresses
             .iter()
             .zip(hosts)
-            .map(|(&address, &host)| if address == host { 0 } else { address })
+            .map(|(&address, &host)| if address.wrapping_sub(1) == host { 0 } else { address - 1 })
             .collect()
     }
 }

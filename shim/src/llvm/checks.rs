@@ -147,6 +147,10 @@ fn image_around(address: usize) {
 /// `function` takes these arguments.
 pub unsafe fn launch(device: u16, function: usize, arguments: &mut [usize], roots: &[usize]) {
     shield(|| image_around(function));
+    if let Some(count_processors) = real!(omp_get_num_procs).find(0) {
+        // SAFETY: it takes nothing. It makes libomp survey the machine, which a rehearsal cannot.
+        unsafe { arch::call_with(count_processors, &[]) };
+    }
     let run = |arguments: &mut [usize]| {
         if check::is_rehearsal() {
             // A rehearsal can start no thread.

@@ -10,7 +10,7 @@ use crate::check;
 use crate::device::managed;
 use crate::real::Real;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 static UNSAFE: AtomicBool = AtomicBool::new(false);
 
@@ -23,10 +23,14 @@ pub fn is_ours(call: &Call) -> bool {
         static _etext: u8;
     }
     const LINKER_BYTES: u64 = 1 << 18;
-    // SAFETY: it only reads what the kernel gave the process.
-    let linker = unsafe { libc::getauxval(libc::AT_BASE) };
+    // What the kernel gave the process lies on the stack, whose pages a rehearsal may close.
+    static LINKER: AtomicU64 = AtomicU64::new(0);
+    if LINKER.load(Relaxed) == 0 {
+        // SAFETY: it only reads that.
+        LINKER.store(unsafe { libc::getauxval(libc::AT_BASE) }.max(1), Relaxed);
+    }
     (&raw const __ehdr_start as u64..&raw const _etext as u64).contains(&call.pc())
-        || call.pc().wrapping_sub(linker) < LINKER_BYTES
+        || call.pc().wrapping_sub(LINKER.load(Relaxed)) < LINKER_BYTES
 }
 
 /// Looks up the functions of libc that have hooks. The shim calls some of them with its locks held,

@@ -69,6 +69,7 @@ fn explain(sighting: &Sighting) -> Option<Finding> {
         Seen::KernelReadStale { after, certainty } => {
             stale_device::explain(sighting, after, certainty)
         }
+        Seen::ReadOverwritten { download } => stale_device::copied_back(sighting, download),
         Seen::KernelReadUnwritten => uninitialized_device::read_by_kernel(sighting),
         Seen::HostReadUnwritten => uninitialized_device::read_by_host(sighting),
         Seen::CopiedBackUnwritten { total, watched } => {

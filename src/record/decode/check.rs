@@ -87,6 +87,7 @@ fn seen(
             Seen::FollowedPointer { target: other, var: context.name_address(other), dangling }
         }
         What::FollowedMovedPointer => Seen::FollowedMovedPointer,
+        What::ReadOverwritten => Seen::ReadOverwritten { download: context.site(other) },
         What::HostUsedDevice => Seen::HostUsedDevice { address: other, wrote: flag },
         What::KernelFault => Seen::KernelFault { address: other, wrote: flag },
         What::ReadOnlyDestination => Seen::ReadOnlyDestination,

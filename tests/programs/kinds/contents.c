@@ -238,3 +238,67 @@ void region_in_loop(void) {
     }
     show(u, LARGE);
 }
+
+void boundary_lost_at_the_end(void) {
+    double *cells = ramp(N);
+#pragma acc data copy(cells[0:N])
+    {
+        cells[0] = -5; // @ boundary_lost_at_the_end stale-device cells
+#ifdef FIXED
+#pragma acc update device(cells[0:1])
+#endif
+#pragma acc parallel loop
+        for (int i = 1; i < N; i++)
+            cells[i] *= 2;
+    }
+    show(cells, N);
+}
+
+void stale_past_a_busy_frame(void) {
+    double result[N];
+    volatile double busy = 0;
+    memset(result, 0, sizeof result);
+#pragma acc enter data copyin(result)
+#pragma acc parallel loop present(result) // @ stale_past_a_busy_frame stale-host result
+    for (int i = 0; i < N; i++)
+        result[i] = i + 1;
+    for (int i = 0; i < 100000; i++)
+        busy += 1;
+#ifdef FIXED
+#pragma acc update self(result)
+#else
+#pragma acc wait
+#endif
+    printf("%g\n", result[77]);
+#pragma acc exit data delete(result)
+}
+
+void result_dropped_two_mappings_ago(void) {
+    double *field = ramp(N);
+#ifdef FIXED
+#pragma acc parallel loop copy(field[0:N])
+#else
+#pragma acc parallel loop copyin(field[0:N]) // @ result_dropped_two_mappings_ago stale-host field
+#endif
+    for (int i = 0; i < N; i++)
+        field[i] += 0.5;
+#pragma acc parallel loop copy(field[0:N])
+    for (int i = 10; i < N; i++)
+        field[i] = 1;
+    show(field, N);
+}
+
+void scalar_present_in_kernels(void) {
+    static double rate = 2;
+    double *cells = ramp(N);
+#pragma acc enter data copyin(rate) // @ scalar_present_in_kernels partially-present rate
+#ifdef FIXED
+#pragma acc kernels copy(cells[0:N]) present(rate)
+#else
+#pragma acc kernels copy(cells[0:N])
+#endif
+    for (int i = 0; i < N; i++)
+        cells[i] *= rate;
+#pragma acc exit data delete(rate)
+    show(cells, N);
+}

@@ -336,3 +336,51 @@ void value_taken_before_a_later_result(void) { // @ value_taken_before_a_later_r
     }
     show(first, N);
 }
+
+void same_values_stored_past_a_busy_frame(void) { // @ same_values_stored_past_a_busy_frame
+    double sums[N];
+    volatile double busy = 0;
+    memset(sums, 0, sizeof sums);
+#pragma acc enter data copyin(sums)
+#pragma acc parallel loop present(sums)
+    for (int i = 0; i < N; i++)
+        sums[i] = i + 1;
+    for (int i = 0; i < 100000; i++)
+        busy += 1;
+    for (int i = 0; i < N; i++)
+        sums[i] = 0;
+#pragma acc wait
+    show(sums, N);
+#pragma acc exit data delete(sums)
+}
+
+void host_copy_scaled_for_output(void) { // @ host_copy_scaled_for_output
+    double *cells = ramp(N), shown = 0;
+#pragma acc data copy(cells[0:N])
+    for (int step = 0; step < 3; step++) {
+#pragma acc parallel loop
+        for (int i = 2; i < N; i++)
+            cells[i] = i + step;
+#pragma acc update self(cells[0:N])
+        for (int i = 0; i < N; i++)
+            cells[i] *= 10;
+        shown += cells[5];
+    }
+    printf("%g %d\n", shown, cells[1] > 0);
+}
+
+void freed_before_its_neighbour(void) { // @ freed_before_its_neighbour
+    double *first = ramp(N), *second = ramp(N);
+#pragma acc enter data copyin(first[0:N], second[0:N])
+#pragma acc parallel loop present(first[0:N], second[0:N])
+    for (int i = 0; i < N; i++)
+        second[i] += ++first[i];
+#pragma acc exit data delete(first[0:N])
+    free(first);
+    first = ramp(N);
+#pragma acc parallel loop copy(first[0:N]) present(second[0:N])
+    for (int i = 0; i < N; i++)
+        first[i] += second[i];
+#pragma acc exit data delete(second[0:N])
+    show(first, N);
+}

@@ -94,3 +94,16 @@ void every_step(void) {
     }
     show(u, LARGE);
 }
+
+void allocated_only(void) {
+    double *mass = ramp(N), total = 0;
+#ifdef FIXED
+#pragma omp target data map(to: mass[0:N])
+#else
+#pragma omp target data map(alloc: mass[0:N]) // @ allocated_only uninitialized-device mass
+#endif
+#pragma omp target parallel for reduction(+: total) map(tofrom: total)
+    for (int i = 0; i < N; i++)
+        total += mass[i];
+    printf("%g\n", total);
+}

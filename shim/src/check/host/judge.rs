@@ -11,7 +11,11 @@ impl Shadow {
         !self.dead
             && self.kind != Kind::Descriptor
             && self.count(BAD_ON_HOST) > 0
-            && !self.has_reported(&[What::HostReadStale, What::HostReadUnwritten])
+            && !self.has_reported(&[
+                What::HostReadStale,
+                What::HostReadUnwritten,
+                What::ReadOverwritten,
+            ])
     }
 
     /// The offsets of the stale words that a program is likeliest to read.
@@ -62,13 +66,7 @@ impl Shadow {
             },
         );
         let part = parts.take(1024).find(|part| intact(part) && self.sides_differ(part))?;
-        Some((
-            What::HostReadStale,
-            Observation {
-                cause: self.causes.kernel,
-                ..self.observation(What::HostReadStale, &part)
-            },
-        ))
+        Some((What::HostReadStale, self.missed_result(What::HostReadStale, &part)))
     }
 
     /// The host has written, perhaps the values that were there.

@@ -1,11 +1,13 @@
 //! Rehearses the host's own code, from the end of one directive up to the next.
 
-use super::super::rehearsal::{self, Guard, Notes, Observer, Outcome, Run, Step};
-use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, overlap, shift};
+use super::super::contents::FINE;
+use super::super::rehearsal::{self, Deed, Guard, Notes, Observer, Outcome, Run, Scrambled, Step};
+use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
 use super::super::{Checker, Key, Space};
 use crate::arch::{Access, PAGE};
 use crate::fault::pages_around;
 use accscope_wire::records::check::{Observation, What};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 use zerocopy::TryFromBytes;
@@ -14,13 +16,25 @@ const LIMIT: Duration = Duration::from_millis(250);
 /// Accesses that are watched on stale pages in all, and on each page that is only watched for its first write.
 const ALLOWANCE: usize = 20_000;
 const FOR_WRITES: usize = 400;
-/// Larger mappings are left to protected pages, for their writes.
+/// The same for one of many stale pages, while it has only been written.
+const WHILE_FILLING: usize = 32;
+/// In a larger mapping, only the first write to each page is watched for.
 const SMALL: usize = 8 * PAGE;
 
+/// What is known of the host's doings up to its next directive.
+#[derive(Default)]
+pub struct Foresight {
+    /// Every access to stale data has been seen.
+    pub is_complete: bool,
+    /// The mappings for which a first write would have been seen.
+    pub watched: Vec<Key>,
+    /// The mappings whose stale data it leaves alone, but for these offsets.
+    pub stores: BTreeMap<Key, Vec<Range<usize>>>,
+}
+
 impl Checker {
-    /// Returns whether all that the host will do with stale data has been seen. In the copy, it
-    /// returns into the program.
-    pub(super) fn look_ahead(&mut self, pc: u64) -> bool {
+    /// In the copy, it returns into the program.
+    pub(super) fn look_ahead(&mut self, pc: u64) -> Foresight {
         let shadows = || self.recent.iter().map(|key| (*key, &self.shadows[key]));
         // Protected pages see nearly all of a large array, and cost less than a fork.
         let is_lavish = self.budget.is_rich() && self.space == Space::Local;
@@ -32,7 +46,7 @@ impl Checker {
             shadow.is_worth_watching()
                 || (!shadow.dead
                     && shadow.kind != Kind::Descriptor
-                    && (shadow.host.len() <= SMALL || shadow.frame.is_some()))
+                    && (shadow.grain == FINE || shadow.frame.is_some()))
         };
         let keys: Vec<Key> =
             shadows().filter(|(_, shadow)| is_target(shadow)).map(|(key, _)| key).collect();
@@ -43,7 +57,7 @@ impl Checker {
             !keys.is_empty() && is_lavish && self.budget.allows(pc, situation)
         };
         if !worthwhile {
-            return false;
+            return Foresight::default();
         }
         let Self { shadows, watch, transfers, budget, .. } = self;
         let prepare = || {
@@ -52,20 +66,23 @@ impl Checker {
             let targets = keys.iter().filter_map(|key| shadows.remove_entry(key)).collect();
             let ahead = Ahead {
                 targets,
+                scrambled: Scrambled::default(),
                 awaited: transfers.awaited.iter().map(|awaited| awaited.host.clone()).collect(),
             };
             (ahead.guards(), Box::new(ahead) as _)
         };
         match rehearsal::begin(budget, LIMIT, prepare) {
-            Outcome::Done(notes) => {
-                self.foresee(&notes);
-                notes.is_complete()
-            }
-            Outcome::InCopy | Outcome::Impossible => false,
+            Outcome::Done(notes) => self.foresee(&notes, keys),
+            Outcome::InCopy | Outcome::Impossible => Foresight::default(),
         }
     }
 
-    fn foresee(&mut self, notes: &Notes) {
+    fn foresee(&mut self, notes: &Notes, mut watched: Vec<Key>) -> Foresight {
+        watched.retain(|_| notes.knows_stores());
+        let was_scrambled =
+            |key: &&Key| self.shadows[key].grain == FINE && self.shadows[key].is_worth_watching();
+        let mut stores: BTreeMap<Key, Vec<Range<usize>>> =
+            watched.iter().filter(was_scrambled).map(|&key| (key, Vec::new())).collect();
         for sighting in notes.sightings() {
             let what = What::try_read_from_bytes(&[sighting.observation.what]).ok();
             match (self.shadows.get_mut(&sighting.target), what) {
@@ -75,17 +92,20 @@ impl Checker {
             }
         }
         for run in notes.runs() {
-            if let Some(shadow) = self.shadows.get_mut(&run.target) {
+            if run.deed == Deed::MayHaveStored {
+                stores.entry(run.target).and_modify(|offsets| offsets.push(run.range()));
+            } else if let Some(shadow) = self.shadows.get_mut(&run.target) {
                 shadow.host_stored(&run.range());
             } else if let Some(awaited) = self.transfers.awaited.get_mut(run.target) {
                 let first = notes.sightings().iter().find(|sighting| sighting.target == run.target);
                 awaited.touch(
                     &run.range(),
-                    run.writes,
+                    run.deed == Deed::Stored,
                     first.map(|sighting| sighting.trail).unwrap_or_default(),
                 );
             }
         }
+        Foresight { is_complete: notes.is_complete(), watched, stores }
     }
 }
 
@@ -96,6 +116,7 @@ const FIRST_WRITE: What = What::Became;
 struct Ahead {
     targets: Vec<(Key, Shadow)>,
     awaited: Vec<Range<usize>>,
+    scrambled: Scrambled,
 }
 
 impl Ahead {
@@ -123,11 +144,12 @@ impl Ahead {
         }
         let pages: usize = closed.iter().map(|pages| pages.len() / PAGE).sum();
         let allowance = if pages <= 32 { ALLOWANCE } else { (ALLOWANCE / 8 / pages).max(1) };
+        let for_writes = if pages <= 4 { allowance } else { WHILE_FILLING };
         guards.extend(closed.into_iter().map(|pages| Guard {
             pages,
             protection: libc::PROT_NONE,
             allowance,
-            for_writes: allowance,
+            for_writes,
             essential: true,
         }));
         guards
@@ -144,7 +166,7 @@ impl Observer for Ahead {
                 (access.addresses.start.max(hosts.start), access.addresses.end.min(hosts.end));
             let trail = step.trail();
             step.notes.sighting(target, Observation::default(), trail);
-            step.notes.add_run(Run { target, start, end, writes: access.writes });
+            step.notes.add_run(Run { target, start, end, deed: access.into() });
             awaited = true;
         }
         for (key, shadow) in &mut self.targets {
@@ -169,7 +191,7 @@ impl Observer for Ahead {
                         target: *key,
                         start: offsets.start,
                         end: offsets.end,
-                        writes: true,
+                        deed: Deed::Stored,
                     });
                 }
                 step.notes.sighting(*key, shadow.observation(FIRST_WRITE, &offsets), trail);
@@ -177,7 +199,18 @@ impl Observer for Ahead {
         }
     }
 
+    fn gave_up(&mut self, page: &Range<usize>) {
+        for (key, shadow) in self.targets.iter().filter(|(_, shadow)| shadow.is_worth_watching()) {
+            self.scrambled.add((*key, shadow), shadow.host.start, page, &[State::DeviceNewer]);
+        }
+    }
+
+    fn conclude(&mut self, notes: &mut Notes) {
+        self.scrambled.conclude(notes);
+    }
+
     fn freed(&mut self, addresses: Range<usize>) {
+        self.scrambled.forget(&addresses);
         self.targets
             .iter_mut()
             .for_each(|(_, shadow)| shadow.dead |= overlap(&shadow.host, &addresses));

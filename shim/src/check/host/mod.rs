@@ -25,8 +25,7 @@ use watchpoints::Watchpoints;
 pub struct Watch {
     guards: Guards,
     points: Watchpoints,
-    /// A rehearsal has seen all that the host does before its next directive.
-    foreseen: bool,
+    foresight: lookahead::Foresight,
 }
 
 static READS_UNSEEN: AtomicBool = AtomicBool::new(false);
@@ -118,8 +117,8 @@ pub fn claim(fault: &mut Fault) -> bool {
 impl Checker {
     /// The host is about to run.
     pub(super) fn begin_host_interval(&mut self, pc: u64) {
-        self.watch.foreseen = self.look_ahead(pc);
-        if self.watch.foreseen || super::is_rehearsal() {
+        self.watch.foresight = self.look_ahead(pc);
+        if self.watch.foresight.is_complete || super::is_rehearsal() {
             return;
         }
         for key in self.recent.iter().rev() {
@@ -134,11 +133,18 @@ impl Checker {
 
     /// The host has run. It may have overwritten whatever was not watched with the values already there.
     pub(super) fn end_host_interval(&mut self) {
-        let foreseen = std::mem::take(&mut self.watch.foreseen);
+        let foresight = std::mem::take(&mut self.watch.foresight);
         for key in &self.recent {
             let Some(shadow) = self.shadows.get_mut(key) else { continue };
-            shadow.host_current &= self.watch.guards.intact(*key).is_some();
-            if foreseen || shadow.count(&[State::DeviceNewer]) == 0 {
+            let is_guarded = self.watch.guards.intact(*key).is_some();
+            shadow.host_current &= is_guarded;
+            shadow.unwatched_intervals +=
+                u64::from(!is_guarded && !foresight.watched.contains(key));
+            if foresight.is_complete || shadow.count(&[State::DeviceNewer]) == 0 {
+                continue;
+            }
+            if let Some(stores) = foresight.stores.get(key) {
+                stores.iter().for_each(|offsets| shadow.doubt(shadow.granules(offsets)));
                 continue;
             }
             let words = self.watch.points.words();
@@ -237,7 +243,11 @@ impl Checker {
         self.host_touched(&access, true, &trail);
         if access.writes {
             // The rest was probably written too, perhaps by threads that have no watchpoint.
-            for key in self.recent.iter().filter(|&&key| self.watch.guards.intact(key).is_none()) {
+            let is_unwatched = |key: &&Key| {
+                self.watch.guards.intact(**key).is_none()
+                    && !self.watch.foresight.stores.contains_key(key)
+            };
+            for key in self.recent.iter().filter(is_unwatched) {
                 if let Some(shadow) =
                     self.shadows.get_mut(key).filter(|shadow| overlap(&shadow.host, &word))
                 {

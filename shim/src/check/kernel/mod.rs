@@ -20,11 +20,13 @@ use std::ops::Range;
 /// A mapping this small is looked at around every launch.
 const CHEAP: usize = 8 << 10;
 const MOST_TOUCHED: usize = 48;
+/// Where the device holds an old value.
+const STALE: [State; 2] = [State::HostNewer, State::Reverted];
 
 /// A kernel's place in the program's order, which it keeps however late its queue runs it:
-/// how often the host had been found to write each mapping by then.
+/// for each mapping, how often the host had been found to write it by then, and had run unwatched.
 #[derive(Default)]
-pub struct Queued(Vec<(Key, u64)>);
+pub struct Queued(Vec<(Key, u64, u64)>);
 
 impl Queued {
     pub fn now() -> Self {
@@ -34,7 +36,8 @@ impl Queued {
                 if checker.budget.is_rich() {
                     checker.look(key, None);
                 }
-                Some((key, checker.shadows.get(&key)?.host_writes))
+                let shadow = checker.shadows.get(&key)?;
+                Some((key, shadow.host_writes, shadow.unwatched_intervals))
             };
             Self(keys.into_iter().filter_map(count).collect())
         };
@@ -43,8 +46,8 @@ impl Queued {
 }
 
 pub struct Launch {
-    /// Whether it comes from a queue.
-    late: bool,
+    /// If it comes from a queue: the mappings that the host has certainly left alone meanwhile.
+    untouched: Option<Vec<Key>>,
     /// The mappings that the host has written since it was queued, as the host may.
     overtaken: Vec<Key>,
     device: u32,
@@ -54,8 +57,8 @@ pub struct Launch {
     /// The mappings that it can reach, and whether each is being looked at.
     reach: Vec<(Key, bool)>,
     suspects: Vec<pointers::Suspect>,
-    /// Whether every access to bad data was seen.
-    rehearsed: bool,
+    /// The mappings in which every store to stale data is known.
+    rehearsed: Vec<Key>,
     /// Host addresses, and whether they were written.
     touched: Vec<(Range<usize>, bool)>,
 }
@@ -83,22 +86,24 @@ impl Launch {
         with(|checker| {
             let (keys, suspects) = checker.trace_pointers(device, pc, arguments, roots);
             let reach = keys.into_iter().map(|key| (key, checker.look_before(key))).collect();
-            let has_moved_on = |(key, writes): &&(Key, u64)| {
-                checker.shadows.get(key).is_some_and(|shadow| shadow.host_writes != *writes)
-            };
-            let then = queued.iter().flat_map(|queued| &queued.0);
-            let overtaken = then.filter(has_moved_on).map(|(key, _)| *key).collect();
-            let (late, touched) = (queued.is_some(), Vec::new());
+            let (mut overtaken, mut untouched) = (Vec::new(), Vec::new());
+            for &(key, writes, unwatched) in queued.iter().flat_map(|queued| &queued.0) {
+                match checker.shadows.get(&key) {
+                    Some(shadow) if shadow.host_writes != writes => overtaken.push(key),
+                    Some(shadow) if shadow.unwatched_intervals == unwatched => untouched.push(key),
+                    _ => {}
+                }
+            }
             Self {
-                late,
+                untouched: queued.map(|_| untouched),
                 overtaken,
                 device,
                 pc,
                 concurrent,
                 reach,
                 suspects,
-                rehearsed: false,
-                touched,
+                rehearsed: Vec::new(),
+                touched: Vec::new(),
             }
         })
     }
@@ -126,7 +131,7 @@ impl Launch {
         });
     }
 
-    /// A sample of the reads or of the writes.
+    /// A sample of the reads or of the writes: the longest runs, and some from all over.
     fn triples(&self, writes: bool) -> Vec<u64> {
         let alike =
             self.touched.iter().filter(|(hosts, kind)| *kind == writes && !hosts.is_empty());
@@ -137,8 +142,17 @@ impl Launch {
             run.end = if joins { run.end.max(next.end) } else { run.end };
             joins
         });
-        let sample = runs.iter().step_by(runs.len().div_ceil(MOST_TOUCHED).max(1));
-        sample.flat_map(|run| [run.start as u64, run.len() as u64, writes.into()]).collect()
+        let spread = runs.iter().step_by(runs.len().div_ceil(MOST_TOUCHED).max(1));
+        let mut sample: Vec<&Range<usize>> = runs.iter().collect();
+        sample.sort_by_key(|run| std::cmp::Reverse(run.len()));
+        sample.truncate(MOST_TOUCHED);
+        sample.extend(spread);
+        sample.sort_by_key(|run| run.start);
+        sample.dedup();
+        sample
+            .into_iter()
+            .flat_map(|run| [run.start as u64, run.len() as u64, writes.into()])
+            .collect()
     }
 
     fn report_touched(&self) {
@@ -162,9 +176,7 @@ impl Checker {
         let Some(shadow) = self.shadows.get_mut(&key) else { return false };
         shadow.launches = shadow.launches.saturating_add(1);
         let cheap = shadow.host.len() <= CHEAP && self.space == Space::Local;
-        let due = cheap
-            || is_due(shadow.launches)
-            || shadow.count(&[State::HostNewer, State::Reverted]) > 0;
+        let due = cheap || is_due(shadow.launches) || shadow.count(&STALE) > 0;
         let looking = self.budget.is_rich() || (due && self.budget.has_some());
         if shadow.kind == Kind::Declared {
             self.watch.release(key, shadow);
@@ -177,9 +189,8 @@ impl Checker {
 
     fn look_after(&mut self, key: Key, looking: bool, launch: &mut Launch) {
         let Some(shadow) = self.shadows.get_mut(&key) else { return };
-        let doubtful = [State::HostNewer, State::Reverted];
         let before =
-            (self.space == Space::Gpu).then(|| doubtful.map(|state| shadow.first_stale(state)));
+            (self.space == Space::Gpu).then(|| STALE.map(|state| shadow.first_stale(state)));
         if looking {
             self.budget.charge(shadow.cost(&shadow.all()));
             for run in
@@ -194,18 +205,16 @@ impl Checker {
             shadow.looked_at = self.kernels;
         }
         (shadow.missed, shadow.host_wrote_last) = (!looking, false);
-        shadow.written_late |= launch.late;
+        shadow.written_late |= launch.untouched.as_ref().is_some_and(|keys| !keys.contains(&key));
         if launch.overtaken.contains(&key) {
             shadow.doubt(shadow.all());
         }
-        for (state, offsets) in doubtful.into_iter().zip(before.unwrap_or_default()) {
+        for (state, offsets) in STALE.into_iter().zip(before.unwrap_or_default()) {
             offsets.inspect(|offsets| shadow.guess_read(state, offsets, launch.pc));
         }
         // The kernel may have stored the very values that were there.
-        if !launch.rehearsed && shadow.count(&doubtful) > 0 {
-            shadow.change(shadow.all(), |state| {
-                if doubtful.contains(&state) { State::Unknown } else { state }
-            });
+        if !launch.rehearsed.contains(&key) && shadow.count(&STALE) > 0 {
+            shadow.doubt_device(shadow.all());
         }
         if shadow.kind == Kind::Padded {
             shadow.check_canaries(key, launch.pc);
@@ -214,6 +223,11 @@ impl Checker {
 }
 
 impl Shadow {
+    /// A kernel may have overwritten these granules unseen.
+    fn doubt_device(&mut self, granules: Range<usize>) {
+        self.change(granules, |state| if STALE.contains(&state) { State::Unknown } else { state });
+    }
+
     /// The first bytes in a state, unless the sides hold the same values there after all.
     fn first_stale(&self, state: State) -> Option<Range<usize>> {
         let offsets = self.offsets(
@@ -243,7 +257,7 @@ impl Shadow {
             State::HostNewer => {
                 (What::KernelReadStale, self.causes.host_write, self.causes.host_write_after)
             }
-            State::Reverted => (What::KernelReadReverted, self.causes.kernel, self.causes.upload),
+            State::Reverted => return self.missed_result(What::KernelReadReverted, offsets),
             _ => (What::KernelReadUnwritten, 0, 0),
         };
         Observation { cause, other, ..self.observation(what, offsets) }

@@ -1,10 +1,10 @@
 //! Rehearses a kernel with the pages of bad data protected, and those around each mapping.
 
 use super::super::contents::FINE;
-use super::super::rehearsal::{self, Guard, Notes, Observer, Outcome, Step};
+use super::super::rehearsal::{self, Deed, Guard, Notes, Observer, Outcome, Scrambled, Step};
 use super::super::shadow::{BAD_ON_DEVICE, Kind, Shadow, State, overlap, shift};
 use super::super::{Checker, Key};
-use super::{Launch, Run};
+use super::{Launch, Run, STALE};
 use crate::arch::{Access, PAGE};
 use crate::device::memory::ROOM;
 use crate::fault::pages_around;
@@ -15,6 +15,8 @@ use zerocopy::TryFromBytes;
 
 /// Accesses that are watched in all, shared among the protected pages.
 const ALLOWANCE: usize = 20_000;
+/// The same, for the pages that are watched only because other work may run at the same time.
+const SAMPLED: usize = 3000;
 /// Accesses that are watched on the page where a mapping ends.
 const AT_THE_END: usize = 3000;
 
@@ -64,8 +66,8 @@ impl Checker {
                 }
                 Some(Target { key, shadow, bad })
             };
-            let reads =
-                Reads { targets: keys.iter().zip(&bad).filter_map(take).collect(), concurrent };
+            let targets = keys.iter().zip(&bad).filter_map(take).collect();
+            let reads = Reads { targets, concurrent, scrambled: Scrambled::default() };
             (reads.guards(), Box::new(reads) as _)
         };
         match rehearsal::begin(&mut self.budget, Duration::from_secs(1), prepare) {
@@ -73,13 +75,20 @@ impl Checker {
                 run(arguments);
                 rehearsal::finish()
             }
-            Outcome::Done(notes) => self.take_notes(launch, &notes),
+            Outcome::Done(notes) => {
+                let is_known = |key: &Key| {
+                    notes.is_complete() || (notes.knows_stores() && self.shadows[key].grain == FINE)
+                };
+                let watched =
+                    keys.iter().zip(bad).filter(|(_, bad)| *bad).map(|(entry, _)| entry.0);
+                launch.rehearsed = watched.filter(is_known).collect();
+                self.take_notes(launch, &notes);
+            }
             Outcome::Impossible => {}
         }
     }
 
     fn take_notes(&mut self, launch: &mut Launch, notes: &Notes) {
-        launch.rehearsed = notes.is_complete();
         for sighting in notes.sightings() {
             let what = What::try_read_from_bytes(&[sighting.observation.what]).ok();
             if let Some((shadow, what)) = self.shadows.get_mut(&sighting.target).zip(what) {
@@ -88,12 +97,17 @@ impl Checker {
         }
         for run in notes.runs() {
             let Some(shadow) = self.shadows.get_mut(&run.target) else { continue };
-            if run.writes {
+            if run.deed == Deed::MayHaveStored {
+                shadow.doubt_device(shadow.granules(&run.range()));
+                continue;
+            }
+            let writes = run.deed == Deed::Stored;
+            if writes {
                 shadow.kernel_stored(&run.range());
                 shadow.causes.kernel = launch.pc;
             }
             if launch.concurrent {
-                launch.touched.push((shift(&run.range(), shadow.host.start), run.writes));
+                launch.touched.push((shift(&run.range(), shadow.host.start), writes));
             }
         }
     }
@@ -149,58 +163,54 @@ impl Target {
 struct Reads {
     targets: Vec<Target>,
     concurrent: bool,
+    scrambled: Scrambled,
 }
 
 impl Reads {
     fn guards(&self) -> Vec<Guard> {
-        let guard = |pages, allowance, essential| Guard {
-            pages,
-            protection: libc::PROT_NONE,
-            allowance,
-            for_writes: allowance,
-            essential,
-        };
-        let mut watched = Vec::new();
-        let mut guards = Vec::new();
+        let (mut all, mut bad, mut ends) = (Vec::new(), Vec::new(), Vec::new());
         for target in &self.targets {
             let (addresses, shadow) = (target.addresses(), &target.shadow);
-            if self.concurrent {
-                watched.push(pages_around(&addresses));
-            } else if target.bad {
+            let pages = pages_around(&addresses);
+            all.extend(self.concurrent.then(|| pages.clone()));
+            if target.bad {
                 let pages = |run: &Range<usize>| {
                     pages_around(&shift(&shadow.offsets(run), addresses.start))
                 };
-                watched.extend(shadow.runs(BAD_ON_DEVICE).iter().map(pages));
-                watched.dedup();
+                bad.extend(shadow.runs(BAD_ON_DEVICE).iter().map(pages));
+                bad.dedup();
             }
             if shadow.kind == Kind::Padded {
-                let pages = pages_around(&addresses);
-                guards.push(guard(pages.start - ROOM..pages.start, AT_THE_END, false));
-                guards.push(guard(
-                    addresses.end / PAGE * PAGE..pages.end + ROOM,
-                    AT_THE_END,
-                    false,
-                ));
+                ends.push(pages.start - ROOM..pages.start);
+                ends.push(addresses.end / PAGE * PAGE..pages.end + ROOM);
             }
         }
-        let each = ALLOWANCE
-            / (watched.iter().map(|pages| pages.len() / PAGE).sum::<usize>()).clamp(1, ALLOWANCE);
+        let share = |total: usize, among: &[Range<usize>]| {
+            total / among.iter().map(|pages| pages.len() / PAGE).sum::<usize>().clamp(1, total)
+        };
+        let (sampled, each) = (share(SAMPLED, &all), share(ALLOWANCE, &bad));
         // A few pages are watched for as long as the rehearsal can afford.
-        let each = if each >= ALLOWANCE / 16 { ALLOWANCE } else { each };
-        // Stale data stays known as such only if every store is seen.
-        let is_stale =
-            |target: &Target| target.shadow.count(&[State::HostNewer, State::Reverted]) > 0;
-        let for_writes = if self.targets.iter().any(is_stale) { each } else { WHILE_FILLING };
-        let ends: Vec<Guard> = guards
-            .iter()
-            .filter(|guard| watched.iter().any(|pages| overlap(pages, &guard.pages)))
-            .cloned()
-            .collect();
-        guards.extend(
-            watched.into_iter().map(|pages| Guard { for_writes, ..guard(pages, each, true) }),
-        );
-        guards.extend(ends.into_iter().map(|end| guard(end.pages, each.max(AT_THE_END), true)));
-        guards
+        let is_few = each >= ALLOWANCE / 16;
+        let each = if is_few { ALLOWANCE } else { each };
+        // The stale data of a large mapping stays known as such only if every store is seen.
+        let needs_stores = |Target { shadow, .. }: &Target| {
+            shadow.count(&STALE) > 0 && (is_few || shadow.grain != FINE)
+        };
+        let for_writes = if self.targets.iter().any(needs_stores) { each } else { WHILE_FILLING };
+        let guard = |pages: &Range<usize>, allowance, for_writes, essential| Guard {
+            pages: pages.clone(),
+            protection: libc::PROT_NONE,
+            allowance,
+            for_writes,
+            essential,
+        };
+        let at_end = |pages| match bad.iter().any(|bad| overlap(bad, pages)) {
+            true => guard(pages, each.max(AT_THE_END), each.max(AT_THE_END), true),
+            false => guard(pages, AT_THE_END, AT_THE_END, false),
+        };
+        let all = all.iter().map(|pages| guard(pages, sampled, WHILE_FILLING, false));
+        let bad = bad.iter().map(|pages| guard(pages, each, for_writes, true));
+        all.chain(bad).chain(ends.iter().map(at_end)).collect()
     }
 }
 
@@ -231,13 +241,24 @@ impl Observer for Reads {
                     target: target.key,
                     start,
                     end,
-                    writes: access.writes,
+                    deed: access.into(),
                 });
             }
         }
         if !inside && (access.reads || access.writes) {
             self.note_overrun(access, step);
         }
+    }
+
+    fn gave_up(&mut self, page: &Range<usize>) {
+        for target in self.targets.iter().filter(|target| target.bad) {
+            let base = target.addresses().start;
+            self.scrambled.add((target.key, &target.shadow), base, page, &STALE);
+        }
+    }
+
+    fn conclude(&mut self, notes: &mut Notes) {
+        self.scrambled.conclude(notes);
     }
 }
 

@@ -4,12 +4,15 @@
 //! leaves a mark and is thrown away, so nothing that is tried there can harm the program.
 
 mod sandbox;
+mod scramble;
 mod stepper;
 
+pub use scramble::Scrambled;
 pub use stepper::{Guard, Observer, Step};
 
 use super::budget::Budget;
 use super::report::Trail;
+use crate::arch::Access;
 use crate::fault::OPEN;
 use accscope_wire::records::check::Observation;
 use std::ops::Range;
@@ -23,7 +26,22 @@ pub struct Run {
     pub target: usize,
     pub start: usize,
     pub end: usize,
-    pub writes: bool,
+    pub deed: Deed,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub enum Deed {
+    Read,
+    Stored,
+    /// At some time after its page was last stepped through.
+    MayHaveStored,
+}
+
+impl From<&Access> for Deed {
+    fn from(access: &Access) -> Self {
+        if access.writes { Self::Stored } else { Self::Read }
+    }
 }
 
 impl Run {
@@ -46,15 +64,22 @@ pub struct Notes {
     finished: bool,
     /// Some access may have gone unseen.
     pub gaps: bool,
+    /// There were more runs than fit.
+    overflowed: bool,
     run_count: usize,
     sighting_count: usize,
     sightings: [Sighting; 128],
-    runs: [Run; 2048],
+    runs: [Run; 1 << 15],
 }
 
 impl Notes {
     pub fn is_complete(&self) -> bool {
-        self.finished && !self.gaps
+        self.knows_stores() && !self.gaps
+    }
+
+    /// Whether the runs take in every store to the stale data of small mappings.
+    pub fn knows_stores(&self) -> bool {
+        self.finished && !self.overflowed
     }
 
     pub fn runs(&self) -> &[Run] {
@@ -68,7 +93,7 @@ impl Notes {
     pub fn add_run(&mut self, new: Run) {
         let recent = self.run_count.saturating_sub(24)..self.run_count;
         let joins = |run: &&mut Run| {
-            (run.target, run.writes) == (new.target, new.writes)
+            (run.target, run.deed) == (new.target, new.deed)
                 && run.start <= new.end
                 && new.start <= run.end
         };
@@ -77,7 +102,7 @@ impl Notes {
         } else if let Some(place) = self.runs.get_mut(self.run_count) {
             (*place, self.run_count) = (new, self.run_count + 1);
         } else {
-            self.gaps = true;
+            self.overflowed = true;
         }
     }
 
@@ -120,6 +145,7 @@ pub fn is_possible() -> bool {
 pub fn finish() -> ! {
     // SAFETY: the copy has one thread, and its notes are mapped for good.
     if let Some(notes) = unsafe { NOTES.load(Relaxed).as_mut() } {
+        stepper::conclude(notes);
         notes.finished = true;
     }
     sandbox::leave()

@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// The most accesses of one rehearsal that are stepped through, at a few microseconds each.
 const MOST_STEPS: usize = 24_000;
+/// Stands for the count of steps once there is no time for more.
+const OUT_OF_TIME: usize = usize::MAX / 2;
 
 #[derive(Clone)]
 pub struct Guard {
@@ -46,6 +48,12 @@ pub trait Observer {
     fn stray(&mut self, _address: usize, _step: &mut Step) {}
 
     fn freed(&mut self, _addresses: Range<usize>) {}
+
+    /// The page of an essential guard stays open from now on.
+    fn gave_up(&mut self, _page: &Range<usize>) {}
+
+    /// The code has run to its end.
+    fn conclude(&mut self, _notes: &mut Notes) {}
 }
 
 struct Stepper {
@@ -55,6 +63,8 @@ struct Stepper {
     used: BTreeMap<usize, (usize, bool)>,
     /// Pages to close again after this instruction, with their protection.
     opened: Vec<(usize, i32)>,
+    /// Pages that were left open, which the observer has yet to hear of.
+    given_up: Vec<usize>,
     steps: usize,
     observing: bool,
 }
@@ -81,6 +91,7 @@ pub fn start(guards: Vec<Guard>, observer: Box<dyn Observer>) {
         guards,
         used: BTreeMap::new(),
         opened: Vec::with_capacity(64),
+        given_up: Vec::with_capacity(1024),
         steps: 0,
         observing: false,
     };
@@ -100,6 +111,17 @@ pub fn forget(addresses: Range<usize>) {
     }
 }
 
+pub fn conclude(notes: &mut Notes) {
+    let state = STATE.load(Relaxed);
+    if !state.is_null() {
+        // SAFETY: the copy has one thread, and `observing` keeps the handler out of the observer.
+        unsafe {
+            (*state).stepper.observing = true;
+            (*state).observer.conclude(notes);
+        }
+    }
+}
+
 impl Stepper {
     /// Opens a guarded page, for this instruction or for good. Returns false if there is none.
     fn open(&mut self, address: usize, reads: bool, notes: &mut Notes) -> bool {
@@ -113,8 +135,14 @@ impl Stepper {
             if *was_read { guard.allowance } else { guard.allowance.min(guard.for_writes) };
         if *used < allowance && self.steps < MOST_STEPS {
             self.opened.push((page, guard.protection));
-        } else {
-            notes.gaps |= guard.essential;
+        } else if guard.essential {
+            notes.gaps = true;
+            // The observer may have faulted inside the allocator, so this must not grow.
+            if self.given_up.len() < self.given_up.capacity() {
+                self.given_up.push(page);
+            } else {
+                notes.overflowed = true;
+            }
         }
         // SAFETY: opening a page that was open in the original harms nothing.
         unsafe { fault::protect(&(page..page + PAGE), OPEN) }
@@ -165,6 +193,12 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
         accesses.iter().for_each(|access| unsafe { (*state).observer.access(access, &mut step) });
         stepper().observing = false;
     };
+    let give_up = || {
+        while let Some(page) = stepper().given_up.pop() {
+            // SAFETY: the caller's promise. The observer touches only that page, which is open.
+            unsafe { (*state).observer.gave_up(&(page..page + PAGE)) };
+        }
+    };
     match fault.signal {
         libc::SIGSEGV if stepper().observing => stepper().open(address, false, notes()),
         libc::SIGSEGV => {
@@ -191,6 +225,7 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
                 stepper().observing = false;
                 stepper().close();
             }
+            give_up();
             context.set_stepping(!stepper().opened.is_empty());
             true
         }
@@ -199,12 +234,18 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
             context.set_stepping(false);
             true
         }
+        // Where stepping has used up the time, the code gets as long again without it.
+        libc::SIGPROF if (MOST_STEPS / 8..OUT_OF_TIME).contains(&stepper().steps) => {
+            stepper().steps = OUT_OF_TIME;
+            true
+        }
         libc::SIGSYS => match context.system_call() {
             (libc::SYS_exit_group, _) => finish(),
             (libc::SYS_write, [_, buffer, bytes]) => {
                 let addresses = buffer..buffer.saturating_add(bytes);
                 observe(context, &[Access { addresses, reads: true, writes: false, wide: true }]);
                 stepper().close();
+                give_up();
                 context.set_result(bytes as isize);
                 true
             }

@@ -53,11 +53,11 @@ impl Shadow {
         }
     }
 
-    /// Finds what kernels have written, and returns its runs.
+    /// Finds what kernels have written, and returns its runs. A launch whose stores are not all
+    /// known leaves no stale granule, so a double that is stored with one word unchanged needs no care.
     pub fn look_at_device(&mut self, granules: Range<usize>, kernel: u64) -> Vec<Range<usize>> {
         let runs = self.refresh_device(granules);
         for run in &runs {
-            self.doubt_other_halves(run, &[HostNewer, Reverted]);
             let partly_written =
                 [run.start, run.end - 1].map(|end| self.still_holds_poison(end).then_some(end));
             self.change(run.clone(), |_| DeviceNewer);
@@ -74,7 +74,7 @@ impl Shadow {
             }
         }
         if !runs.is_empty() {
-            self.causes.kernel = kernel;
+            (self.causes.kernel, self.causes.overwrite) = (kernel, 0);
             self.announce(&runs, kernel);
         }
         runs
@@ -94,7 +94,7 @@ impl Shadow {
         }
         let ordered = self.host_wrote_last || !self.missed || self.causes.kernel == 0;
         for run in &runs {
-            self.doubt_other_halves(run, &[DeviceNewer]);
+            self.doubt_other_halves(run);
             if self.grain != FINE {
                 // The ends of the run may also hold bytes that are newer on the device.
                 for end in [run.start, run.end - 1] {
@@ -150,10 +150,10 @@ impl Shadow {
     }
 
     /// Storing a double often leaves one of its words as it was.
-    fn doubt_other_halves(&mut self, run: &Range<usize>, states: &[State]) {
-        if self.grain == FINE && self.count(states) > 0 {
+    fn doubt_other_halves(&mut self, run: &Range<usize>) {
+        if self.grain == FINE && self.count(&[DeviceNewer]) > 0 {
             let pairs = run.start & !1..run.end.next_multiple_of(2).min(self.states.len());
-            self.change(pairs, |state| if states.contains(&state) { Unknown } else { state });
+            self.change(pairs, |state| if state == DeviceNewer { Unknown } else { state });
         }
     }
 
@@ -174,6 +174,7 @@ impl Shadow {
         *if upload { &mut self.causes.upload } else { &mut self.causes.download } = pc;
         (self.launches, self.reported, self.came_down_last) = (0, 0, !upload);
         self.host_current |= touched == self.all();
+        self.written_late &= self.count(&[DeviceNewer]) > 0;
         self.announce(&[touched], pc);
     }
 
@@ -244,25 +245,14 @@ impl Shadow {
         }
     }
 
-    /// Carries over what an earlier mapping of the same memory left stale on the host.
-    pub fn inherit(&mut self, old: &Self) {
-        if self.grain != old.grain
-            || !self.host.start.abs_diff(old.host.start).is_multiple_of(self.grain)
-        {
-            return;
-        }
-        let Some(shared) = self.clip(self.host.start, &old.host) else { return };
-        for granule in self.whole_granules(&shared) {
-            let theirs = (self.host.start + granule * self.grain - old.host.start) / self.grain;
-            let stale = old.states[theirs] == DeviceNewer
-                && old.host_seen[theirs] == self.host_seen[granule];
-            if stale
-                && self.states[granule] == Equal
-                && (self.grain != FINE || old.device_seen[theirs] != old.host_seen[theirs])
-            {
-                self.change(granule..granule + 1, |_| Reverted);
-                self.causes.kernel = old.causes.kernel;
-            }
-        }
+    pub fn host_digest(&self, granule: usize) -> u32 {
+        self.host_seen[granule]
+    }
+
+    /// Whether a granule is newer on the device, given a fresh digest of its host side.
+    pub fn is_still_stale(&self, granule: usize, digest: u32) -> bool {
+        self.states[granule] == DeviceNewer
+            && self.host_seen[granule] == digest
+            && (self.grain != FINE || self.device_seen[granule] != digest)
     }
 }

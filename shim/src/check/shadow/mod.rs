@@ -4,6 +4,7 @@
 //! So a granule counts as stale only while every write to it would have been seen.
 
 mod look;
+mod overwritten;
 mod tell;
 
 use super::contents::{FINE, Space};
@@ -69,6 +70,9 @@ pub struct Causes {
     pub host_write_after: u64,
     pub upload: u64,
     pub download: u64,
+    /// Where what is stale is no kernel's result but a host write, the download that undid it.
+    /// `kernel` is then that write.
+    pub overwrite: u64,
 }
 
 pub struct Shadow {
@@ -85,6 +89,7 @@ pub struct Shadow {
     device_seen: Vec<u32>,
     /// Of a large mapping that is gone: an offset, and what the device held from there.
     remnant: (usize, Vec<u8>),
+    overwritten: overwritten::Overwritten,
     pub causes: Causes,
     /// The frame that the host side lies in, if it is on the stack.
     pub frame: Option<Frame>,
@@ -102,7 +107,9 @@ pub struct Shadow {
     pub host_current: bool,
     /// How often the host has been found to write.
     pub host_writes: u64,
-    /// A queued kernel has reached it. The host may since have rewritten its own side unwatched.
+    /// How often the host has run while a write to it might have gone unseen.
+    pub unwatched_intervals: u64,
+    /// While a kernel that reached it was queued, the host may have rewritten its own side.
     pub written_late: bool,
     /// Granules that only watchpoints covered, which miss other threads and blocked signals.
     pub thinly_watched: Vec<Range<usize>>,
@@ -140,6 +147,7 @@ impl Shadow {
             host_seen: vec![0; count],
             device_seen: vec![0; count],
             remnant: Default::default(),
+            overwritten: Default::default(),
             causes: Causes::default(),
             frame: None,
             dead: false,
@@ -149,6 +157,7 @@ impl Shadow {
             host_wrote_last: false,
             host_current: true,
             host_writes: 0,
+            unwatched_intervals: 0,
             written_late: false,
             thinly_watched: Vec::new(),
             came_down_last: false,

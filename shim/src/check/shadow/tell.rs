@@ -37,6 +37,15 @@ impl Shadow {
         }
     }
 
+    /// The observation of a read of an old value, in place of one that never reached this side.
+    pub fn missed_result(&self, what: What, offsets: &Range<usize>) -> Observation {
+        let (what, other) = match self.causes.overwrite {
+            0 => (what, self.causes.upload),
+            download => (What::ReadOverwritten, download),
+        };
+        Observation { cause: self.causes.kernel, other, ..self.observation(what, offsets) }
+    }
+
     /// Tells the recorder the state of some runs. A scattered pattern is told in broad strokes.
     pub fn announce(&self, runs: &[Range<usize>], pc: u64) {
         const MOST_RUNS: usize = 24;

@@ -65,6 +65,8 @@ pub enum What {
     /// `other` is the transfer's nanoseconds.
     RedundantUpload,
     RedundantDownload,
+    /// `cause` is the host's write, and `other` the download that undid it.
+    ReadOverwritten,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes)]
