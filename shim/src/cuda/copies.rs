@@ -113,11 +113,12 @@ fn between(to: End, from: End, extent: &[u64], blank: Operation) -> Operation {
 ///
 /// # Safety
 /// The call has succeeded, so what its arguments point to can be read.
+#[inline(always)]
 pub unsafe fn each(
     copies: Copies,
     call: &Call,
     blank: Operation,
-    record: &mut dyn FnMut(Operation),
+    mut record: impl FnMut(Operation),
 ) {
     let arg = |index| call.arg(index) as u64;
     let mut record = |copy: Operation| {

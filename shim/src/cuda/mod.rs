@@ -11,7 +11,7 @@ mod python;
 mod stack;
 mod table;
 
-use crate::arch::Call;
+use crate::arch::{Call, FORWARDED};
 use crate::dlsym::Wrapper;
 use crate::real::Real;
 use crate::session::{self, Session, Tail};
@@ -60,10 +60,23 @@ impl Function {
 
     #[inline(never)]
     fn call(&self, call: &mut Call, real: usize) -> usize {
+        self.call_inline(self.does, self.stream, call, real)
+    }
+
+    /// Given its own `does` and `stream` as constants, this shrinks to the few steps that it needs.
+    #[inline(always)]
+    fn call_inline(
+        &self,
+        does: Does,
+        stream: Option<usize>,
+        call: &mut Call,
+        real: usize,
+    ) -> usize {
+        let count = if does.is_frequent() && !matches!(does, Does::Launch) { 6 } else { FORWARDED };
         // SAFETY: `real` is the function that was called, and the table holds none with a
-        // floating-point argument.
-        let forward = || unsafe { call.forward(real) };
-        if let Does::LookUp = self.does {
+        // floating-point argument. Of the frequent ones, only a launch takes more than six.
+        let forward = || unsafe { call.forward_counted(real, count) };
+        if let Does::LookUp = does {
             let result = forward();
             if result as u32 == status::SUCCESS && session::config().is_some() {
                 shield(|| wrap_result(call));
@@ -74,10 +87,16 @@ impl Function {
         let Some(session) = session::current().filter(|_| !mark(true)) else {
             return forward();
         };
-        let mut recording = Recording { function: self, session, call, origin: None };
-        shield(|| recording.before(real));
+        let mut recording = Recording { function: self, does, stream, session, call, origin: None };
+        shield(
+            #[inline(always)]
+            || recording.before(real),
+        );
         let result = forward();
-        shield(|| recording.after(result as u32));
+        shield(
+            #[inline(always)]
+            || recording.after(result as u32),
+        );
         mark(false);
         result
     }
@@ -112,9 +131,18 @@ fn wrap_result(call: &Call) {
     }
 }
 
+#[inline(never)]
+fn identify(session: Session, call: &Call) -> u64 {
+    python::refine(session, stack::identify(call))
+}
+
 /// One call on its way through.
+#[derive(Clone, Copy)]
 struct Recording<'a> {
     function: &'a Function,
+    does: Does,
+    /// Which argument is its stream.
+    stream: Option<usize>,
     session: Session,
     call: &'a Call,
     /// The directive's instruction, or else the number of the stack.
@@ -122,9 +150,10 @@ struct Recording<'a> {
 }
 
 impl Recording<'_> {
+    #[inline(always)]
     fn before(&mut self, real: usize) {
         driver::meet(real);
-        let does = self.function.does;
+        let does = self.does;
         if matches!(does, Does::Launch | Does::LaunchConfigured) {
             crate::llvm::launching();
         }
@@ -133,15 +162,19 @@ impl Recording<'_> {
             let (start, bytes) = (self.call.arg(0), self.call.arg(1));
             crate::check::never_guard(start..start.saturating_add(bytes));
         }
-        cupti::before(does, || self.origin());
+        if cupti::is_wanted() {
+            let mut copy = *self;
+            cupti::before(does, move || copy.origin());
+        }
         // Once a free has returned, another thread may be given its address and say so first.
         if does.gives_back() && !self.captured() {
             self.record_success();
         }
     }
 
+    #[inline(always)]
     fn after(&mut self, result: u32) {
-        let does = self.function.does;
+        let does = self.does;
         match result {
             status::SUCCESS if does.gives_back() || self.captured() => {}
             status::SUCCESS => self.record_success(),
@@ -149,27 +182,30 @@ impl Recording<'_> {
             status::NOT_READY | status::DEINITIALIZED => {}
             _ => self.record_failure(result),
         }
-        cupti::after(does, self.function.stream.is_some());
+        cupti::after(does, self.stream.is_some());
     }
 
+    #[inline(always)]
     fn stream(&self) -> Option<u64> {
-        let handle = describe::stream(self.function.does, self.function.stream?, self.call);
+        let handle = describe::stream(self.does, self.stream?, self.call);
         let per_thread = handle == 0 && self.function.name.ends_with("_ptsz");
         Some(if per_thread { PER_THREAD_STREAM } else { handle })
     }
 
     /// Whether the call only added a node to a graph.
+    #[inline(always)]
     fn captured(&self) -> bool {
         self.stream().is_some_and(graph::is_capturing)
     }
 
+    #[inline(always)]
     fn origin(&mut self) -> u64 {
         let directive = || thread::with(thread::Thread::directive);
-        *self.origin.get_or_insert_with(|| {
-            directive().unwrap_or_else(|| python::refine(self.session, stack::identify(self.call)))
-        })
+        let origin = self.origin.or_else(directive);
+        *self.origin.insert(origin.unwrap_or_else(|| identify(self.session, self.call)))
     }
 
+    #[inline(always)]
     fn blank(&mut self) -> Operation {
         let stream = self.stream();
         Operation {
@@ -180,28 +216,35 @@ impl Recording<'_> {
         }
     }
 
+    #[inline(always)]
     fn record_success(&mut self) {
         let (blank, call) = (self.blank(), self.call);
         // SAFETY: the driver accepted the arguments, or the call reads none through a pointer.
         unsafe {
-            describe::success(self.function.does, call, blank, &mut |operation| {
-                let origin = self.origin();
-                if operation.op == op::LAUNCH && origin & STACK != 0 {
-                    driver::name_kernel(self.session, operation.address);
-                }
-                if matches!(operation.op, op::ALLOC | op::LAUNCH | op::LAUNCH_GRAPH) {
-                    driver::introduce(self.session, operation.device);
-                }
-                self.write(origin, &operation, "");
-            });
+            describe::success(
+                self.does,
+                call,
+                blank,
+                #[inline(always)]
+                |operation| {
+                    let origin = self.origin();
+                    if operation.op == op::LAUNCH && origin & STACK != 0 {
+                        driver::name_kernel(self.session, operation.address);
+                    }
+                    if matches!(operation.op, op::ALLOC | op::LAUNCH | op::LAUNCH_GRAPH) {
+                        driver::introduce(self.session, operation.device);
+                    }
+                    self.write(origin, &operation, "");
+                },
+            );
         }
     }
 
     #[cold]
-    fn record_failure(&mut self, status: u32) {
+    fn record_failure(mut self, status: u32) {
         let origin = self.origin();
         let blank = self.blank();
-        let attempt = describe::attempt(self.function.does, self.call, blank);
+        let attempt = describe::attempt(self.does, self.call, blank);
         if status == status::OUT_OF_MEMORY {
             driver::introduce(self.session, attempt.device);
         }
@@ -209,10 +252,16 @@ impl Recording<'_> {
         self.write(origin, &Failed { attempt, status: status.into() }, text.as_str());
     }
 
+    #[inline(always)]
     fn write(&self, origin: u64, record: &impl Record, tail: impl Tail) {
         match origin & STACK {
             0 => self.session.emit(origin, record, tail),
-            _ => self.session.announce_as(origin, self.call, record, tail),
+            _ => announce(self.session, origin, self.call, record, tail),
         }
     }
+}
+
+#[inline(never)]
+fn announce(session: Session, stack: u64, call: &Call, record: &impl Record, tail: impl Tail) {
+    session.announce_as(stack, call, record, tail);
 }

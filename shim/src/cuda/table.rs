@@ -30,7 +30,10 @@ macro_rules! functions {
             };
 
             $crate::hook!(#[unsafe(no_mangle)] $name => |call| FUNCTION.call_linked(call));
-            $crate::hook!(looked_up => |call| FUNCTION.call(call, FUNCTION.looked_up.real()));
+            $crate::hook!(looked_up => |call| match const { $does.is_frequent() } {
+                true => FUNCTION.call_inline($does, $stream, call, FUNCTION.looked_up.real()),
+                false => FUNCTION.call(call, FUNCTION.looked_up.real()),
+            });
         }
     )+};
 }

@@ -3,7 +3,7 @@
 use accscope_wire::layout::Registers;
 
 /// How many arguments [`Call::forward`] passes on.
-const FORWARDED: usize = 26;
+pub const FORWARDED: usize = 26;
 
 /// A call as it arrived, laid out on the stack by [`hook!`](crate::hook) or [`tap!`](crate::tap).
 /// The caller's stack arguments follow it. Floating-point arguments are not kept.

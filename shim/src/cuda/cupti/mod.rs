@@ -17,11 +17,13 @@ static CUPTI: OnceLock<Option<Cupti>> = OnceLock::new();
 /// Until the program has managed memory there is nothing to fetch.
 static MANAGED: AtomicBool = AtomicBool::new(false);
 
-#[inline]
+#[inline(always)]
+pub(super) fn is_wanted() -> bool {
+    session::config().is_some_and(|config| config.pages != 0)
+}
+
+#[cold]
 pub(super) fn before(does: Does, origin: impl FnOnce() -> u64) {
-    if session::config().is_none_or(|config| config.pages == 0) {
-        return;
-    }
     let Some(cupti) = CUPTI.get_or_init(start) else { return };
     match does {
         Does::Alloc(memory::MANAGED) => MANAGED.store(true, Relaxed),
@@ -37,7 +39,7 @@ pub(super) fn before(does: Does, origin: impl FnOnce() -> u64) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn after(does: Does, queued: bool) {
     if MANAGED.load(Relaxed)
         && let (Does::Control(op::SYNCHRONIZE, ..) | Does::Copy(_), false) = (does, queued)
