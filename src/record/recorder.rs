@@ -12,17 +12,18 @@ use super::stopped::Stopped;
 use crate::catalog::SiteId;
 use crate::event::{Event, EventKind, Exit, ProcessId};
 use crate::text;
-use accscope_wire::layout::SLOTS;
+use accscope_wire::layout::{RING_WORDS, SLOTS};
 use rustix::process::Signal;
 use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// Records do not ring the doorbell, so the recorder looks for them: soon after the last ones, and
-/// then less often. Not looking at once keeps it off the cache lines that the program is writing.
+/// Records do not ring the doorbell, so the recorder looks for them, as often as it finds a batch.
+/// Not looking at once keeps it off the cache lines that the program is writing.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
+const BATCH_WORDS: u64 = RING_WORDS as u64 / 32;
 /// How often each process is checked for life.
 const ROLL_CALL: Duration = Duration::from_millis(50);
 /// Processes that outlive the program are followed until they have been silent for this long.
@@ -83,18 +84,18 @@ impl<O: Observer> Recorder<O> {
         if std::mem::replace(&mut self.rings, rings) != rings || due {
             self.admit();
         }
-        let (mut more, mut any) = (false, false);
+        let (mut more, mut most) = (false, 0);
         for process in &mut self.followed {
             let before = process.position();
             more |= process.read(&mut self.reader, &mut self.observer);
-            any |= process.position() != before;
+            most = most.max(process.position() - before);
         }
-        if any {
+        if most > 0 {
             self.active = Instant::now();
         }
-        self.sleep = match (more, any) {
-            (true, _) => Duration::ZERO,
-            (_, true) => SHORTEST_SLEEP,
+        self.sleep = match more {
+            true => Duration::ZERO,
+            _ if most >= BATCH_WORDS => (self.sleep / 2).max(SHORTEST_SLEEP),
             _ => (self.sleep * 2).clamp(SHORTEST_SLEEP, LONGEST_SLEEP),
         };
         if (!more && self.reap_child()) || due {
