@@ -4,7 +4,7 @@
 //! are replaced. Those that are uploaded again are still the old ones.
 
 use super::contents::FINE;
-use super::shadow::{Shadow, State, overlap};
+use super::shadow::{BAD_ON_HOST, Shadow, State, overlap};
 use super::{Checker, Key};
 use std::ops::Range;
 
@@ -36,10 +36,14 @@ impl Checker {
 
     /// These host addresses have been copied to a mapping, or from it.
     pub(super) fn meet_ghosts(&mut self, key: Key, host: &Range<usize>, upload: bool) {
-        let ghosts = self.ghosts_over(host);
         let Some(mut shadow) = self.shadows.remove(&key) else { return };
-        for key in ghosts {
-            match self.shadows.get_mut(&key) {
+        // An earlier mapping becomes a ghost only once the queues are idle, but counts as one now.
+        let device = shadow.device;
+        let is_ghost = |other: &&mut Shadow| {
+            overlap(&other.host, host) && (other.address.is_none() || other.device == device)
+        };
+        for key in &self.recent {
+            match self.shadows.get_mut(key).filter(is_ghost) {
                 Some(ghost) if upload => shadow.inherit(ghost, host),
                 Some(ghost) => ghost.replace_from(&shadow, host),
                 None => {}
@@ -79,7 +83,9 @@ impl Shadow {
         for granule in self.granules(&offsets) {
             let is_old = |theirs: usize| source.states()[theirs] == State::Reverted;
             if self.grain != FINE || !self.counterpart(granule, source).is_some_and(is_old) {
-                self.change(granule..granule + 1, |_| State::Unknown);
+                self.change(granule..granule + 1, |state| {
+                    if BAD_ON_HOST.contains(&state) { State::Unknown } else { state }
+                });
             }
         }
     }

@@ -19,7 +19,7 @@ mod shadow;
 mod transfer;
 
 pub use exposure::{handed_to_host, open_device_memory};
-pub use host::{never_guard, stop_guarding, system_call};
+pub use host::{never_guard, passing_value, stop_guarding, system_call};
 pub use kernel::{Launch, Queued, Verdict};
 pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept, unmapped};
 pub use rehearsal::is_rehearsal;

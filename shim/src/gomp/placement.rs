@@ -88,6 +88,9 @@ impl Current<'_> {
     /// Returns what the request may change: an exit's device addresses, or else its host addresses.
     #[cold]
     fn prepare_checks(&mut self, call: &mut Call) -> Vec<usize> {
+        for map in self.request.maps().filter(|map| map.kind() == kind::FIRSTPRIVATE) {
+            check::passing_value(map.host as usize..(map.host + map.size) as usize, self.pc);
+        }
         self.checked = self.plan().map(Box::new);
         let spread = self.checked.as_ref().and_then(|checked| checked.spread.as_ref());
         if let Some(((kinds, _), first)) = spread.zip(self.request.arrays_at) {

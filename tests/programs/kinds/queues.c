@@ -84,3 +84,21 @@ void region_ends_early(void) {
 #pragma acc wait
     show(u, N);
 }
+
+void dropped_while_queues_are_busy(void) {
+    double *field = ramp(N);
+#pragma acc enter data copyin(field[0:N])
+#pragma acc parallel loop present(field[0:N]) // @ dropped_while_queues_are_busy stale-host field
+    for (int i = 0; i < N; i++)
+        field[i] += 0.5;
+#ifdef FIXED
+#pragma acc exit data copyout(field[0:N]) async(1)
+#else
+#pragma acc exit data delete(field[0:N]) async(1)
+#endif
+#pragma acc parallel loop copy(field[0:N]) async(1)
+    for (int i = 0; i < N; i++)
+        field[i] *= 2;
+#pragma acc wait
+    show(field, N);
+}

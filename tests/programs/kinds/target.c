@@ -107,3 +107,21 @@ void allocated_only(void) {
         total += mass[i];
     printf("%g\n", total);
 }
+
+void result_passed_by_value(void) {
+    double *u = ramp(N), total = 0;
+#pragma omp target data map(to: total) map(tofrom: u[0:N])
+    {
+#pragma omp target parallel for reduction(+: total) map(tofrom: total) // @ result_passed_by_value stale-host|skipped-copy total
+        for (int i = 0; i < N; i++)
+            total += u[i];
+#ifdef FIXED
+#pragma omp target map(alloc: total)
+#else
+#pragma omp target
+#endif
+        for (int i = 0; i < N; i++)
+            u[i] += total;
+    }
+    show(u, N);
+}

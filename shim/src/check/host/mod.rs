@@ -84,6 +84,15 @@ pub fn system_call(addresses: Range<usize>, reads: bool, pc: u64) {
     });
 }
 
+/// The directive at `pc` passes the host's value at these addresses to its kernel.
+pub fn passing_value(addresses: Range<usize>, pc: u64) {
+    concerning(addresses.clone(), |checker| {
+        let access = Access { addresses, reads: true, writes: false, wide: false };
+        checker.watch.open(&access.addresses);
+        checker.host_touched(&access, false, &report::trail_from_call(pc));
+    });
+}
+
 fn is_in_runtime() -> bool {
     thread::with(|thread| thread.directive().is_some())
 }
