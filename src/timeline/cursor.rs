@@ -5,7 +5,7 @@ use crate::progress::Progress;
 use crate::trace::{Events, Reader, State};
 
 /// How many events are replayed between looks at the clock or the progress bar.
-pub(super) const STRIDE: u64 = 8192;
+pub(super) const STRIDE: u64 = 1024;
 
 #[derive(Clone, Default)]
 pub struct Cursor {

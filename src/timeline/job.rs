@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// The most that one poll spends on events, and then on the other traces.
-const POLL_BUDGET: Duration = Duration::from_millis(12);
+const POLL_BUDGET: Duration = Duration::from_millis(8);
 /// How often folders are listed and the other traces are looked at, to spare a shared file system.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 /// Drawing up the overview may take one part in this many of the time.
