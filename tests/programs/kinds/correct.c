@@ -384,3 +384,20 @@ void freed_before_its_neighbour(void) { // @ freed_before_its_neighbour
 #pragma acc exit data delete(second[0:N])
     show(first, N);
 }
+
+void queued_kernel_stores_the_old_values(void) { // @ queued_kernel_stores_the_old_values
+    double *cells = ramp(N), total = 0;
+#pragma acc data copyin(cells[0:N])
+    {
+#pragma acc parallel loop async(1)
+        for (int i = 0; i < N; i++)
+            cells[i] = i;
+        for (int i = 0; i < N; i++)
+            cells[i] = -1;
+#pragma acc wait
+#pragma acc parallel loop reduction(+: total)
+        for (int i = 0; i < N; i++)
+            total += cells[i];
+    }
+    printf("%d\n", total != 0);
+}

@@ -58,13 +58,8 @@ impl Checker {
         let (shadows, concurrent) = (&mut self.shadows, launch.concurrent);
         let prepare = || {
             let take = |(&(key, _), &bad): (&(Key, bool), &bool)| {
-                let mut shadow = shadows.remove(&key)?;
-                if launch.overtaken.contains(&key) {
-                    let excused =
-                        |state| if state == State::HostNewer { State::Unknown } else { state };
-                    shadow.change(shadow.all(), excused);
-                }
-                Some(Target { key, shadow, bad })
+                let overtaken = launch.overtaken.contains(&key);
+                Some(Target { key, shadow: shadows.remove(&key)?, bad, overtaken })
             };
             let targets = keys.iter().zip(&bad).filter_map(take).collect();
             let reads = Reads { targets, concurrent, scrambled: Scrambled::default() };
@@ -152,6 +147,8 @@ struct Target {
     shadow: Shadow,
     /// Whether its states are fresh, and some are bad.
     bad: bool,
+    /// The host may have written it after the kernel was queued, which the kernel need not see.
+    overtaken: bool,
 }
 
 impl Target {
@@ -228,6 +225,7 @@ impl Observer for Reads {
             if access.reads
                 && target.bad
                 && let Some((state, part)) = target.shadow.judge_kernel_read(&offsets)
+                && !(target.overtaken && state == State::HostNewer)
             {
                 let trail = step.trail();
                 step.notes.sighting(target.key, target.shadow.misread(state, &part), trail);
