@@ -94,8 +94,9 @@ impl Session {
         self.stop_as(0, &call.registers(), record, tail)
     }
 
+    /// As [`stop`](Self::stop), with a record about another place than the thread is at.
     #[cold]
-    fn stop_as<R: Record>(
+    pub fn stop_as<R: Record>(
         self,
         place: u64,
         registers: &Registers,

@@ -22,10 +22,9 @@ impl Detector for HostFreed {
         match &context.event.kind {
             EventKind::Check(check) => {
                 let Seen::HostEnded(how) = check.seen else { return };
-                let Some(row) = Sighting::new(context, check).and_then(|sighting| sighting.row)
-                else {
-                    return;
-                };
+                // The checks keep a mapping that has ended until the queues are idle.
+                let sighting = Sighting::new(context, check).filter(|it| it.retired.is_none());
+                let Some(row) = sighting.and_then(|sighting| sighting.row) else { return };
                 match how {
                     Some(how) => {
                         found.add(explain(context, row, how, context.now()), context.catalog)

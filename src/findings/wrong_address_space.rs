@@ -7,8 +7,12 @@ use crate::event::Clause;
 use crate::model::Direction;
 
 pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -> Finding {
-    let name =
-        sighting.name().or(unmapped_pointer(sighting, Some(target))).or(sighting.catalog.name(var));
+    let table = sighting.process.devices.get(&sighting.check.device).map(|device| &device.table);
+    let row = table.and_then(|table| table.find(target, 0));
+    let old = table.and_then(|table| table.last_retired(target, 0));
+    let mapped_as = || sighting.catalog.name(row.or(old.map(|old| &*old.mapping))?.var);
+    let name = sighting.name().or(unmapped_pointer(sighting, Some(target)));
+    let name = name.or(sighting.catalog.name(var)).or_else(mapped_as);
     let what = name.map_or(format!("the pointer to {target:#x}"), |name| format!("`{name}`"));
     let holds = if dangling {
         "the address of a device copy that has been deleted"
@@ -22,14 +26,13 @@ pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -
         "a GPU cannot reach this memory".to_owned(),
     );
     suggest_mapping(sighting, &mut finding, name);
-    let table = sighting.process.devices.get(&sighting.check.device).map(|device| &device.table);
-    if let Some(row) = table.and_then(|table| table.find(target, 0)) {
+    if let Some(row) = row {
         sighting.cite_moment(
             &mut finding,
             row.made,
             "the data was mapped here, but the pointer was not translated",
         );
-    } else if let Some(old) = table.and_then(|table| table.last_retired(target, 0)) {
+    } else if let Some(old) = old {
         sighting.cite_moment(&mut finding, old.removed, "the data was unmapped here");
     }
     finding

@@ -74,7 +74,7 @@ pub fn host_ending(addresses: Range<usize>, how: Ending, pc: u64) {
     }
     concerning(addresses.clone(), |checker| {
         checker.watch.open(&addresses);
-        checker.transfers.forget(&addresses);
+        checker.downloads.forget(&addresses);
         let within = checker.by_host.range((addresses.start, 0)..(addresses.end, 0));
         let keys: Vec<Key> =
             within.map(|&(_, key)| key).filter(|key| !checker.shadows[key].dead).collect();

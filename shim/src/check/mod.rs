@@ -3,6 +3,7 @@
 //! A runtime tells this module of directives, mappings, transfers and launches. It keeps a
 //! [`Shadow`] of each mapping, and reports the *use* of bad data, never its mere existence.
 
+mod awaited;
 mod budget;
 mod contents;
 mod exposure;
@@ -18,15 +19,14 @@ mod report;
 mod shadow;
 mod transfer;
 
+pub use awaited::{await_download, stop_awaiting};
 pub use exposure::{handed_to_host, open_device_memory};
 pub use host::{never_guard, passing_value, stop_guarding, system_call};
 pub use kernel::{Launch, Queued, Verdict};
 pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept, unmapped};
 pub use rehearsal::is_rehearsal;
 pub use shadow::Kind;
-pub use transfer::{
-    await_download, download, overwritten, raced_upload, skipping_upload, stop_awaiting, upload,
-};
+pub use transfer::{download, overwritten, raced_upload, skipping_upload, upload};
 
 use crate::arch::Call;
 use crate::fault::{self, Fault};
@@ -65,6 +65,7 @@ struct Checker {
     last_kernel: u64,
     past: lifetime::Past,
     transfers: transfer::Transfers,
+    downloads: awaited::Downloads,
     moves: moved::Moves,
     watch: host::Watch,
     exposed: exposure::Exposed,
@@ -193,6 +194,7 @@ impl Checker {
             last_kernel: 0,
             past: Default::default(),
             transfers: Default::default(),
+            downloads: Default::default(),
             moves: Default::default(),
             watch: Default::default(),
             exposed: Default::default(),

@@ -1,6 +1,6 @@
 //! Sends observations to the recorder.
 
-use crate::{frames, session};
+use crate::{frames, session, thread};
 use accscope_wire::layout::Registers;
 use accscope_wire::records::check::Observation;
 use std::cell::Cell;
@@ -46,11 +46,10 @@ pub fn state(pc: u64, observation: &Observation, tail: &[u64]) {
 /// Something that may be a finding. The thread stops, so that the user can break on it.
 pub fn finding(pc: u64, observation: &Observation, trail: &Trail) {
     if let Some(session) = session::current() {
-        let registers = Some(REGISTERS.get()).filter(|registers| registers.pc == pc);
-        session.stop(
-            &registers.unwrap_or(Registers { pc, ..Registers::default() }),
-            observation,
-            trail,
-        );
+        // Queued work runs within a later directive, whose frames can still name an address.
+        let in_directive = pc != 0 && thread::with(|thread| thread.directive().is_some());
+        let registers = Some(REGISTERS.get()).filter(|latest| latest.pc == pc || in_directive);
+        let registers = registers.unwrap_or(Registers { pc, ..Registers::default() });
+        session.stop_as(pc, &registers, observation, trail);
     }
 }

@@ -1,6 +1,6 @@
-//! Uploads and downloads, and the host's races with those that are queued.
+//! Uploads and downloads.
 
-use super::interest::Interest;
+use super::awaited::stop_awaiting;
 use super::report::{self, Trail};
 use super::shadow::{Kind, Shadow, State, overlap, shift};
 use super::{Checker, Key, Space, host, with};
@@ -13,40 +13,11 @@ use std::time::{Duration, Instant};
 /// Smaller transfers are scalars and descriptors, which are not worth a word.
 const LEAST_REDUNDANT: usize = 256;
 const MOST_UNBOUND: usize = 1 << 16;
-const MOST_AWAITED: usize = 64;
-const MOST_TOUCHES: usize = 32;
 
 #[derive(Default)]
 pub struct Transfers {
     /// Device addresses that were uploaded to before their mapping was known.
     unbound: Vec<(Range<usize>, Duration)>,
-    pub awaited: Vec<Awaited>,
-}
-
-/// The host side of a download that has been queued.
-pub struct Awaited {
-    pub host: Range<usize>,
-    pc: u64,
-    /// What the host has touched of it meanwhile, and whether that was a write.
-    touches: Vec<(Range<usize>, bool, Trail)>,
-    _interest: Interest,
-}
-
-impl Awaited {
-    pub fn is_full(&self) -> bool {
-        self.touches.len() == MOST_TOUCHES
-    }
-
-    pub fn was_touched_at(&self, address: usize) -> bool {
-        self.touches.iter().any(|(addresses, ..)| addresses.contains(&address))
-    }
-
-    pub fn touch(&mut self, addresses: &Range<usize>, writes: bool, trail: Trail) {
-        let addresses = addresses.start.max(self.host.start)..addresses.end.min(self.host.end);
-        if !addresses.is_empty() && !self.is_full() {
-            self.touches.push((addresses, writes, trail));
-        }
-    }
 }
 
 #[derive(Default)]
@@ -75,14 +46,10 @@ impl Transfers {
     pub fn forget_unbound(&mut self) {
         self.unbound.clear();
     }
-
-    pub fn forget(&mut self, host: &Range<usize>) {
-        self.awaited.retain(|awaited| !overlap(&awaited.host, host));
-    }
 }
 
 impl Transfer {
-    fn hosts(&self) -> Range<usize> {
+    pub(super) fn hosts(&self) -> Range<usize> {
         self.host..self.host + self.bytes
     }
 
@@ -90,7 +57,7 @@ impl Transfer {
         self.address..self.address + self.bytes
     }
 
-    fn observation(&self, what: What) -> Observation {
+    pub(super) fn observation(&self, what: What) -> Observation {
         let (host, bytes) = (self.host as u64, self.bytes as u64);
         Observation {
             what: what as u8,
@@ -153,56 +120,6 @@ pub fn overwritten(addresses: Range<usize>) {
         shadow.refresh_device(granules.clone());
         shadow.change(granules, |_| State::Unknown);
         Some(())
-    });
-}
-
-/// A download has been queued, and the host should leave its destination alone.
-pub fn await_download(transfer: &Transfer) {
-    with(|checker| {
-        if checker.transfers.awaited.len() < MOST_AWAITED {
-            checker.transfers.awaited.push(Awaited {
-                host: transfer.hosts(),
-                pc: transfer.pc,
-                touches: Vec::new(),
-                _interest: Interest::new(transfer.hosts()),
-            });
-        }
-    });
-}
-
-/// That download's turn has come. Whatever the host did meanwhile matters if the values differ.
-pub fn stop_awaiting(transfer: &Transfer, brings_news: bool) {
-    with(|checker| {
-        let awaited = &mut checker.transfers.awaited;
-        let index = awaited
-            .iter()
-            .position(|awaited| awaited.host == transfer.hosts() && awaited.pc == transfer.pc)?;
-        let touches = Some(awaited.remove(index).touches).filter(|_| brings_news)?;
-        checker.watch.open(&transfer.hosts());
-        let differs = |(hosts, ..): &&(Range<usize>, bool, Trail)| {
-            let hosts = hosts.start..hosts.end.min(hosts.start + (1 << 16));
-            let addresses =
-                shift(&(hosts.start - transfer.host..hosts.end - transfer.host), transfer.address);
-            checker
-                .space
-                .read(addresses)
-                .zip(Space::Local.read(hosts))
-                .is_some_and(|(device, host)| device != host)
-        };
-        let (hosts, writes, trail) = touches.iter().find(differs)?;
-        let (offset, detail) = ((hosts.start - transfer.host) as i64, (*writes).into());
-        let observation = Observation {
-            offset,
-            detail,
-            cause: transfer.pc,
-            ..transfer.observation(What::HostRacedDownload)
-        };
-        report::finding(transfer.pc, &observation, trail);
-        // That explains whatever else this data seems to show.
-        checker
-            .shadows
-            .get_mut(&checker.key_at(transfer.address)?)
-            .map(|shadow| shadow.is_news(What::HostReadStale))
     });
 }
 

@@ -190,11 +190,17 @@ impl Planner {
             }
             entry.push(Clause { action, var, span: Some(span), needed: mapped.is_none() });
         }
+        for clause in entry.iter().filter(|clause| clause.needed) {
+            self.occupy(clause.var, queue, true);
+        }
         let queue_out = if structured { None } else { self.queue() };
-        let mut exit = Vec::new();
+        let mut exit: Vec<Clause> = Vec::new();
         let body = self.block(|planner| {
             planner.steps(3..7);
             exit = entry.iter().map(|clause| planner.leave(clause, queue_out)).collect();
+            for (_, exit) in entry.iter().zip(&exit).filter(|(entry, _)| entry.needed) {
+                planner.occupy(exit.var, queue_out, exit.action == Action::CopyOut);
+            }
         });
         if structured {
             for (clause, exit) in entry.iter_mut().zip(exit) {
@@ -343,7 +349,7 @@ impl Planner {
             let side = if self.copies[*var].mapped.is_some() { Side::Device } else { Side::Host };
             self.bring(side, *var, span);
         }
-        let mut clauses = Vec::new();
+        let (mut clauses, mut ordered) = (Vec::new(), Vec::new());
         for (var, used, read, written) in operands {
             let Variable { storage, shape, .. } = self.variables[var];
             let mapped = self.copies[var].mapped.clone();
@@ -353,6 +359,7 @@ impl Planner {
                 continue;
             }
             self.order(var, queue, mapped.is_none());
+            ordered.push((var, mapped.is_none()));
             let side = if mapped.is_some() { Side::Device } else { Side::Host };
             if written {
                 self.copies[var].write(side, &used, 1);
@@ -378,6 +385,7 @@ impl Planner {
             let needed = mapped.is_none() || shape == Shape::Scalar;
             clauses.push(Clause { action, var, span: Some(span), needed });
         }
+        ordered.into_iter().for_each(|(var, moves)| self.occupy(var, queue, moves));
         let compute = match self.random.u8(..6) {
             0 => Compute::Serial,
             // `kernels` copies every scalar both ways, which would be a race on a queue.
@@ -431,6 +439,11 @@ impl Planner {
             let awaited = busy.filter(|_| waiter.is_some() || self.chance(60));
             self.wait(awaited, waiter);
         }
+        self.occupy(var, queue, moves);
+    }
+
+    /// A wait for a directive's later operand frees its earlier ones, so each is occupied again at the end.
+    fn occupy(&mut self, var: Var, queue: Queue, moves: bool) {
         let copies = &mut self.copies[var];
         copies.queue = queue;
         copies.moving = queue.is_some() && (copies.moving || moves);

@@ -302,3 +302,24 @@ void scalar_present_in_kernels(void) {
 #pragma acc exit data delete(rate)
     show(cells, N);
 }
+
+void every_other_integer(void) {
+    static int counts[N];
+    static double copy[N];
+#pragma acc data copyin(counts) copyout(copy)
+    {
+#pragma acc parallel loop // @ every_other_integer stale-host counts
+        for (int i = 0; i < N; i++)
+            counts[i] = i + 1;
+#ifdef FIXED
+#pragma acc update self(counts)
+#endif
+        for (int i = 0; i < N; i += 2)
+            counts[i] = -1;
+#pragma acc update device(counts)
+#pragma acc parallel loop
+        for (int i = 0; i < N; i++)
+            copy[i] = counts[i];
+    }
+    show(copy, N);
+}

@@ -102,3 +102,29 @@ void dropped_while_queues_are_busy(void) {
 #pragma acc wait
     show(field, N);
 }
+
+void never_awaited(void) {
+    double *u = ramp(N);
+#pragma acc parallel loop copyout(u[0:N]) async(1) // @ never_awaited async-hazard u
+    for (int i = 0; i < N; i++)
+        u[i] = -1;
+#ifdef FIXED
+#pragma acc wait(1)
+#endif
+    show(u, N);
+    free(u);
+}
+
+void queued_kernel_follows_a_host_pointer(void) {
+    double *source = ramp(N), target[N];
+#ifdef FIXED
+#pragma acc parallel loop copyout(target) copyin(source[0:N]) async(1)
+#else
+#pragma acc parallel loop copyout(target) async(1) // @ queued_kernel_follows_a_host_pointer wrong-address-space source
+#endif
+    for (int i = 0; i < N; i++)
+        target[i] = source[i];
+#pragma acc wait(1)
+    show(target, N);
+    free(source);
+}

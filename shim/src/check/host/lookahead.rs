@@ -38,7 +38,7 @@ impl Checker {
         let shadows = || self.recent.iter().map(|key| (*key, &self.shadows[key]));
         // Protected pages see nearly all of a large array, and cost less than a fork.
         let is_lavish = self.budget.is_rich() && self.space == Space::Local;
-        let urgent = !self.transfers.awaited.is_empty()
+        let urgent = !self.downloads.awaited.is_empty()
             || shadows().any(|(_, shadow)| {
                 shadow.is_worth_watching() && (is_lavish || !self.watch.guards.could_cover(shadow))
             });
@@ -59,7 +59,7 @@ impl Checker {
         if !worthwhile {
             return Foresight::default();
         }
-        let Self { shadows, watch, transfers, budget, .. } = self;
+        let Self { shadows, watch, downloads, budget, .. } = self;
         let prepare = || {
             watch.disown_watchpoints();
             watch.open_all();
@@ -67,7 +67,7 @@ impl Checker {
             let ahead = Ahead {
                 targets,
                 scrambled: Scrambled::default(),
-                awaited: transfers.awaited.iter().map(|awaited| awaited.host.clone()).collect(),
+                awaited: downloads.awaited.iter().map(|awaited| awaited.host.clone()).collect(),
             };
             (ahead.guards(), Box::new(ahead) as _)
         };
@@ -96,7 +96,7 @@ impl Checker {
                 stores.entry(run.target).and_modify(|offsets| offsets.push(run.range()));
             } else if let Some(shadow) = self.shadows.get_mut(&run.target) {
                 shadow.host_stored(&run.range());
-            } else if let Some(awaited) = self.transfers.awaited.get_mut(run.target) {
+            } else if let Some(awaited) = self.downloads.awaited.get_mut(run.target) {
                 let first = notes.sightings().iter().find(|sighting| sighting.target == run.target);
                 awaited.touch(
                     &run.range(),

@@ -131,7 +131,7 @@ impl Checker {
             return;
         }
         for key in self.recent.iter().rev() {
-            let awaited = self.transfers.awaited.iter().map(|awaited| &awaited.host);
+            let awaited = self.downloads.awaited.iter().map(|awaited| &awaited.host);
             self.watch.guards.arm(*key, &self.shadows[key], awaited, &mut self.budget);
         }
         let words = self.words_to_watch();
@@ -203,7 +203,7 @@ impl Checker {
     fn words_to_watch(&self) -> Vec<usize> {
         let mut choices: Vec<Vec<usize>> = Vec::new();
         for awaited in self
-            .transfers
+            .downloads
             .awaited
             .iter()
             .rev()
@@ -293,7 +293,7 @@ impl Checker {
 
     /// `done` says that the access has already happened.
     fn host_touched(&mut self, access: &Access, done: bool, trail: &Trail) {
-        self.transfers
+        self.downloads
             .awaited
             .iter_mut()
             .for_each(|awaited| awaited.touch(&access.addresses, access.writes, *trail));
@@ -304,7 +304,7 @@ impl Checker {
                 continue;
             }
             let awaited = self
-                .transfers
+                .downloads
                 .awaited
                 .iter()
                 .any(|awaited| overlap(&awaited.host, &access.addresses));

@@ -4,7 +4,10 @@
 //! worth doing when it could reach something that it should not.
 
 mod pointers;
+mod queued;
 mod reads;
+
+pub use queued::Queued;
 
 use super::budget::is_due;
 use super::contents::{self, Space};
@@ -15,6 +18,8 @@ use super::{Checker, Key, with};
 use crate::device::{self, memory};
 use crate::fault::Fault;
 use accscope_wire::records::check::{Observation, What};
+use queued::Meanwhile;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A mapping this small is looked at around every launch.
@@ -23,33 +28,9 @@ const MOST_TOUCHED: usize = 48;
 /// Where the device holds an old value.
 const STALE: [State; 2] = [State::HostNewer, State::Reverted];
 
-/// A kernel's place in the program's order, which it keeps however late its queue runs it:
-/// for each mapping, how often the host had been found to write it by then, and had run unwatched.
-#[derive(Default)]
-pub struct Queued(Vec<(Key, u64, u64)>);
-
-impl Queued {
-    pub fn now() -> Self {
-        let note = |checker: &mut Checker| {
-            let keys: Vec<Key> = checker.recent.iter().copied().collect();
-            let count = |key| {
-                if checker.budget.is_rich() {
-                    checker.look(key, None);
-                }
-                let shadow = checker.shadows.get(&key)?;
-                Some((key, shadow.host_writes, shadow.unwatched_intervals))
-            };
-            Self(keys.into_iter().filter_map(count).collect())
-        };
-        with(note).unwrap_or_default()
-    }
-}
-
 pub struct Launch {
-    /// If it comes from a queue: the mappings that the host has certainly left alone meanwhile.
-    untouched: Option<Vec<Key>>,
-    /// The mappings that the host has written since it was queued, as the host may.
-    overtaken: Vec<Key>,
+    /// If it comes from a queue: the mappings that the host may have written since, as it is free to.
+    meanwhile: BTreeMap<Key, Meanwhile>,
     device: u32,
     pc: u64,
     /// Whether other work may run at the same time, which makes all that it touches matter.
@@ -85,18 +66,13 @@ impl Launch {
     ) -> Option<Self> {
         with(|checker| {
             let (keys, suspects) = checker.trace_pointers(device, pc, arguments, roots);
-            let reach = keys.into_iter().map(|key| (key, checker.look_before(key))).collect();
-            let (mut overtaken, mut untouched) = (Vec::new(), Vec::new());
-            for &(key, writes, unwatched) in queued.iter().flat_map(|queued| &queued.0) {
-                match checker.shadows.get(&key) {
-                    Some(shadow) if shadow.host_writes != writes => overtaken.push(key),
-                    Some(shadow) if shadow.unwatched_intervals == unwatched => untouched.push(key),
-                    _ => {}
-                }
-            }
+            let reach: Vec<_> =
+                keys.into_iter().map(|key| (key, checker.look_before(key))).collect();
+            let meanwhile = |&(key, looking): &(Key, bool)| {
+                Some((key, queued?.meanwhile(key, checker.shadows.get(&key)?, looking)?))
+            };
             Self {
-                untouched: queued.map(|_| untouched),
-                overtaken,
+                meanwhile: reach.iter().filter_map(meanwhile).collect(),
                 device,
                 pc,
                 concurrent,
@@ -205,10 +181,6 @@ impl Checker {
             shadow.looked_at = self.kernels;
         }
         (shadow.missed, shadow.host_wrote_last) = (!looking, false);
-        shadow.written_late |= launch.untouched.as_ref().is_some_and(|keys| !keys.contains(&key));
-        if launch.overtaken.contains(&key) {
-            shadow.doubt(shadow.all());
-        }
         for (state, offsets) in STALE.into_iter().zip(before.unwrap_or_default()) {
             offsets.inspect(|offsets| shadow.guess_read(state, offsets, launch.pc));
         }
@@ -216,6 +188,7 @@ impl Checker {
         if !launch.rehearsed.contains(&key) && shadow.count(&STALE) > 0 {
             shadow.doubt_device(shadow.all());
         }
+        launch.meanwhile.get(&key).inspect(|meanwhile| meanwhile.doubt_writes(shadow));
         if shadow.kind == Kind::Padded {
             shadow.check_canaries(key, launch.pc);
         }

@@ -58,7 +58,7 @@ impl Checker {
         let (shadows, concurrent) = (&mut self.shadows, launch.concurrent);
         let prepare = || {
             let take = |(&(key, _), &bad): (&(Key, bool), &bool)| {
-                let overtaken = launch.overtaken.contains(&key);
+                let overtaken = launch.meanwhile.get(&key).is_some_and(|it| it.overtaken);
                 Some(Target { key, shadow: shadows.remove(&key)?, bad, overtaken })
             };
             let targets = keys.iter().zip(&bad).filter_map(take).collect();

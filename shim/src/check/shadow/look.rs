@@ -149,9 +149,13 @@ impl Shadow {
         self.device_seen[pair.clone()] == self.host_seen[pair]
     }
 
-    /// Storing a double often leaves one of its words as it was.
+    /// Storing a double often leaves one of its words as it was. The size of a store that was seen is known.
     fn doubt_other_halves(&mut self, run: &Range<usize>) {
-        if self.grain == FINE && self.count(&[DeviceNewer]) > 0 {
+        let was_seen = |&state| matches!(state, HostNewer | DeviceWasNewer);
+        if self.grain == FINE
+            && self.count(&[DeviceNewer]) > 0
+            && !self.states[run.clone()].iter().all(was_seen)
+        {
             let pairs = run.start & !1..run.end.next_multiple_of(2).min(self.states.len());
             self.change(pairs, |state| if state == DeviceNewer { Unknown } else { state });
         }
