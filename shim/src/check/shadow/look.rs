@@ -143,21 +143,25 @@ impl Shadow {
         bytes.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word) == POISON).collect()
     }
 
-    /// Whether a granule and its neighbour, which may be one double, are alike on both sides.
+    /// A granule and its neighbour, which may be one double.
+    fn pair(&self, granule: usize) -> Range<usize> {
+        granule & !1..((granule | 1) + 1).min(self.states.len())
+    }
+
     fn digests_agree(&self, granule: usize) -> bool {
-        let pair = granule & !1..((granule | 1) + 1).min(self.states.len());
-        self.device_seen[pair.clone()] == self.host_seen[pair]
+        self.device_seen[self.pair(granule)] == self.host_seen[self.pair(granule)]
     }
 
     /// Storing a double often leaves one of its words as it was. The size of a store that was seen is known.
     fn doubt_other_halves(&mut self, run: &Range<usize>) {
-        let was_seen = |&state| matches!(state, HostNewer | DeviceWasNewer);
-        if self.grain == FINE
-            && self.count(&[DeviceNewer]) > 0
-            && !self.states[run.clone()].iter().all(was_seen)
-        {
-            let pairs = run.start & !1..run.end.next_multiple_of(2).min(self.states.len());
-            self.change(pairs, |state| if state == DeviceNewer { Unknown } else { state });
+        for end in [run.start, run.end - 1] {
+            let was_seen = matches!(self.states[end], HostNewer | DeviceWasNewer);
+            if self.grain == FINE && !was_seen {
+                self.change(
+                    self.pair(end),
+                    |state| if state == DeviceNewer { Unknown } else { state },
+                );
+            }
         }
     }
 
