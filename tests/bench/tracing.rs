@@ -76,7 +76,8 @@ pub fn on_gpu(rig: &Rig) {
         ([&heat, "2048", "1000"], "heat 2048 1000", "≤ 1.01×"),
     ] {
         let times = rig.alternate(
-            7,
+            // Single runs differ by more than the goals allow.
+            31,
             [rig.command(&program), rig.traced("gpu", false, &program)],
             Ran::nanoseconds,
         );
