@@ -3,6 +3,7 @@
 use super::failure::{Failure, Prediction};
 use super::wording::subject;
 use super::{Context, Finding, Kind, Severity};
+use crate::catalog::VarId;
 
 /// Advice for messages that contain any of these words, in lower case.
 const ADVICE: &[(&[&str], &str)] = &[
@@ -31,8 +32,12 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["still mapped"], "call `acc_unmap_data` before freeing the device memory"),
 ];
 
-pub fn explain(failure: &Failure) -> Finding {
+/// `loose` is a pointer that the failing directive detached, though it was not attached.
+pub fn explain(failure: &Failure, loose: Option<VarId>) -> Finding {
     let words = &failure.complaint.headline;
+    if let Some(var) = loose.filter(|_| words.contains("attach")) {
+        return not_attached(failure, failure.catalog.name(var));
+    }
     let message = match words.as_str() {
         "" => "the runtime stopped the program".to_owned(),
         words => format!("the runtime stopped the program: {}", words.trim_end_matches('.')),
@@ -46,6 +51,19 @@ pub fn explain(failure: &Failure) -> Finding {
     let words = words.to_lowercase();
     let advice = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| words.contains(sign)));
     Finding { fix: advice.map(|(_, advice)| (*advice).to_owned()), ..finding }
+}
+
+fn not_attached(failure: &Failure, name: Option<&str>) -> Finding {
+    let what = name.map_or("a pointer".to_owned(), |name| format!("`{name}`"));
+    let message = format!("{what} was detached from its parent, but it is not attached");
+    let enter = failure.wording().enter(name.unwrap_or("..."));
+    Finding {
+        variable: name.map(str::to_owned),
+        label: "nothing is left for this to undo".to_owned(),
+        notes: vec![format!("the runtime said: {}", failure.complaint.headline)],
+        fix: Some(format!("pair it with one {enter} after the parent is mapped, or drop it here")),
+        ..failure.finding(Kind::RuntimeError, message)
+    }
 }
 
 /// The runtime has accepted what the shadow table would have refused.

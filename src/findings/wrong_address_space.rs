@@ -55,8 +55,9 @@ fn unmapped_pointer<'a>(sighting: &Sighting<'a>, target: Option<u64>) -> Option<
     let mut innermost = sighting.process.regions.values().filter_map(|open| open.last());
     let region = innermost
         .find(|region| sighting.catalog.same_place(region.opened.site, sighting.check.directive))?;
-    let mut pointers = region.unmapped.iter().filter(|item| {
-        item.clause == Clause::NoCreate && target.is_none_or(|target| item.host == target)
+    let mut pointers = region.unmapped.iter().filter(|item| match item.clause {
+        Clause::NoCreate => target.is_none_or(|target| item.host == target),
+        _ => item.host == sighting.check.host,
     });
     let first = pointers.next().filter(|_| target.is_some() || pointers.next().is_none())?;
     sighting.catalog.name(first.var)

@@ -30,8 +30,10 @@ pub(super) fn begin(process: &mut Process, request: &Directive, step: &mut Step)
     if let (Construct::Kernel, Some(Region { directive, unmapped, .. })) =
         (request.construct, region)
     {
-        let is_unmapped =
-            |item: &&Item| item.clause == Clause::NoCreate && !directive.items.contains(item);
+        let is_unmapped = |item: &&Item| match item.clause {
+            Clause::NoCreate => !directive.items.contains(item),
+            clause => clause == Clause::FirstPrivate && item.bytes == POINTER_BYTES,
+        };
         unmapped.extend(request.items.iter().filter(is_unmapped));
     }
 }
@@ -85,6 +87,11 @@ impl<'a, 'b> Work<'a, 'b> {
             None if request.waits.contains(&Queue::ALL) => self.device.queues.clear(),
             None => self.device.queues.retain(|queue, _| !request.waits.contains(queue)),
         }
+        if self.construct == Construct::ExitData {
+            // Pointers are detached while their parents are still there.
+            let detached = request.items.iter().filter(|item| item.clause == Clause::Detach);
+            detached.for_each(|item| self.detach(item));
+        }
         for item in &request.items {
             match self.apply(item, &request.items) {
                 Ok(true) if !item.has(Modifiers::LASTING) => held.push(*item),
@@ -129,6 +136,7 @@ impl<'a, 'b> Work<'a, 'b> {
             (_, Clause::UseDevice) => drop(self.require(item)?),
             (_, Clause::FirstPrivate) => {}
             (_, Clause::Attach) => return self.attach(item),
+            (Construct::ExitData, Clause::Detach) => {}
             (_, Clause::Detach) => self.detach(item),
             (_, Clause::Associate) => self.associate(item)?,
             (_, Clause::Disassociate) => {
@@ -353,6 +361,9 @@ impl<'a, 'b> Work<'a, 'b> {
     fn detach(&mut self, item: &Item) {
         let Some(parent) = self.device.table.find_mut(item.host, 0) else { return };
         let Some(index) = parent.attachments.iter().rposition(|a| a.slot == item.host) else {
+            if item.clause == Clause::Detach {
+                self.note(item, Outcome::Ignored);
+            }
             return;
         };
         if parent.attachments[index].count > 1 && !item.has(Modifiers::FINALIZE) {
@@ -365,7 +376,6 @@ impl<'a, 'b> Work<'a, 'b> {
     }
 }
 
-/// Attaching and detaching each upload one pointer.
 const POINTER_BYTES: u64 = 8;
 
 fn direction_of(item: &Item) -> Direction {

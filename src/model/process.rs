@@ -53,7 +53,7 @@ pub struct Region {
     pub opened: Moment,
     /// The directive, reduced to the items that it holds.
     pub directive: Directive,
-    /// A kernel's pointers to data that is not mapped.
+    /// A kernel's pointers to data that is not mapped, and the values that may be such.
     pub unmapped: Vec<Item>,
 }
 

@@ -15,7 +15,7 @@ use super::{device_fault, not_present, out_of_memory, partially_present, runtime
 use crate::catalog::{SiteId, VarId};
 use crate::event::*;
 use crate::import::{Cause, Complaint};
-use crate::model::{Moment, Outcome};
+use crate::model::{Effect, Moment, Outcome};
 use recent::{Action, Operation};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -70,6 +70,8 @@ struct Watch {
     predictions: Vec<Prediction>,
     /// What a log has said about the failure that comes next.
     refused: Option<(DeviceId, VarId)>,
+    /// A pointer that the latest directive detached, though it was not attached.
+    loose: Option<VarId>,
     /// After a fatal error, a runtime's clean-up fails too.
     failed: bool,
     driver: driver::DriverWatch,
@@ -115,6 +117,12 @@ impl Watch {
     fn directive(&mut self, request: &Directive, context: &Context, found: &mut Findings) {
         if !self.predictions.is_empty() {
             self.survived(context, found);
+        }
+        self.loose = None;
+        if request.construct == Construct::ExitData {
+            let is_loose =
+                |it: &&Effect| it.outcome == Outcome::Ignored && it.item.clause == Clause::Detach;
+            self.loose = context.effects.iter().find(is_loose).map(|effect| effect.item.var);
         }
         // The model stops at a refusal, so it can only be the last effect.
         if let Some(effect) = context.effects.last()
@@ -251,7 +259,7 @@ impl Watch {
             Cause::OutOfMemory => out_of_memory::explain(&failure),
             Cause::Fault | Cause::Other if self.already_explained(context, found) => return,
             Cause::Fault => device_fault::explain(&failure),
-            Cause::Other => runtime_error::explain(&failure),
+            Cause::Other => runtime_error::explain(&failure, self.loose),
         };
         // Such labels only say "here", which means nothing where no place is known.
         if finding.site == SiteId::UNKNOWN
@@ -273,6 +281,7 @@ impl Watch {
                 Kind::ReadOnlyDestination,
                 Kind::InvalidFree,
                 Kind::DeviceFault,
+                Kind::AsyncHazard,
             ];
             stops.contains(&finding.kind)
                 && finding.severity == Severity::Error

@@ -249,3 +249,14 @@ void member_section_updated(void) {
 #pragma acc exit data delete(grid)
     show(cells, N);
 }
+
+void member_never_entered(void) {
+    struct vector flow = {N, ramp(N)};
+#pragma acc enter data copyin(flow)
+#ifdef FIXED
+#pragma acc enter data copyin(flow.values[0:N])
+#endif
+#pragma acc exit data delete(flow.values[0:N]) // @ member_never_entered runtime-error flow.values
+#pragma acc exit data delete(flow)
+    show(flow.values, N);
+}
