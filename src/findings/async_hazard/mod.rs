@@ -40,9 +40,36 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     Some(finding)
 }
 
-/// Recasts wrong data on the host as a race, where a kernel that names it has not been waited for.
+/// Recasts a finding as a race, where work that has not been waited for explains it.
 pub fn explain_symptom(order: &Order, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
-    let row = sighting.row.filter(|_| sighting.check.seen == Seen::HostReadUnwritten)?;
+    match sighting.check.seen {
+        Seen::HostReadUnwritten => copied_back_early(order, sighting, symptom),
+        Seen::KernelFault { .. } if symptom.kind == Kind::DeviceFault => {
+            launched_early(order, sighting, symptom)
+        }
+        _ => None,
+    }
+}
+
+/// Even `create` uploads something: an array's descriptor, or a member's pointer.
+fn launched_early(order: &Order, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
+    let (entry, used) = order.entry_in_flight()?;
+    let (queue, name) = (entry.queue()?, sighting.catalog.name(used.var));
+    let subject = wording::subject(name, Some(used.mapping.0));
+    let mut finding = Finding {
+        kind: Kind::AsyncHazard,
+        message: format!("a kernel crashed while {subject} was still being mapped on {queue}"),
+        variable: name.map(str::to_owned),
+        host: Some(used.mapping.0),
+        fix: fix(queue, sighting.check.directive, sighting.context),
+        ..symptom.clone()
+    };
+    finding.relate(entry.at, "nothing has waited for this");
+    Some(finding)
+}
+
+fn copied_back_early(order: &Order, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
+    let row = sighting.row?;
     let kernel = order.kernel_in_flight((row.host, row.made.event))?;
     let queue = kernel.queue()?;
     let message = format!(

@@ -267,6 +267,16 @@ impl Order {
         })
     }
 
+    /// The queued `enter data` that made a mapping of the latest kernel's, if that has not waited for it.
+    pub fn entry_in_flight(&self) -> Option<(&Operation, &Access)> {
+        let kernel = self.operations.iter().rfind(|it| it.construct == Construct::Kernel)?;
+        let early =
+            |it: &&Operation| it.construct == Construct::EnterData && !it.is_before(&kernel.clock);
+        self.operations.iter().filter(early).find_map(|entry| {
+            Some((entry, kernel.named.iter().find(|named| named.mapping.1 == entry.at.event)?))
+        })
+    }
+
     /// A kernel that names `mapping`, and that the host has not waited for.
     pub fn kernel_in_flight(&self, mapping: (u64, u64)) -> Option<&Operation> {
         self.operations.iter().find(|operation| {

@@ -289,4 +289,20 @@ contains
     !$acc exit data delete(top)
     print *, sum(top%salt)
   end subroutine
+
+  subroutine launched_before_its_descriptor() bind(c)
+    integer :: i
+    allocate(salt(n, n), source=1d0)
+    !$acc enter data create(salt) async(1) ! @ launched_before_its_descriptor async-hazard salt
+#ifdef FIXED
+    !$acc wait(1)
+#endif
+    !$acc parallel loop present(salt)
+    do i = 1, n
+      salt(:, i) = i
+    end do
+    !$acc wait
+    !$acc exit data copyout(salt)
+    print *, sum(salt)
+  end subroutine
 end module
