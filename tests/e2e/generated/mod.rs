@@ -83,9 +83,13 @@ impl Batch {
         lack: &Lack,
         tally: &mut Tally,
     ) {
-        let expected = self.plain.untraced(&[correct]).success().stdout;
-        let differs = |run: &Run| run.status != 0 || run.stdout != expected;
         let run = self.run(correct);
+        let mut expected = self.plain.untraced(&[correct]).success().stdout;
+        if run.stdout != expected {
+            // Threads round a large sum in another order, on the host too.
+            expected = self.offloaded.untraced(&[correct]).success().stdout;
+        }
+        let differs = |run: &Run| run.status != 0 || run.stdout != expected;
         tally.programs += 1;
         if differs(&run) || !run.report.alarms().is_empty() {
             let result = if differs(&run) { "wrong result" } else { "right result" };
