@@ -281,6 +281,11 @@ impl Checker {
         if shadow.looked_at != self.kernels {
             self.budget.charge(shadow.cost(&granules));
             contested = shadow.look_at_device(granules.clone(), self.last_kernel);
+            if !contested.is_empty() && !shadow.missed {
+                // A kernel has found a way to it that the checks did not.
+                (shadow.missed, shadow.host_wrote_last) = (true, false);
+                shadow.doubt_device(shadow.all());
+            }
         }
         for part in unguarded {
             let part = part.start.max(granules.start)..part.end.min(granules.end);

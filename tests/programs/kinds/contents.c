@@ -323,3 +323,22 @@ void every_other_integer(void) {
     }
     show(copy, N);
 }
+
+void far_section_of_a_member(void) {
+    struct { double *values; } field = {ramp(4000)};
+    double total = 0;
+#pragma acc data copyin(field)
+#pragma acc data copyin(field.values[3000:N])
+    {
+        double *far = field.values + 3000;
+        for (int i = 0; i < N; i++)
+            far[i] = -1; // @ far_section_of_a_member stale-device field.values
+#ifdef FIXED
+#pragma acc update device(far[0:N])
+#endif
+#pragma acc parallel loop reduction(+: total)
+        for (int i = 3000; i < 3000 + N; i++)
+            total += field.values[i];
+    }
+    printf("%g\n", total);
+}

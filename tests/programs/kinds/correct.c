@@ -401,3 +401,38 @@ void queued_kernel_stores_the_old_values(void) { // @ queued_kernel_stores_the_o
     }
     printf("%d\n", total != 0);
 }
+
+void reached_through_a_far_section(void) { // @ reached_through_a_far_section
+    struct { double *values; } field = {ramp(4000)};
+    double *far = field.values + 3000, total = 0;
+#pragma acc data copyin(field)
+#pragma acc data copyin(field.values[3000:N])
+    {
+        for (int i = 0; i < N; i++)
+            far[i] = -1;
+#pragma acc parallel loop
+        for (int i = 3000; i < 3000 + N; i++)
+            field.values[i] = i;
+#pragma acc parallel loop present(far[0:N]) reduction(+: total)
+        for (int i = 0; i < N; i++)
+            total += far[i];
+    }
+    printf("%g\n", total);
+}
+
+void reached_through_a_disguised_pointer(void) { // @ reached_through_a_disguised_pointer
+    double *cells = ramp(N), total = 0;
+#pragma acc data copyin(cells[0:N])
+    {
+        unsigned long hidden = ~(unsigned long)acc_deviceptr(cells);
+        for (int i = 0; i < N; i++)
+            cells[i] = -1;
+#pragma acc parallel loop
+        for (int i = 0; i < N; i++)
+            ((double *)~hidden)[i] = i + 1;
+#pragma acc parallel loop present(cells[0:N]) reduction(+: total)
+        for (int i = 0; i < N; i++)
+            total += cells[i];
+    }
+    printf("%g\n", total);
+}

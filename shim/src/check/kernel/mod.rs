@@ -197,7 +197,7 @@ impl Checker {
 
 impl Shadow {
     /// A kernel may have overwritten these granules unseen.
-    fn doubt_device(&mut self, granules: Range<usize>) {
+    pub(super) fn doubt_device(&mut self, granules: Range<usize>) {
         self.change(granules, |state| if STALE.contains(&state) { State::Unknown } else { state });
     }
 

@@ -18,6 +18,8 @@ use std::time::Duration;
 const USUALLY: usize = 1 << 10;
 const AT_FIRST: usize = 256 << 10;
 const MOST_SUSPECTS: usize = 1024;
+/// How many mapped sections of one array are tried for a pointer to it.
+const MOST_SECTIONS: usize = 8;
 const MOST_PROBES: usize = 2048;
 /// How far from a pointer an access through it may be.
 const FURTHEST: usize = 1 << 34;
@@ -87,7 +89,10 @@ impl Checker {
                 words.drain(..).filter(|&(_, value)| is_plausible(value, heap_end))
             {
                 suspects.extend(self.moved(holder, value));
-                if let Some(key) = self.key_near(value) {
+                let attached = || self.key_attached(holder, value);
+                if let Some(key) =
+                    self.key_at(value).or_else(attached).or_else(|| self.key_after(value))
+                {
                     reach.extend(known.insert(key).then_some(key));
                 } else if self.space == Space::Local
                     && suspects.len() < MOST_SUSPECTS
@@ -122,12 +127,17 @@ impl Checker {
         }
     }
 
-    /// The mapping that a pointer leads to. One for a section points a little before it.
-    fn key_near(&self, address: usize) -> Option<Key> {
-        let after = || {
-            self.shadows.range(address..address.saturating_add(4096)).next().map(|(&key, _)| key)
-        };
-        self.key_at(address).or_else(after)
+    /// A pointer for a section points before it, mostly by little.
+    fn key_after(&self, address: usize) -> Option<Key> {
+        self.shadows.range(address..address.saturating_add(4096)).next().map(|(&key, _)| key)
+    }
+
+    /// The section that a mapped pointer lies before by just as much as the host's pointer does.
+    fn key_attached(&self, holder: Holder, value: usize) -> Option<Key> {
+        let Holder::Mapping { key, offset } = holder else { return None };
+        let on_host = self.shadows[&key].host_word_seen(offset).filter(|&word| word != value)?;
+        let mut sections = self.by_host.range((on_host, 0)..).take(MOST_SECTIONS);
+        sections.find(|&&(start, key)| key.wrapping_sub(value) == start - on_host).map(|it| it.1)
     }
 
     fn moved(&self, holder: Holder, value: usize) -> Option<Suspect> {

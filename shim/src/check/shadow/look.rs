@@ -206,6 +206,13 @@ impl Shadow {
         })
     }
 
+    /// The word that a small mapping's host side held at an offset when last looked at.
+    pub fn host_word_seen(&self, offset: usize) -> Option<usize> {
+        let seen: &[u8] = zerocopy::IntoBytes::as_bytes(self.host_seen.as_slice());
+        let word = seen.get(offset..).filter(|_| self.grain == FINE)?.first_chunk()?;
+        Some(usize::from_ne_bytes(*word))
+    }
+
     /// Whether the host holds at these offsets what it held when last looked at.
     /// Only a small mapping can tell.
     pub fn host_is_unchanged(&self, offsets: &Range<usize>) -> bool {
