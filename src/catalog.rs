@@ -252,18 +252,18 @@ impl Catalog {
         self.sources.get(file)
     }
 
-    /// The source of a site, with its continuation lines; empty where it is not stored.
-    pub fn directive_text(&self, id: SiteId) -> String {
+    /// The source of a site, with its continuation lines; nothing where it is not stored.
+    pub fn directive_lines(&self, id: SiteId) -> impl Iterator<Item = &str> {
         let site = self.site(id);
-        let Some((lines, first)) =
-            site.file.as_deref().and_then(|file| self.source(file)).zip(site.line)
-        else {
-            return String::new();
-        };
-        lines
-            .range(first..=site.last_line.unwrap_or(first).max(first))
-            .map(|(_, line)| line.as_str())
-            .collect()
+        let stored = site.file.as_deref().and_then(|file| self.source(file)).zip(site.line);
+        let own = stored
+            .map(|(lines, first)| lines.range(first..=site.last_line.unwrap_or(first).max(first)));
+        own.into_iter().flatten().map(|(_, line)| line.as_str())
+    }
+
+    /// The same, joined.
+    pub fn directive_text(&self, id: SiteId) -> String {
+        self.directive_lines(id).collect()
     }
 
     pub fn line(&self, file: &str, line: u32) -> Option<&str> {

@@ -3,9 +3,10 @@
 //! By itself that is common and harmless, as at the end of a program. It is a bug once a directive
 //! meets the dead mapping, usually on behalf of another variable that has the same addresses.
 
-use super::checked::Sighting;
+use super::checked::{Outdated, Sighting};
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
+use crate::catalog::Storage;
 use crate::event::{Construct, EventKind, HostEnd, Seen};
 use crate::model::{Direction, Effect, Mapping, Moment, Outcome};
 use serde::{Deserialize, Serialize};
@@ -79,6 +80,53 @@ fn met(context: &Context, effect: &Effect) -> Option<Finding> {
     let what = wording::subject(context.catalog.name(item.var), Some(item.host));
     finding.relate(context.now(), format!("later, {what} {did}"));
     finding.event = context.model.events;
+    Some(finding)
+}
+
+/// The finding for a descriptor that still leads a kernel to a dead mapping.
+pub fn still_described(context: &Context, outdated: &Outdated) -> Option<Finding> {
+    let old = outdated.old?;
+    let (how, at) = old.coherence.ended()?;
+    let mut finding =
+        Finding { severity: Severity::Error, count: 0, ..explain(context, old, how, at) };
+    finding.relate(context.now(), "later, its old descriptor led this kernel to the old copy");
+    finding.event = context.model.events;
+    Some(finding)
+}
+
+/// The finding for a descriptor that outlived its routine, and whose stack slot has a new owner.
+pub fn left_behind(context: &Context, outdated: &Outdated) -> Option<Finding> {
+    let (Outdated { item, descriptor, old }, catalog) = (outdated, context.catalog);
+    let function = |site| &catalog.site(site).function;
+    let is_static =
+        catalog.variable(descriptor.var).and_then(|it| it.storage) == Some(Storage::Static);
+    let is_foreign_slot = descriptor.bytes == size_of::<u64>() as u64
+        && !is_static
+        && function(descriptor.made.site) != function(context.event.site);
+    if old.is_some() && !is_foreign_slot {
+        return None;
+    }
+    let name = catalog.name(descriptor.var);
+    let what = wording::subject(name, Some(descriptor.host));
+    let message =
+        format!("the descriptor of {what} went out of scope while it was still on the device");
+    let (kind, process) = (Kind::HostFreedWhileMapped, context.event.process);
+    let mut finding = Finding::new(kind, Severity::Error, process, descriptor.made, message);
+    (finding.variable, finding.host) = (name.map(str::to_owned), Some(descriptor.host));
+    (finding.event, finding.label) =
+        (context.model.events, "this maps it, on the stack".to_owned());
+    let heir = catalog.name(item.var).map_or("a value".to_owned(), |name| format!("`{name}`"));
+    finding.relate(context.now(), format!("later, {heir} had its address, and was not copied"));
+    finding.notes.push(
+        "along with a dummy argument or a pointer, GCC maps the local storage that leads to it"
+            .to_owned(),
+    );
+    let enter = format!("`call acc_copyin({})`", name.unwrap_or("..."));
+    let wording = Wording::at(descriptor.made.site, context.process()?.dialect, catalog);
+    finding.fix = Some(format!(
+        "map it in the routine that owns it{}",
+        wording.pick(format!(", or with {enter}, which maps the data alone"), String::new())
+    ));
     Some(finding)
 }
 

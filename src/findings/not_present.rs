@@ -4,7 +4,7 @@ use super::failure::Failure;
 use super::wording::{clause_argument, subject};
 use super::{Finding, Kind};
 use crate::catalog::{Encoding, Language, Role, SiteId};
-use crate::event::{Clause, Construct, Modifiers};
+use crate::event::{Clause, Construct, Item, Modifiers};
 use crate::import::described_array;
 use crate::model::{Mapping, MappingKind, Moment, Table};
 use crate::text;
@@ -187,14 +187,28 @@ fn owner(member: &str) -> Option<&str> {
 
 /// A pointer was to be attached, and the object that holds it is absent.
 fn parent_of_attachment(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    failure.item.filter(|item| matches!(item.clause, Clause::Attach | Clause::Detach))?;
+    let item =
+        failure.item.filter(|item| matches!(item.clause, Clause::Attach | Clause::Detach))?;
     let parent = failure.complaint.name.as_deref().and_then(owner);
     let holder = parent.map_or("the object".to_owned(), |parent| format!("`{parent}`"));
     finding.message =
         format!("{holder}, which holds {}, is not on {}", failure.subject(), failure.device());
     finding.label = "its parent must be mapped first".to_owned();
-    let enter = failure.wording().enter(parent.unwrap_or("..."));
+    let by_pointer = |parent: &&str| {
+        failure.complaint.name.as_ref().is_some_and(|name| name[parent.len()..].starts_with("->"))
+    };
+    let section = parent.filter(by_pointer).map(|pointer| format!("{pointer}[0:1]"));
+    let enter = failure.wording().enter(section.as_deref().or(parent).unwrap_or("..."));
     finding.fix = Some(format!("map the parent first, with {enter} before {}", here(failure)));
+    let holds_it = |other: &Item| {
+        other.clause != item.clause && (other.host..other.end()).contains(&item.host)
+    };
+    if item.clause == Clause::Attach && failure.items.iter().any(holds_it) {
+        finding.notes.push(format!(
+            "this directive maps {holder} too, but the compiler has put that after the member; \
+             it needs a directive of its own"
+        ));
+    }
     Some(())
 }
 
@@ -289,7 +303,7 @@ fn parent(failure: &Failure, finding: &mut Finding) -> Option<()> {
         "before {}, map the parent and then its member: {}, then {}",
         here(failure),
         wording.enter(name),
-        wording.enter(&member)
+        wording.enter(&wording.pointee(&member))
     ));
     Some(())
 }

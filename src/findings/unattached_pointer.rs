@@ -1,14 +1,14 @@
-//! `unattached-pointer`: a kernel followed a member that holds a host or outdated address.
+//! `unattached-pointer`: a kernel followed a member or a descriptor that holds a host or outdated address.
 
-use super::checked::Sighting;
-use super::{Finding, Kind};
-use crate::catalog::{Encoding, Language, Role, Variable};
+use super::checked::{Outdated, Sighting};
+use super::{Context, Finding, Kind, Severity, wording};
+use crate::catalog::Language;
 
 /// `None` where the pointer is no member, but was itself passed to the kernel.
 pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Finding> {
     let row = sighting.row.filter(|row| !row.descriptor)?;
     let member = match sighting.variable() {
-        Some(variable) => Some(member(variable, sighting.offset(), row.bytes)?),
+        Some(_) => Some(sighting.member()?),
         None if row.bytes > 8 => None,
         None => return None,
     };
@@ -61,9 +61,7 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
 
 /// The program is right by the specification, and the runtime is not.
 pub fn moved(sighting: &Sighting) -> Finding {
-    let variable = sighting.variable().zip(sighting.row);
-    let member =
-        variable.and_then(|(variable, row)| member(variable, sighting.offset(), row.bytes));
+    let member = sighting.member();
     let what = member.as_ref().map_or("a member".to_owned(), |name| format!("`{name}`"));
     let message = format!("a kernel followed {what}, whose device pointer an update has moved");
     let mut finding =
@@ -86,24 +84,58 @@ pub fn moved(sighting: &Sighting) -> Finding {
     finding
 }
 
-/// The member or the element at an offset, for a record or an array of pointers.
-fn member(variable: &Variable, offset: i64, bytes: u64) -> Option<String> {
-    let element = variable.element.as_ref().filter(|_| variable.role == Role::Data);
-    let Some(element) =
-        element.filter(|element| element.encoding == Encoding::Record && element.bytes > 0)
+/// Recasts a finding of stale data, where that is an attached pointer which the host has changed.
+pub fn repointed(sighting: &Sighting, stale: Finding) -> Finding {
+    let Some(row) = sighting.row else { return stale };
+    let address = row.host.wrapping_add_signed(sighting.offset());
+    let Some(attachment) = row.attachments.iter().find(|it| address.wrapping_sub(it.slot) < 8)
     else {
-        return (bytes > 8).then(|| variable.element_at(offset));
+        return stale;
     };
-    let within =
-        variable.offset.unwrap_or(0).wrapping_add(offset).rem_euclid(element.bytes as i64) as u64;
-    let member = element.members.iter().find(|member| {
-        (member.offset..member.offset.saturating_add(member.bytes)).contains(&within)
-    });
-    let separator = if variable.language == Some(Language::Fortran) { "%" } else { "." };
-    let parent = variable.element_at(offset);
-    Some(match (member, parent.strip_suffix("[0]").filter(|_| bytes == element.bytes)) {
-        (Some(member), Some(pointer)) => format!("{pointer}->{}", member.name),
-        (Some(member), None) => format!("{parent}{separator}{}", member.name),
-        (None, _) => parent,
-    })
+    let name = sighting.catalog.name(attachment.var).map(str::to_owned).or(sighting.member());
+    let what = name.as_ref().map_or("a member".to_owned(), |name| format!("`{name}`"));
+    let listed = name.as_deref().unwrap_or("...");
+    let wording = sighting.wording();
+    let detach = wording.pick(
+        wording.directive(&format!("exit data detach({listed})"), ""),
+        wording.exit(&wording.pointee(listed)),
+    );
+    let attach = wording.pick(
+        wording.directive(&format!("enter data attach({listed})"), ""),
+        wording.enter(&wording.pointee(listed)),
+    );
+    let place = sighting.place(sighting.check.cause, "the host's write");
+    let mut finding = Finding {
+        kind: Kind::UnattachedPointer,
+        message: format!("{what} was changed on the host, and a kernel has its old address"),
+        label: "the device's pointer still leads to the old data".to_owned(),
+        variable: name.or(stale.variable.clone()),
+        fix: Some(format!("put {detach} before {place}, and {attach} after it")),
+        ..stale
+    };
+    sighting.cite_moment(&mut finding, attachment.made, "attached here");
+    finding
+}
+
+/// The kernel may leave the variable alone, so this is a warning.
+pub fn outdated(context: &Context, Outdated { item, descriptor, .. }: &Outdated) -> Finding {
+    let name = context.catalog.name(item.var);
+    let what = wording::subject(name, Some(item.other));
+    let message =
+        format!("a kernel was given {what}, whose descriptor on the device points to other data");
+    let mut finding = context.finding(Kind::UnattachedPointer, Severity::Warning, message);
+    (finding.variable, finding.host) = (name.map(str::to_owned), Some(item.other));
+    finding.label = "the kernel gets the data that it stood for earlier".to_owned();
+    finding.relate(descriptor.made, "the descriptor was mapped here");
+    finding.notes.push(
+        "libgomp never updates a descriptor that is present, so the device misses a later \
+         `=>`, `move_alloc` or reallocation"
+            .to_owned(),
+    );
+    finding.fix = Some(
+        "unmap it before it changes and map it again afterwards; to swap arrays without copies, \
+         pass them to a routine that holds the kernel"
+            .to_owned(),
+    );
+    finding
 }

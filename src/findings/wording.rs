@@ -1,6 +1,6 @@
 //! Spells names, places and fixes in the program's own language and dialect.
 
-use crate::catalog::{Catalog, Language, SiteId, Variable};
+use crate::catalog::{Catalog, Encoding, Language, Role, SiteId, Variable};
 use crate::event::Dialect;
 
 #[derive(Clone, Copy, Debug)]
@@ -82,4 +82,26 @@ pub fn place(site: SiteId, from: SiteId, catalog: &Catalog) -> Option<String> {
     let (site, from) = (catalog.site(site), catalog.site(from));
     let line = site.line?;
     Some(if site.file == from.file { format!("line {line}") } else { site.label() })
+}
+
+/// The member or the element at an offset, for a record or an array of pointers.
+pub fn member(variable: &Variable, offset: i64, bytes: u64) -> Option<String> {
+    let element = variable.element.as_ref().filter(|_| variable.role == Role::Data);
+    let Some(element) =
+        element.filter(|element| element.encoding == Encoding::Record && element.bytes > 0)
+    else {
+        return (bytes > 8).then(|| variable.element_at(offset));
+    };
+    let within =
+        variable.offset.unwrap_or(0).wrapping_add(offset).rem_euclid(element.bytes as i64) as u64;
+    let member = element.members.iter().find(|member| {
+        (member.offset..member.offset.saturating_add(member.bytes)).contains(&within)
+    });
+    let separator = if variable.language == Some(Language::Fortran) { "%" } else { "." };
+    let parent = variable.element_at(offset);
+    Some(match (member, parent.strip_suffix("[0]").filter(|_| bytes == element.bytes)) {
+        (Some(member), Some(pointer)) => format!("{pointer}->{}", member.name),
+        (Some(member), None) => format!("{parent}{separator}{}", member.name),
+        (None, _) => parent,
+    })
 }

@@ -54,6 +54,22 @@ fn an_absent_parent_is_told_from_its_member() {
 }
 
 #[test]
+fn a_parent_that_the_same_directive_maps_too_late_is_pointed_out() {
+    let run = run("struct mesh *m = &mesh; m->x = malloc(80);\n\
+                   #pragma acc enter data copyin(m[0:1]) copyin(m->x[0:10])");
+    alarm(&run, "not-present", 7);
+    assert_says(&run, "this directive maps `m` too");
+    assert_says(&run, "`#pragma acc enter data copyin(m[0:1])`");
+}
+
+#[test]
+fn a_wild_address_is_not_called_null() {
+    let run = run("volatile long far = 1L << 57;\n#pragma acc serial copy(u)\nu[0] = u[far];");
+    assert_eq!(run.report.alarms().len(), 1, "{}", run.stderr);
+    assert_says(&run, "reads address 0x1000");
+}
+
+#[test]
 fn a_packed_section_is_called_a_temporary() {
     let source = "program main\n  real :: grid(20, 20) = 1\n  !$acc enter data copyin(grid)\n\
                   call double(grid(3, :))\ncontains\n  subroutine double(row)\n  real :: row(20)\n\

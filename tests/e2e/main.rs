@@ -6,6 +6,7 @@ mod logs;
 mod nvidia;
 mod support;
 
+mod advice;
 mod cases;
 mod command_line;
 mod cuda;

@@ -5,8 +5,8 @@ use accscope_wire::layout::Registers;
 use accscope_wire::records::check::Observation;
 use std::cell::Cell;
 
-/// Return addresses, innermost first, padded with zeros.
-pub type Trail = [u64; 12];
+/// Return addresses, innermost first, padded with zeros. An unoptimized C++ library takes a dozen.
+pub type Trail = [u64; 32];
 
 thread_local! {
     /// The program's registers at its latest directive, with which the recorder names addresses.

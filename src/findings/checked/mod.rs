@@ -3,18 +3,24 @@
 //! One bug shows in many ways: poison spreads, and a missing wait makes everything after it stale.
 //! So only a variable's first alarm is kept, unless a later one names the cause.
 
+mod descriptors;
 mod sighting;
+mod updates;
 
+pub use descriptors::Outdated;
 pub use sighting::Sighting;
 
 use super::async_hazard::{self, Order};
 use super::{Context, Detector, Finding, Findings, Kind};
-use super::{out_of_bounds, read_only_destination, stale_device, stale_host};
+use super::{host_freed, out_of_bounds, read_only_destination, stale_device, stale_host};
 use super::{unattached_pointer, uninitialized_device, wrong_address_space};
 use crate::catalog::Catalog;
-use crate::event::{EventKind, ProcessId, Seen};
+use crate::event::{Construct, Directive, EventKind, ProcessId, Seen};
+use crate::model::Direction;
+use descriptors::Descriptors;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use updates::Updates;
 
 /// Wrong data, whose cause may be another finding.
 const SYMPTOMS: [Kind; 4] =
@@ -27,18 +33,28 @@ const MOST_NOTES: usize = 6;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Checked {
     orders: BTreeMap<ProcessId, Order>,
-    /// Where a kernel has followed a moved pointer, which explains whatever the checks see next.
+    /// Where the runtime has handed a kernel garbage, which explains whatever the checks see next.
     misled: BTreeSet<ProcessId>,
+    descriptors: BTreeMap<ProcessId, Descriptors>,
+    updates: BTreeMap<ProcessId, Updates>,
 }
 
 impl Detector for Checked {
     #[inline(always)]
     fn observe(&mut self, context: &Context, found: &mut Findings) {
         let process = context.event.process;
-        let starts_queue =
-            matches!(&context.event.kind, EventKind::Directive(request) if request.queue.is_some());
-        if starts_queue && !context.model.run.imported {
-            self.orders.entry(process).or_default();
+        if let EventKind::Directive(request) = &context.event.kind
+            && !context.model.run.imported
+        {
+            if request.queue.is_some() {
+                self.orders.entry(process).or_default();
+            }
+            if request.construct == Construct::Update && request.device.is_some() {
+                self.updates.entry(process).or_default().note(request, context.now());
+            }
+            if descriptors::aims_any(request) || self.descriptors.contains_key(&process) {
+                self.follow_descriptors(request, context, found);
+            }
         }
         let race = self.orders.get_mut(&process).and_then(|order| order.observe(context));
         if let Some(hazard) = race.and_then(|race| async_hazard::explain(race, context)) {
@@ -51,12 +67,51 @@ impl Detector for Checked {
             return;
         }
         let Some(sighting) = Sighting::new(context, check) else { return };
-        let Some(finding) = explain(&sighting) else { return };
+        let known = self.descriptors.get(&process).zip(sighting.row);
+        if known.is_some_and(|(descriptors, row)| descriptors.explains(row)) {
+            return;
+        }
+        let Some(mut finding) = explain(&sighting) else { return };
+        self.blame_compiler(&sighting, &mut finding);
         let early = self
             .orders
             .get(&process)
             .and_then(|order| async_hazard::explain_symptom(order, &sighting, &finding));
         add(early.unwrap_or(finding), context.catalog, found);
+    }
+}
+
+impl Checked {
+    fn follow_descriptors(&mut self, request: &Directive, context: &Context, found: &mut Findings) {
+        let (process, catalog) = (context.event.process, context.catalog);
+        let descriptors = self.descriptors.entry(process).or_default();
+        for outdated in descriptors.observe(request, context).unwrap_or_default() {
+            if let Some(finding) = host_freed::left_behind(context, &outdated) {
+                self.misled.insert(process);
+                add(finding, catalog, found);
+            } else if let Some(finding) = host_freed::still_described(context, &outdated) {
+                found.add(finding, catalog);
+            } else {
+                add(unattached_pointer::outdated(context, &outdated), catalog, found);
+            }
+        }
+    }
+
+    /// Points out an update that the source has, and the binary lacks.
+    fn blame_compiler(&self, sighting: &Sighting, finding: &mut Finding) -> Option<()> {
+        let direction = match sighting.check.seen {
+            Seen::KernelReadStale { .. } | Seen::KernelReadUnwritten => Direction::Upload,
+            Seen::HostReadStale => Direction::Download,
+            _ => return None,
+        };
+        let at = self.updates.get(&finding.process)?.dropped(sighting, direction)?;
+        sighting.cite_moment(finding, at, format!("GCC left {} out of this", sighting.subject()));
+        finding.notes.push(
+            "this is a fault in GCC: it drops a whole `declare`d global from an update".to_owned(),
+        );
+        let place = sighting.place(at.site, "the update");
+        finding.fix = Some(format!("at {place}, use {}", sighting.update(direction)));
+        Some(())
     }
 }
 
@@ -66,9 +121,10 @@ fn explain(sighting: &Sighting) -> Option<Finding> {
         Seen::KernelReadReverted { upload, certainty } => {
             stale_host::uploaded(sighting, upload, certainty)
         }
-        Seen::KernelReadStale { after, certainty } => {
-            stale_device::explain(sighting, after, certainty)
-        }
+        Seen::KernelReadStale { after, certainty } => unattached_pointer::repointed(
+            sighting,
+            stale_device::explain(sighting, after, certainty),
+        ),
         Seen::ReadOverwritten { download } => stale_device::copied_back(sighting, download),
         Seen::KernelReadUnwritten => uninitialized_device::read_by_kernel(sighting),
         Seen::HostReadUnwritten => uninitialized_device::read_by_host(sighting),

@@ -2,8 +2,8 @@
 
 use super::super::wording::{self, Wording};
 use super::super::{Context, Finding, Kind, Severity};
-use crate::catalog::{Catalog, SiteId, Variable};
-use crate::event::{Certainty, Check};
+use crate::catalog::{Catalog, Language, SiteId, Storage, Variable};
+use crate::event::{Certainty, Check, Dialect};
 use crate::model::{Direction, Mapping, Moment, Process, Retired};
 
 pub struct Sighting<'a> {
@@ -86,11 +86,36 @@ impl<'a> Sighting<'a> {
             .unwrap_or_else(|| otherwise.to_owned())
     }
 
-    /// The directive that copies the row one way.
+    /// The member or the element at the first byte, for a record or an array of pointers.
+    pub fn member(&self) -> Option<String> {
+        wording::member(self.variable()?, self.offset(), self.row?.bytes)
+    }
+
+    /// Whether the row is a global that OpenACC's `declare` has put on the device.
+    pub fn is_declared(&self) -> bool {
+        let is_global = |it: &Variable| it.declared && it.storage == Some(Storage::Static);
+        self.process.dialect == Dialect::OpenAcc && self.variable().is_some_and(is_global)
+    }
+
+    /// The directive or the call that copies the row one way.
     pub fn update(&self, direction: Direction) -> String {
         let (acc, omp) =
             if direction == Direction::Upload { ("device", "to") } else { ("self", "from") };
-        let what = self.argument();
+        let mut what = self.argument();
+        if self.row.is_some_and(|row| !row.attachments.is_empty()) {
+            // All of it would include the pointers, which must differ between the sides.
+            what = self.member().unwrap_or(what);
+        } else if let Some(variable) = self.variable().filter(|_| self.is_declared()) {
+            // GCC would drop it from a directive that named it whole.
+            let (name, rank) = (&variable.name, variable.shape.len());
+            what = match (variable.language == Some(Language::Fortran), rank) {
+                (true, 0) => return format!("`call acc_update_{acc}({name})`"),
+                (false, 0) => return format!("`acc_update_{acc}(&{name}, sizeof {name})`"),
+                (true, _) => format!("{name}({})", vec![":"; rank].join(",")),
+                (false, 1) => what,
+                (false, _) => format!("{name}[:]"),
+            };
+        }
         self.wording()
             .directive(&format!("update {acc}({what})"), &format!("target update {omp}({what})"))
     }

@@ -22,6 +22,8 @@ pub struct Failure<'a> {
     pub construct: Option<Construct>,
     /// The refused item, where a live run shows it.
     pub item: Option<Item>,
+    /// All the items of its directive.
+    pub items: Vec<Item>,
 }
 
 impl Failure<'_> {

@@ -30,7 +30,7 @@ impl Failure<'_> {
         let item = *prediction.items.iter().find(named).unwrap_or(&prediction.item);
         (self.at, self.construct) = (prediction.at, Some(prediction.construct));
         self.complaint.device = Some(prediction.device);
-        (self.item, self.var) = (Some(item), item.var);
+        (self.item, self.var, self.items) = (Some(item), item.var, prediction.items.clone());
         (self.complaint.host, self.complaint.bytes) = (Some(item.host), Some(item.bytes));
         self.complaint.implicit |= item.has(Modifiers::IMPLICIT);
         let row = self.table().and_then(|table| table.find(item.host, item.bytes));
@@ -231,6 +231,7 @@ impl Watch {
             var,
             construct,
             item: None,
+            items: Vec::new(),
         })
     }
 
@@ -282,6 +283,7 @@ impl Watch {
                 Kind::InvalidFree,
                 Kind::DeviceFault,
                 Kind::AsyncHazard,
+                Kind::HostFreedWhileMapped,
             ];
             stops.contains(&finding.kind)
                 && finding.severity == Severity::Error

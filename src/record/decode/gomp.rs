@@ -34,11 +34,17 @@ impl Decoder for Gomp {
         };
         let declared =
             if request.flags & flag::DECLARE == 0 { Modifiers::empty() } else { Modifiers::MIRROR };
+        let mut data = 0;
         for map in tail.array::<Map>()? {
             if map.kind() == kind::WAIT {
                 directive.waits.push(Queue(map.host as i32));
             } else if let Some(item) = item(map, &directive) {
                 directive.items.push(Item { modifiers: item.modifiers | declared, ..item });
+            }
+            match map.kind() {
+                kind::POINTER => aim(&mut directive.items, map.host, data),
+                kind::DESCRIPTOR => {}
+                other => data = if kind::is_pointer(other) { 0 } else { map.host },
             }
         }
         let only_addresses = directive.items.iter().all(|item| item.clause == Clause::UseDevice);
@@ -61,6 +67,12 @@ impl Decoder for Gomp {
         context.emit_at(site, EventKind::Directive(directive));
         Some(())
     }
+}
+
+/// Gives the latest pointer, and the descriptor that it lies in, the address of their data.
+fn aim(items: &mut [Item], pointer: u64, data: u64) {
+    let is_it = |item: &&mut Item| item.has(Modifiers::DESCRIPTOR) && item.host == pointer;
+    items.iter_mut().rev().take_while(is_it).for_each(|item| item.other = data);
 }
 
 /// Tells the stopped thread whether its region is a `declare`.

@@ -14,6 +14,19 @@ pub(super) use clause::{Pragma, Written};
 pub(super) use designator::{Designator, Step};
 pub(super) use lines::{declarations, directive_at, function_end};
 
+use crate::catalog::{Catalog, Language, SiteId};
+use crate::event::{Clause, Construct, Dialect};
+
+/// The variables that the stored text of an OpenACC `update` names whole, in one kind of clause.
+pub fn updated_whole(catalog: &Catalog, site: SiteId, clause: Clause) -> Vec<String> {
+    let fortran = catalog.site(site).language == Some(Language::Fortran);
+    let lines: Vec<String> = catalog.directive_lines(site).map(str::to_owned).collect();
+    let pragma = directive_at(&lines, 1, fortran, (Dialect::OpenAcc, Construct::Update));
+    let written = pragma.into_iter().flat_map(|pragma| pragma.written);
+    let named = written.filter(|entry| entry.clause == clause).filter_map(|entry| entry.designator);
+    named.filter(|designator| designator.steps.is_empty()).map(|whole| whole.name).collect()
+}
+
 fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '$'
 }

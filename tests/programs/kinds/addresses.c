@@ -260,3 +260,25 @@ void member_never_entered(void) {
 #pragma acc exit data delete(flow)
     show(flow.values, N);
 }
+
+void members_swapped(void) {
+    struct { double *old, *next; } state = {ramp(N), ramp(N)};
+#pragma acc enter data copyin(state)
+#pragma acc enter data copyin(state.old[0:N], state.next[0:N])
+    for (int step = 0; step < 3; step++) {
+#pragma acc parallel loop present(state)
+        for (int i = 0; i < N; i++)
+            state.next[i] = state.old[i] + 1;
+#ifdef FIXED
+#pragma acc exit data detach(state.old, state.next)
+#endif
+        double *spare = state.old;
+        state.old = state.next, state.next = spare; // @ members_swapped unattached-pointer state.old|state.next
+#ifdef FIXED
+#pragma acc enter data attach(state.old, state.next)
+#endif
+    }
+    double *result = state.old;
+#pragma acc update self(result[0:N])
+    show(result, N);
+}

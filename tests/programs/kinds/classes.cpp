@@ -70,3 +70,17 @@ extern "C" void vector_refilled() {
     }
     printf("%.17g\n", sum);
 }
+
+extern "C" void vector_grown() {
+    std::vector<double> cells(N, 1);
+    double *data = cells.data();
+#pragma acc enter data copyin(data[0:N])
+#pragma acc parallel loop present(data[0:N])
+    for (int i = 0; i < N; i++)
+        data[i] += i;
+#ifdef FIXED
+#pragma acc exit data copyout(data[0:N])
+#endif
+    cells.resize(3 * N, 2); // @ vector_grown stale-host data|cells
+    show(cells.data(), 3 * N);
+}

@@ -8,7 +8,8 @@ module model
   end type
   real(8), allocatable :: salt(:, :)
   real(8) :: viscosity(2)
-  !$acc declare create(viscosity)
+  integer :: scheme = 1
+  !$acc declare create(viscosity) copyin(scheme)
 contains
 
   subroutine diagnostic_maximum() bind(c)
@@ -304,5 +305,90 @@ contains
     !$acc wait
     !$acc exit data copyout(salt)
     print *, sum(salt)
+  end subroutine
+
+  subroutine update_left_out() bind(c)
+    use openacc
+    integer :: used
+    scheme = 2
+#ifdef FIXED
+    call acc_update_device(scheme)
+#else
+    !$acc update device(scheme) ! @ update_left_out stale-device scheme
+#endif
+    !$acc serial copyout(used)
+    used = scheme
+    !$acc end serial
+    print *, used
+  end subroutine
+
+  subroutine advance(old, new)
+    real(8) :: old(n), new(n)
+    !$acc kernels present(old, new)
+    new = old + 1
+    !$acc end kernels
+  end subroutine
+
+  subroutine pointers_swapped() bind(c)
+    real(8), pointer :: old(:), new(:), spare(:)
+    integer :: step, i
+    allocate(old(n), new(n), source=1d0)
+    !$acc enter data copyin(old, new) ! @ pointers_swapped unattached-pointer old|new
+    do step = 1, 3
+#ifdef FIXED
+      call advance(old, new)
+#else
+      !$acc parallel loop present(old, new)
+      do i = 1, n
+        new(i) = old(i) + 1
+      end do
+#endif
+      spare => old; old => new; new => spare
+    end do
+    !$acc exit data copyout(old, new)
+    print *, sum(old)
+  end subroutine
+
+  subroutine aliases_swapped() bind(c)
+    real(8), target :: even(n), odd(n)
+    real(8), pointer :: old(:), new(:), spare(:)
+    integer :: step, i
+    even = 1; odd = 1; old => even; new => odd
+#ifdef FIXED
+    !$acc data copy(even, odd)
+#else
+    !$acc data copy(old, new) ! @ aliases_swapped unattached-pointer old|new
+#endif
+    do step = 1, 3
+      !$acc parallel loop present(old, new) async(1)
+      do i = 1, n
+        new(i) = old(i) + 1
+      end do
+      spare => old; old => new; new => spare
+      !$acc wait(1)
+    end do
+    !$acc end data
+    print *, sum(old)
+  end subroutine
+
+  subroutine mapped_again_after_moving() bind(c)
+    real(8), allocatable :: u(:), finer(:)
+    real(8) :: total
+    integer :: i
+    allocate(u(n), source=1d0)
+    allocate(finer(2 * n), source=2d0)
+    !$acc enter data copyin(u)
+#ifdef FIXED
+    !$acc exit data delete(u)
+#endif
+    call move_alloc(finer, u) ! @ mapped_again_after_moving host-freed-while-mapped u
+    !$acc enter data copyin(u)
+    total = 0
+    !$acc parallel loop present(u) reduction(+: total)
+    do i = 1, 2 * n
+      total = total + u(i)
+    end do
+    !$acc exit data delete(u)
+    print *, total
   end subroutine
 end module

@@ -136,6 +136,11 @@ impl Context {
         }
     }
 
+    /// The first address that the instruction uses, if the registers tell.
+    pub fn operand_address(&self) -> Option<usize> {
+        Some(self.operands(&self.instruction()).first()?.addresses.start)
+    }
+
     /// What the instruction that faulted on `address` is about to touch, reads first.
     pub fn accesses(&self, address: usize) -> Vec<Access> {
         let mut accesses = self.operands(&self.instruction());

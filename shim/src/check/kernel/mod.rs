@@ -267,7 +267,10 @@ impl Shadow {
 pub fn witness(fault: &mut Fault) -> bool {
     if let Some((device, directive)) = device::running_kernel().filter(|_| fault.is_access()) {
         let (pc, detail) = (fault.context.pc(), fault.context.faulted_writing().into());
-        let (what, other) = (What::KernelFault as u8, fault.address() as u64);
+        // For an address that no page could have, the signal says 0.
+        let is_unsaid = fault.info.si_code == libc::SI_KERNEL;
+        let address = is_unsaid.then(|| fault.context.operand_address()).flatten();
+        let (what, other) = (What::KernelFault as u8, address.unwrap_or(fault.address()) as u64);
         let observation =
             Observation { what, device: device as u16, detail, other, ..Observation::default() };
         report::finding(directive, &observation, &report::trail_from(pc, pc + 1));

@@ -1,0 +1,121 @@
+//! Descriptors on a device that no longer match the host's.
+//!
+//! libgomp sets a descriptor's pointer when it maps it, and leaves it alone for as long as it is
+//! present. gfortran treats the stack slot of a dummy argument as a descriptor too, and `enter data`
+//! leaves that mapped after its routine has returned.
+
+use super::super::Context;
+use crate::event::{Clause, Construct, DeviceId, Dialect, Directive, Item, Modifiers};
+use crate::model::{Mapping, Outcome, Table};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Descriptors that are gone are cleared out once there are this many, and twice the table's rows.
+const LEAST_SWEPT: usize = 256;
+const MOST_CONFUSED: usize = 256;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Descriptors {
+    /// By device and host address.
+    aims: BTreeMap<(DeviceId, u64), Aim>,
+    /// The mappings that a kernel has mixed up, by host address and first event.
+    confused: BTreeSet<(u64, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Aim {
+    /// The event that mapped the descriptor.
+    made: u64,
+    data: u64,
+}
+
+/// A kernel's item that has found an old descriptor at its address.
+pub struct Outdated<'a> {
+    pub item: &'a Item,
+    pub descriptor: &'a Mapping,
+    /// The mapping that it leads to; `None` where the item is no descriptor at all.
+    pub old: Option<&'a Mapping>,
+}
+
+impl Descriptors {
+    pub fn observe<'a>(
+        &mut self,
+        request: &'a Directive,
+        context: &'a Context,
+    ) -> Option<Vec<Outdated<'a>>> {
+        let device = request.device?;
+        let table = &context.process()?.devices.get(&device)?.table;
+        let is_kernel = request.construct == Construct::Kernel;
+        if !is_kernel {
+            let made = context.effects.iter().filter(|effect| effect.outcome == Outcome::Created);
+            for item in made.map(|effect| &effect.item).filter(|item| is_aimed(item)) {
+                let aim = Aim { made: context.model.events, data: item.other };
+                self.aims.insert((device, item.host), aim);
+            }
+            self.sweep(device, table);
+        }
+        // Any other way of passing it may have set the pointer anew.
+        for item in request.items.iter().filter(|item| is_link(item) && !is_aimed(item)) {
+            self.aims.remove(&(device, item.host));
+        }
+        let given = request.items.iter().filter(|_| is_kernel);
+        Some(given.filter_map(|item| self.judge(request, item, table)).collect())
+    }
+
+    /// Whether a mix-up explains what the checks see in a mapping.
+    pub fn explains(&self, row: &Mapping) -> bool {
+        self.confused.contains(&(row.host, row.made.event))
+    }
+
+    fn judge<'a>(
+        &mut self,
+        request: &Directive,
+        item: &'a Item,
+        table: &'a Table,
+    ) -> Option<Outdated<'a>> {
+        let device = request.device?;
+        let (&(_, host), aim) = self.aims.range((device, 0)..=(device, item.host)).next_back()?;
+        let is_it =
+            |row: &&Mapping| row.made.event == aim.made && row.covers(item.host, item.bytes);
+        let descriptor = table.find(host, 0).filter(is_it)?;
+        if !is_link(item) {
+            let is_looked_up = match item.clause {
+                Clause::Copy | Clause::CopyIn | Clause::CopyOut | Clause::Present => item.bytes > 0,
+                // GCC maps OpenACC's private values as it does any others.
+                Clause::FirstPrivate => request.dialect == Dialect::OpenAcc,
+                _ => false,
+            };
+            return is_looked_up.then_some(Outdated { item, descriptor, old: None });
+        }
+        // A pointer to a mapping that is gone is for the checks to find, when it is followed.
+        let old = table.find(aim.data, 0).filter(|row| row.made.event <= aim.made)?;
+        let new = table.find(item.other, 0).filter(|row| is_aimed(item) && row.host != old.host)?;
+        if self.confused.len() < MOST_CONFUSED {
+            self.confused.extend([old, new].map(|row| (row.host, row.made.event)));
+        }
+        Some(Outdated { item, descriptor, old: Some(old) })
+    }
+
+    fn sweep(&mut self, device: DeviceId, table: &Table) {
+        if self.aims.len() > LEAST_SWEPT.max(2 * table.len()) {
+            self.aims.retain(|&(on, host), aim| {
+                on != device || table.find(host, 0).is_some_and(|row| row.made.event == aim.made)
+            });
+        }
+    }
+}
+
+/// Whether a directive gives a descriptor its data.
+#[inline(always)]
+pub fn aims_any(request: &Directive) -> bool {
+    request.items.iter().any(is_aimed)
+}
+
+fn is_link(item: &Item) -> bool {
+    item.has(Modifiers::DESCRIPTOR) || matches!(item.clause, Clause::Attach | Clause::Detach)
+}
+
+#[inline(always)]
+fn is_aimed(item: &Item) -> bool {
+    item.has(Modifiers::DESCRIPTOR) && item.clause == Clause::CopyIn && item.other != 0
+}
