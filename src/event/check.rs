@@ -1,6 +1,6 @@
 //! What the checks saw kernels and the host do with mapped data.
 
-use super::DeviceId;
+use super::{DeviceId, Queue};
 use crate::catalog::{SiteId, VarId};
 use crate::model::{Direction, Freshness};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,9 @@ pub struct Check {
     pub directive: SiteId,
     /// What led to it, as each kind says.
     pub cause: SiteId,
+    /// A vector was read in which good and bad words alternate. Unless they are halves of doubles,
+    /// the bad ones may have been thrown away.
+    pub halves: bool,
     pub seen: Seen,
 }
 
@@ -33,6 +36,10 @@ pub enum Seen {
     Touched {
         reads: Vec<Range<u64>>,
         writes: Vec<Range<u64>>,
+        /// Reads by vectors, some of whose lanes may have been thrown away.
+        skims: Vec<Range<u64>>,
+        /// Where it waited, if it ran later than its directive.
+        queue: Option<Queue>,
     },
     /// The cause is the kernel that wrote.
     HostReadStale,
@@ -127,10 +134,10 @@ impl Check {
                     self.host
                 );
             }
-            Seen::Touched { reads, writes } => {
+            Seen::Touched { reads, writes, skims, .. } => {
                 return format!(
                     "check: kernel touched reads={} writes={}",
-                    reads.len(),
+                    reads.len() + skims.len(),
                     writes.len()
                 );
             }

@@ -155,8 +155,8 @@ pub struct Item {
     pub host: u64,
     /// 0 asks about the address alone, and maps nothing.
     pub bytes: u64,
-    /// A second address for the clauses that have one, otherwise 0. A descriptor has its data's,
-    /// where the runtime points it there only if it maps it.
+    /// A second address for the clauses that have one, otherwise 0. A descriptor has its array's,
+    /// where the runtime sets that only when it maps the descriptor.
     pub other: u64,
     pub var: VarId,
     pub clause: Clause,

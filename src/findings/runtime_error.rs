@@ -29,6 +29,11 @@ const ADVICE: &[(&[&str], &str)] = &[
          are still allocated",
     ),
     (&["in 'acc data' region"], "move the call out of the data region"),
+    (
+        &["refcount != refcount_infinity"],
+        "this libgomp cannot `enter data` an allocatable that `declare` names; map it in a `data` \
+         region, or drop the `declare`",
+    ),
     (&["still mapped"], "call `acc_unmap_data` before freeing the device memory"),
 ];
 

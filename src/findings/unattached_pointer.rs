@@ -3,6 +3,7 @@
 use super::checked::{Outdated, Sighting};
 use super::{Context, Finding, Kind, Severity, wording};
 use crate::catalog::Language;
+use crate::model::{Attachment, Direction};
 
 /// `None` where the pointer is no member, but was itself passed to the kernel.
 pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Finding> {
@@ -25,6 +26,19 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
     let mut finding =
         sighting.finding(Kind::UnattachedPointer, message, "follows the pointer".to_owned());
     sighting.cite_kernel(&mut finding);
+    if let Some((attachment, upload)) =
+        attachment(sighting).zip(row.coherence.last_moved(Direction::Upload))
+        && upload.event > attachment.made.event
+        && !dangling
+    {
+        let (parent, place) = (sighting.subject(), sighting.place(upload.site, "the update"));
+        let label = format!("this copied all of {parent}, with the host's pointers");
+        sighting.cite_moment(&mut finding, upload, label);
+        sighting.cite_moment(&mut finding, attachment.made, "it had been attached here");
+        finding.fix = Some(format!("at {place}, name the members that changed, and not {parent}"));
+        finding.variable = member.or(finding.variable);
+        return Some(finding);
+    }
     sighting.cite_mapping(
         &mut finding,
         "its parent was mapped here, with the pointer as the host had it",
@@ -86,12 +100,7 @@ pub fn moved(sighting: &Sighting) -> Finding {
 
 /// Recasts a finding of stale data, where that is an attached pointer which the host has changed.
 pub fn repointed(sighting: &Sighting, stale: Finding) -> Finding {
-    let Some(row) = sighting.row else { return stale };
-    let address = row.host.wrapping_add_signed(sighting.offset());
-    let Some(attachment) = row.attachments.iter().find(|it| address.wrapping_sub(it.slot) < 8)
-    else {
-        return stale;
-    };
+    let Some(attachment) = attachment(sighting) else { return stale };
     let name = sighting.catalog.name(attachment.var).map(str::to_owned).or(sighting.member());
     let what = name.as_ref().map_or("a member".to_owned(), |name| format!("`{name}`"));
     let listed = name.as_deref().unwrap_or("...");
@@ -138,4 +147,11 @@ pub fn outdated(context: &Context, Outdated { item, descriptor, .. }: &Outdated)
             .to_owned(),
     );
     finding
+}
+
+/// The attached pointer that the sighting is about.
+fn attachment<'a>(sighting: &Sighting<'a>) -> Option<&'a Attachment> {
+    let row = sighting.row?;
+    let address = row.host.wrapping_add_signed(sighting.offset());
+    row.attachments.iter().find(|it| address.wrapping_sub(it.slot) < size_of::<u64>() as u64)
 }

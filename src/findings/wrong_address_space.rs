@@ -4,7 +4,7 @@ use super::checked::Sighting;
 use super::{Finding, Kind, wording};
 use crate::catalog::VarId;
 use crate::event::Clause;
-use crate::model::Direction;
+use crate::model::{Direction, Mapping, Moment};
 
 pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -> Finding {
     let table = sighting.process.devices.get(&sighting.check.device).map(|device| &device.table);
@@ -95,6 +95,14 @@ pub fn on_host(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
         message,
         "follows a device address on the host".to_owned(),
     );
+    if let Some(parent) = copied_back_whole(sighting) {
+        let parent = wording::subject(sighting.catalog.name(parent.var), Some(parent.host));
+        let label = format!("this copied all of {parent} back, with the device's pointers");
+        sighting.cite(&mut finding, sighting.check.cause, label);
+        let place = sighting.place(sighting.check.cause, "the update");
+        finding.fix = Some(format!("at {place}, name the members that changed, and not {parent}"));
+        return finding;
+    }
     sighting.cite(&mut finding, sighting.check.cause, "the device address was taken here");
     sighting.cite_mapping(&mut finding, "mapped here");
     finding.fix = Some(match (sighting.row, wrote) {
@@ -111,4 +119,13 @@ pub fn on_host(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
         ),
     });
     finding
+}
+
+/// The mapping with attached pointers that the cause downloaded.
+fn copied_back_whole<'a>(sighting: &Sighting<'a>) -> Option<&'a Mapping> {
+    let is_cause = |at: Moment| sighting.catalog.same_place(at.site, sighting.check.cause);
+    sighting.process.devices.values().flat_map(|device| device.table.rows()).find(|row| {
+        !row.attachments.is_empty()
+            && row.coherence.last_moved(Direction::Download).is_some_and(is_cause)
+    })
 }

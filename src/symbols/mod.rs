@@ -3,6 +3,7 @@
 //! All of it happens outside the program, which only lends its registers and memory while it is
 //! [`Stopped`]. What is found goes through an [`Interner`], with the source lines that it cites.
 
+mod common;
 mod demangle;
 mod describe;
 mod directive;

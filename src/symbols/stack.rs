@@ -18,6 +18,7 @@ pub(super) struct Activation<'a> {
     pub machine: Machine<'a>,
     variables: OnceCell<Vec<(&'static str, Die)>>,
     reachable: OnceCell<Vec<Span<'a>>>,
+    in_common: OnceCell<Vec<(Die, u64)>>,
 }
 
 /// The variables of some scopes, innermost first, under the names that they have there.
@@ -45,7 +46,8 @@ fn variables(scopes: &[Die]) -> Vec<(&'static str, Die)> {
 
 impl<'a> Activation<'a> {
     fn new(place: Place, machine: Machine<'a>) -> Self {
-        Self { place, machine, variables: OnceCell::new(), reachable: OnceCell::new() }
+        let (variables, reachable, in_common) = Default::default();
+        Self { place, machine, variables, reachable, in_common }
     }
 
     fn variables(&self) -> &[(&'static str, Die)] {
@@ -65,7 +67,13 @@ impl<'a> Activation<'a> {
     }
 
     fn span(&self, name: &str, die: Die) -> Span<'a> {
-        Span::of(name, die, self.machine.locate(die), self.machine)
+        let in_common = || {
+            let lay_out = || super::common::members(&self.place.scopes, self.machine.frame.loaded);
+            let members =
+                die.has(dw::DW_AT_external).then(|| self.in_common.get_or_init(lay_out))?;
+            members.iter().find(|(member, _)| *member == die).map(|&(_, at)| Location::Memory(at))
+        };
+        Span::of(name, die, self.machine.locate(die).or_else(in_common), self.machine)
     }
 
     /// Its variables and what they lead to.

@@ -83,6 +83,11 @@ fn missing_waits() {
 }
 
 #[test]
+fn in_vectorized_loops() {
+    check("vectors.c", Toolchain::OpenAcc);
+}
+
+#[test]
 fn in_classes() {
     check("classes.cpp", Toolchain::OpenAcc);
 }

@@ -2,13 +2,16 @@
 
 use super::budget::Budget;
 use super::shadow::overlap;
-use super::{Space, report, with};
+use super::{Checker, Space, contents, report, with};
+use crate::device::{Transfer, memory};
 use crate::fault::{self, Fault, OPEN};
 use accscope_wire::records::check::{Observation, What};
 use std::ops::Range;
 use std::time::Duration;
 
 const MOST_EXPOSED: usize = 64;
+/// A pointer by itself is one that libgomp borrows, and puts back.
+const STRUCT_BYTES: Range<usize> = size_of::<usize>() + 1..4097;
 
 #[derive(Default)]
 pub struct Exposed {
@@ -21,19 +24,34 @@ pub struct Exposed {
 
 /// The call at `pc` gives the program a device address.
 pub fn handed_to_host(address: usize, pc: u64) {
-    with(|checker| {
-        checker.exposed.latest = pc;
-        let pages =
-            crate::device::memory::own_pages(address).filter(|_| checker.space == Space::Local)?;
-        let exposed = &mut checker.exposed;
+    with(|checker| checker.expose(address, pc));
+}
+
+impl Checker {
+    fn expose(&mut self, address: usize, pc: u64) -> Option<()> {
+        self.exposed.latest = pc;
+        let pages = memory::own_pages(address).filter(|_| self.space == Space::Local)?;
+        let exposed = &mut self.exposed;
         exposed.forget(&pages);
         if exposed.blocks.len() == MOST_EXPOSED {
             exposed.forget(&exposed.blocks[0].0.clone());
         }
         exposed.open();
         exposed.blocks.push((pages, pc));
-        (checker.active == 0).then(|| exposed.close(&mut checker.budget))
-    });
+        (self.active == 0).then(|| exposed.close(&mut self.budget))
+    }
+
+    /// A struct that is copied back whole brings its attached pointers along.
+    pub(super) fn expose_downloaded(&mut self, download: &Transfer) {
+        if self.space == Space::Local && STRUCT_BYTES.contains(&download.bytes) {
+            // SAFETY: the download has just read these bytes.
+            let bytes =
+                unsafe { contents::local(&(download.address..download.address + download.bytes)) };
+            for word in bytes.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word)) {
+                self.key_at(word).and_then(|_| self.expose(word, download.pc));
+            }
+        }
+    }
 }
 
 /// MPI may use device memory at any time from now on, from this process or another.

@@ -139,6 +139,7 @@ fn start() {
         });
     };
     if session::current().is_some() {
+        shield(crate::modules::find_libc);
         shield(|| CHECKER.with(create));
     }
 }

@@ -195,6 +195,7 @@ impl Checker {
         }
         if !upload {
             self.excuse_download(transfer);
+            self.expose_downloaded(transfer);
         }
     }
 

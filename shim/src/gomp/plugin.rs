@@ -275,8 +275,12 @@ plugin! {
         unsafe { queue(handle) }.push(Operation::Callback(callback, argument));
     }
     fn openacc_async_exec(function: usize, count: usize, hosts: *const usize, addresses: *const usize, _: usize, _: usize, handle: Handle) {
-        // SAFETY: libgomp passes a handle of ours, and arrays of `count`.
-        unsafe { queue(handle).push(Operation::Kernel(openacc_kernel(function, count, hosts, addresses), crate::check::Queued::now())) };
+        // SAFETY: libgomp passes arrays of `count`.
+        let kernel = unsafe { openacc_kernel(function, count, hosts, addresses) };
+        // Only now are the kernel's own mappings known to the checks.
+        let queued = crate::check::Queued::now(with_current(|current| current.map_or(0, |current| current.request.queue)));
+        // SAFETY: libgomp passes a handle of ours.
+        unsafe { queue(handle) }.push(Operation::Kernel(kernel, queued));
     }
     fn openacc_async_host2dev(device: u32, address: usize, host: usize, bytes: usize, handle: Handle) -> bool {
         let transfer = Transfer { device, pc: site(), host, address, bytes };

@@ -145,6 +145,12 @@ impl<'a> Request<'a> {
         call: &mut Call,
         forward: impl FnOnce(&Call) -> usize,
     ) -> usize {
+        if self.construct == Construct::Kernel
+            && self.device == wire::ON_HOST
+            && check::has_started()
+        {
+            return self.run_as_host_code(session, call, forward);
+        }
         check::directive(
             call,
             #[inline(always)]
@@ -170,6 +176,25 @@ impl<'a> Request<'a> {
                 result
             },
         )
+    }
+
+    /// After `if(false)`, a kernel's reads and writes are the host's, and are checked as such.
+    #[cold]
+    fn run_as_host_code(
+        &self,
+        session: Session,
+        call: &mut Call,
+        forward: impl FnOnce(&Call) -> usize,
+    ) -> usize {
+        check::directive(call, |call| {
+            self.announce(session, call);
+            0
+        });
+        let result = forward(call);
+        check::directive(call, |call| {
+            session.emit(call.pc(), &End {}, "");
+            result
+        })
     }
 
     #[cold]

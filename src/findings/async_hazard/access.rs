@@ -1,11 +1,14 @@
 //! What an operation does to mapped data.
 
-use crate::catalog::VarId;
+use crate::catalog::{Catalog, VarId};
 use crate::event::{Clause, DeviceId, Item, Modifiers};
 use crate::findings::Context;
 use crate::model::{Direction, Effect, Outcome};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+
+const WORD: u64 = 4;
+const WIDEST_VECTOR: u64 = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Access {
@@ -19,6 +22,8 @@ pub struct Access {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Deed {
     Reads,
+    /// Reads with vectors, and may use only some of their lanes.
+    Skims,
     Writes,
     Uploads,
     Downloads,
@@ -30,6 +35,36 @@ pub enum Deed {
 impl Deed {
     pub fn changes_device(self) -> bool {
         matches!(self, Self::Writes | Self::Uploads | Self::Unmaps)
+    }
+}
+
+impl Access {
+    /// Whether both certainly touch some byte.
+    pub fn meets(&self, other: &Self) -> bool {
+        let shared = self
+            .hosts
+            .end
+            .min(other.hosts.end)
+            .saturating_sub(self.hosts.start.max(other.hosts.start));
+        let least = |access: &Self| match access.deed {
+            Deed::Skims => {
+                access.hosts.end.saturating_sub(access.hosts.start).clamp(1, WIDEST_VECTOR)
+            }
+            _ => 1,
+        };
+        shared >= least(self).max(least(other))
+    }
+
+    /// Leaves out the ends of a kernel's write, which are known only to the word, where a word holds
+    /// several elements.
+    pub fn trimmed(mut self, catalog: &Catalog) -> Self {
+        let array = catalog.variable(self.var).filter(|variable| !variable.is_scalar());
+        let bytes = array.and_then(|array| array.element.as_ref()).map_or(WORD, |it| it.bytes);
+        if self.deed == Deed::Writes && !bytes.is_multiple_of(WORD) {
+            self.hosts =
+                self.hosts.start.saturating_add(WORD - 1)..self.hosts.end.saturating_sub(WORD - 1);
+        }
+        self
     }
 }
 

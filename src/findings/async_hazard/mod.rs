@@ -119,7 +119,7 @@ fn on_queue(operation: &Operation) -> String {
 
 fn words(deed: Deed) -> &'static str {
     match deed {
-        Deed::Reads => "reads it",
+        Deed::Reads | Deed::Skims => "reads it",
         Deed::Writes => "writes it",
         Deed::Uploads => "uploads it",
         Deed::Downloads => "copies it back",

@@ -25,6 +25,8 @@ pub struct Order {
     host: Clock,
     queues: BTreeMap<Lane, Clock>,
     operations: VecDeque<Operation>,
+    /// How many kernels of each queue were pushed out of `operations` before they had run.
+    forgotten: BTreeMap<Lane, u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,7 +78,7 @@ impl Operation {
                 .any(|access| access.deed == Deed::Downloads && overlap(&access.hosts, hosts))
         };
         let conflict = |&(first, second): &(&'a Access, &'a Access)| {
-            overlap(&first.hosts, &second.hosts)
+            first.meets(second)
                 && if first.mapping == second.mapping && second.deed != Deed::Passes {
                     first.deed.changes_device() || second.deed.changes_device()
                 } else {
@@ -126,8 +128,11 @@ impl Order {
         accesses: Vec<Access>,
         context: &Context,
     ) -> usize {
-        if self.operations.len() == MOST_OPERATIONS {
-            self.operations.pop_front();
+        if self.operations.len() == MOST_OPERATIONS
+            && let Some(Operation { lane: Some(lane), awaited: true, .. }) =
+                self.operations.pop_front()
+        {
+            *self.forgotten.entry(lane).or_default() += 1;
         }
         let clock = lane.and_then(|lane| self.queues.get(&lane)).unwrap_or(&self.host).clone();
         let (at, thread, kernel) =
@@ -152,6 +157,7 @@ impl Order {
         let device = request.device?;
         if self.is_settled() {
             self.operations.clear();
+            self.forgotten.clear();
         }
         let lane = request.queue.map(|queue| (device, queue));
         let mut clock = self.host.clone();
@@ -212,28 +218,22 @@ impl Order {
     }
 
     fn touch(&mut self, check: &Check, context: &Context) -> Option<usize> {
-        let Seen::Touched { reads, writes } = &check.seen else { return None };
-        let is_it = |operation: &Operation| {
-            operation.awaited && context.catalog.same_place(operation.at.site, check.directive)
+        let Seen::Touched { reads, writes, skims, queue } = &check.seen else { return None };
+        let lane = queue.map(|queue| (check.device, queue));
+        if let Some(left @ 1..) = lane.and_then(|lane| self.forgotten.get_mut(&lane)) {
+            *left -= 1;
+            return None;
+        }
+        let is_it = |operation: &Operation| match lane {
+            Some(_) => operation.lane == lane,
+            None => operation.open && operation.thread == context.event.thread,
         };
-        // One line may launch on several queues, so the data has to match too.
-        let fits = |operation: &Operation| {
-            reads
-                .iter()
-                .chain(writes)
-                .all(|hosts| operation.named.iter().any(|named| overlap(&named.hosts, hosts)))
-        };
-        let due = |operation: &Operation| operation.is_before(&self.host);
-        let choices: [&dyn Fn(&Operation) -> bool; 3] = [&|o| due(o) && fits(o), &due, &fits];
-        let index = choices
-            .iter()
-            .find_map(|choice| self.operations.iter().position(|o| is_it(o) && choice(o)))?;
+        let index = self.operations.iter().position(|it| it.awaited && is_it(it))?;
         let operation = &mut self.operations[index];
         operation.awaited = false;
-        for (deed, hosts) in reads
-            .iter()
-            .map(|hosts| (Deed::Reads, hosts))
-            .chain(writes.iter().map(|hosts| (Deed::Writes, hosts)))
+        let all = [(Deed::Reads, reads), (Deed::Skims, skims), (Deed::Writes, writes)];
+        for (deed, hosts) in
+            all.into_iter().flat_map(|(deed, runs)| runs.iter().map(move |run| (deed, run)))
         {
             let item = Item {
                 host: hosts.start,
@@ -246,11 +246,8 @@ impl Order {
             let named =
                 operation.named.iter().find(|named| named.hosts.contains(&hosts.start)).cloned();
             let known = named.or_else(|| access(deed, check.device, &item, context));
-            operation.accesses.extend(known.map(|known| Access {
-                deed,
-                hosts: hosts.clone(),
-                ..known
-            }));
+            let done = known.map(|known| Access { deed, hosts: hosts.clone(), ..known });
+            operation.accesses.extend(done.map(|done| done.trimmed(context.catalog)));
         }
         Some(index)
     }

@@ -6,7 +6,7 @@
 
 use super::super::Context;
 use crate::event::{Clause, Construct, DeviceId, Dialect, Directive, Item, Modifiers};
-use crate::model::{Mapping, Outcome, Table};
+use crate::model::{Mapping, Table};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +26,8 @@ pub struct Descriptors {
 struct Aim {
     /// The event that mapped the descriptor.
     made: u64,
+    /// Where its array began then, and the section of that which was mapped with it.
+    target: u64,
     data: u64,
 }
 
@@ -47,10 +49,14 @@ impl Descriptors {
         let table = &context.process()?.devices.get(&device)?.table;
         let is_kernel = request.construct == Construct::Kernel;
         if !is_kernel {
-            let made = context.effects.iter().filter(|effect| effect.outcome == Outcome::Created);
-            for item in made.map(|effect| &effect.item).filter(|item| is_aimed(item)) {
-                let aim = Aim { made: context.model.events, data: item.other };
-                self.aims.insert((device, item.host), aim);
+            let made = context.model.events;
+            for (item, data) in with_data(request).filter(|(item, _)| is_aimed(item)) {
+                if table
+                    .find(item.host, 0)
+                    .is_some_and(|row| (row.host, row.made.event) == (item.host, made))
+                {
+                    self.aims.insert((device, item.host), Aim { made, target: item.other, data });
+                }
             }
             self.sweep(device, table);
         }
@@ -58,8 +64,8 @@ impl Descriptors {
         for item in request.items.iter().filter(|item| is_link(item) && !is_aimed(item)) {
             self.aims.remove(&(device, item.host));
         }
-        let given = request.items.iter().filter(|_| is_kernel);
-        Some(given.filter_map(|item| self.judge(request, item, table)).collect())
+        let given = with_data(request).filter(|_| is_kernel);
+        Some(given.filter_map(|given| self.judge(request, given, table)).collect())
     }
 
     /// Whether a mix-up explains what the checks see in a mapping.
@@ -70,7 +76,7 @@ impl Descriptors {
     fn judge<'a>(
         &mut self,
         request: &Directive,
-        item: &'a Item,
+        (item, data): (&'a Item, u64),
         table: &'a Table,
     ) -> Option<Outdated<'a>> {
         let device = request.device?;
@@ -89,7 +95,10 @@ impl Descriptors {
         }
         // A pointer to a mapping that is gone is for the checks to find, when it is followed.
         let old = table.find(aim.data, 0).filter(|row| row.made.event <= aim.made)?;
-        let new = table.find(item.other, 0).filter(|row| is_aimed(item) && row.host != old.host)?;
+        let new = table.find(data, 0).filter(|_| is_aimed(item))?;
+        if (new.host, item.other) == (old.host, aim.target) {
+            return None;
+        }
         if self.confused.len() < MOST_CONFUSED {
             self.confused.extend([old, new].map(|row| (row.host, row.made.event)));
         }
@@ -109,6 +118,14 @@ impl Descriptors {
 #[inline(always)]
 pub fn aims_any(request: &Directive) -> bool {
     request.items.iter().any(is_aimed)
+}
+
+/// Each item, with the address of the latest data among them.
+fn with_data(request: &Directive) -> impl Iterator<Item = (&Item, u64)> {
+    request.items.iter().scan(0, |data, item| {
+        *data = if is_link(item) { *data } else { item.host };
+        Some((item, *data))
+    })
 }
 
 fn is_link(item: &Item) -> bool {

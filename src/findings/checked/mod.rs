@@ -67,6 +67,9 @@ impl Detector for Checked {
             return;
         }
         let Some(sighting) = Sighting::new(context, check) else { return };
+        if check.halves && sighting.number_bytes().is_some_and(|bytes| bytes <= 4) {
+            return;
+        }
         let known = self.descriptors.get(&process).zip(sighting.row);
         if known.is_some_and(|(descriptors, row)| descriptors.explains(row)) {
             return;

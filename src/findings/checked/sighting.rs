@@ -2,7 +2,7 @@
 
 use super::super::wording::{self, Wording};
 use super::super::{Context, Finding, Kind, Severity};
-use crate::catalog::{Catalog, Language, SiteId, Storage, Variable};
+use crate::catalog::{Catalog, Encoding, Language, SiteId, Storage, Variable};
 use crate::event::{Certainty, Check, Dialect};
 use crate::model::{Direction, Mapping, Moment, Process, Retired};
 
@@ -89,6 +89,18 @@ impl<'a> Sighting<'a> {
     /// The member or the element at the first byte, for a record or an array of pointers.
     pub fn member(&self) -> Option<String> {
         wording::member(self.variable()?, self.offset(), self.row?.bytes)
+    }
+
+    /// The size of the number at the first byte.
+    pub fn number_bytes(&self) -> Option<u64> {
+        let variable = self.variable()?;
+        let element = variable.element.as_ref()?;
+        let offset = variable.offset.unwrap_or(0).wrapping_add(self.offset());
+        let within = offset.checked_rem_euclid(element.bytes as i64)? as u64;
+        let member = element.members.iter().rfind(|member| member.offset <= within);
+        let (bytes, encoding) =
+            member.map_or((element.bytes, element.encoding), |it| (it.bytes, it.encoding));
+        Some(if encoding == Encoding::Complex { bytes / 2 } else { bytes })
     }
 
     /// Whether the row is a global that OpenACC's `declare` has put on the device.

@@ -2,7 +2,7 @@
 
 use super::{Context, Decoder, Raw};
 use crate::catalog::SiteId;
-use crate::event::{Certainty, Check, EventKind, HostEnd, Seen};
+use crate::event::{Certainty, Check, EventKind, HostEnd, Queue, Seen};
 use crate::model::{Direction, Freshness};
 use accscope_wire::records::check::{Fresh, Observation, What};
 use zerocopy::TryFromBytes;
@@ -35,6 +35,7 @@ impl Decoder for Checks {
                 bytes,
                 directive,
                 cause,
+                halves: observation.halves != 0,
                 seen,
             })),
         );
@@ -55,8 +56,8 @@ fn seen(
         (_, false) => Certainty::Possible,
     };
     let redundant = |direction| Seen::Redundant { direction, round_trip: flag, nanoseconds: other };
-    let touched = |writes: u64| {
-        let triples = tail.as_chunks::<3>().0.iter().filter(|triple| triple[2] == writes);
+    let touched = |deed: u64| {
+        let triples = tail.as_chunks::<3>().0.iter().filter(|triple| triple[2] == deed);
         triples.map(|&[host, bytes, _]| host..host.saturating_add(bytes)).collect()
     };
     Some(match what {
@@ -67,7 +68,12 @@ fn seen(
                 offsets,
             }
         }
-        What::Touched => Seen::Touched { reads: touched(0), writes: touched(1) },
+        What::Touched => Seen::Touched {
+            reads: touched(0),
+            writes: touched(1),
+            skims: touched(2),
+            queue: flag.then_some(Queue(other as i32)),
+        },
         What::HostReadStale => Seen::HostReadStale,
         What::HostReadUnwritten => Seen::HostReadUnwritten,
         What::HostRacedDownload => Seen::HostRaced { direction: Direction::Download, wrote: flag },

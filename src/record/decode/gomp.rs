@@ -34,7 +34,7 @@ impl Decoder for Gomp {
         };
         let declared =
             if request.flags & flag::DECLARE == 0 { Modifiers::empty() } else { Modifiers::MIRROR };
-        let mut data = 0;
+        let mut data = 0_u64;
         for map in tail.array::<Map>()? {
             if map.kind() == kind::WAIT {
                 directive.waits.push(Queue(map.host as i32));
@@ -42,7 +42,11 @@ impl Decoder for Gomp {
                 directive.items.push(Item { modifiers: item.modifiers | declared, ..item });
             }
             match map.kind() {
-                kind::POINTER => aim(&mut directive.items, map.host, data),
+                kind::POINTER if data != 0 => {
+                    // Its size is how far into the array the section starts.
+                    data = data.wrapping_sub(map.size);
+                    aim(&mut directive.items, map.host, data);
+                }
                 kind::DESCRIPTOR => {}
                 other => data = if kind::is_pointer(other) { 0 } else { map.host },
             }
@@ -69,10 +73,10 @@ impl Decoder for Gomp {
     }
 }
 
-/// Gives the latest pointer, and the descriptor that it lies in, the address of their data.
-fn aim(items: &mut [Item], pointer: u64, data: u64) {
+/// Gives the latest pointer, and the descriptor that it lies in, the address that it holds.
+fn aim(items: &mut [Item], pointer: u64, target: u64) {
     let is_it = |item: &&mut Item| item.has(Modifiers::DESCRIPTOR) && item.host == pointer;
-    items.iter_mut().rev().take_while(is_it).for_each(|item| item.other = data);
+    items.iter_mut().rev().take_while(is_it).for_each(|item| item.other = target);
 }
 
 /// Tells the stopped thread whether its region is a `declare`.

@@ -282,3 +282,27 @@ void members_swapped(void) {
 #pragma acc update self(result[0:N])
     show(result, N);
 }
+
+void struct_updated_whole(void) {
+    struct vector flow = {N, ramp(N)};
+#pragma acc enter data copyin(flow)
+#pragma acc enter data copyin(flow.values[0:N])
+#ifndef FIXED
+#pragma acc update device(flow) // @ struct_updated_whole unattached-pointer flow.values
+#endif
+#pragma acc serial present(flow)
+    flow.values[3] = -1;
+#pragma acc exit data copyout(flow.values[0:N])
+#pragma acc exit data delete(flow)
+    show(flow.values, N);
+}
+
+void struct_copied_back_whole(void) {
+    struct vector flow = {N, ramp(N)};
+#pragma acc enter data copyin(flow)
+#pragma acc enter data copyin(flow.values[0:N])
+#ifndef FIXED
+#pragma acc update self(flow) // @ struct_copied_back_whole wrong-address-space flow.values
+#endif
+    show(flow.values, N);
+}

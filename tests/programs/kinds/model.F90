@@ -391,4 +391,77 @@ contains
     !$acc exit data delete(u)
     print *, total
   end subroutine
+
+  subroutine slices_in_turn() bind(c)
+    real(8), target :: u(n, 3)
+    real(8), pointer :: column(:)
+    integer :: i, j
+    u = 0
+    column => u(:, 1)
+    !$acc data copy(u)
+#ifndef FIXED
+    !$acc data present(column) ! @ slices_in_turn unattached-pointer column
+#endif
+    do j = 1, 3
+      column => u(:, j)
+      !$acc parallel loop present(column)
+      do i = 1, n
+        column(i) = j
+      end do
+    end do
+#ifndef FIXED
+    !$acc end data
+#endif
+    !$acc end data
+    print *, sum(u)
+  end subroutine
+
+  subroutine sections_in_turn() bind(c) ! @ sections_in_turn
+    real(8), allocatable :: u(:, :)
+    integer :: i, j
+    allocate(u(n, 3), source=0d0)
+    !$acc data copy(u)
+    do j = 1, 3
+      !$acc parallel loop present(u(:, j:j))
+      do i = 1, n
+        u(i, j) = j
+      end do
+    end do
+    !$acc end data
+    print *, sum(u)
+  end subroutine
+
+  subroutine kernel_left_on_the_host() bind(c)
+    real(8) :: u(n), total
+    integer :: i
+    u = 1; total = 0
+    !$acc data copyin(u)
+    !$acc kernels ! @ kernel_left_on_the_host stale-host u
+    u = 2 * u
+    !$acc end kernels
+#ifdef FIXED
+    !$acc update self(u)
+#endif
+    !$acc parallel loop reduction(+: total) if(command_argument_count() > 5)
+    do i = 1, n
+      total = total + u(i)
+    end do
+    !$acc end data
+    print *, total
+  end subroutine
+
+  subroutine common_block() bind(c)
+    integer(2) :: flag
+    real(8) :: pressure(n), wind(n)
+    common /weather/ flag, wind, pressure
+    !$acc data copyin(/weather/)
+    !$acc kernels
+    pressure = 5
+    !$acc end kernels
+#ifdef FIXED
+    !$acc update self(pressure)
+#endif
+    print *, pressure(7) ! @ common_block stale-host pressure
+    !$acc end data
+  end subroutine
 end module

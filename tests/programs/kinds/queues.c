@@ -1,5 +1,6 @@
 /* Work with no wait between. */
 #include "common.h"
+#include <pthread.h>
 
 void two_queues(void) {
     double *u = ramp(N), *v = ramp(N);
@@ -127,4 +128,77 @@ void queued_kernel_follows_a_host_pointer(void) {
 #pragma acc wait(1)
     show(target, N);
     free(source);
+}
+
+static void pipeline(int chunks, int queues, int slip) {
+    enum { CHUNK = 16 };
+    double *u = ramp(chunks * CHUNK);
+#pragma acc data create(u[0:chunks * CHUNK])
+    {
+        for (int k = 0; k < chunks; k++) {
+#pragma acc update device(u[k * CHUNK:CHUNK]) async(k % queues)
+#pragma acc parallel loop present(u[0:chunks * CHUNK]) async(k % queues)
+            for (int i = k * CHUNK; i < (k + 1) * CHUNK; i++)
+                u[i] += 1;
+#pragma acc update self(u[k * CHUNK:CHUNK]) async((k + slip) % queues) // @ chunk_on_another_queue async-hazard u
+        }
+#pragma acc wait
+    }
+    show(u, chunks * CHUNK);
+    free(u);
+}
+
+void more_chunks_than_are_remembered(void) { // @ more_chunks_than_are_remembered
+    pipeline(100, 3, 0);
+}
+
+void chunk_on_another_queue(void) {
+#ifdef FIXED
+    pipeline(4, 4, 0);
+#else
+    pipeline(4, 4, 1);
+#endif
+}
+
+void rows_of_bytes(void) { // @ rows_of_bytes
+    static char flags[4][51];
+#pragma acc data copy(flags)
+    {
+        for (int row = 0; row < 4; row++) {
+#pragma acc parallel loop async(row)
+            for (int i = 0; i < 51; i++)
+                flags[row][i] = row + 1;
+        }
+#pragma acc wait
+    }
+    printf("%d\n", flags[2][0]);
+}
+
+static double *shared;
+
+static void *advance_quarter(void *number) {
+    long k = (long)number;
+    double *u = shared;
+    for (int step = 0; step < 5; step++) {
+#pragma acc parallel loop present(u[0:4 * N]) async(k)
+        for (int i = k * N; i < (k + 1) * N; i++)
+            u[i] += 1;
+#pragma acc update self(u[k * N:N]) async(k)
+#pragma acc wait(k)
+    }
+    return NULL;
+}
+
+void queue_for_each_thread(void) { // @ queue_for_each_thread
+    double *u = ramp(4 * N);
+    pthread_t threads[4];
+    shared = u;
+#pragma acc data copy(u[0:4 * N])
+    {
+        for (long k = 0; k < 4; k++)
+            pthread_create(&threads[k], NULL, advance_quarter, (void *)k);
+        for (int k = 0; k < 4; k++)
+            pthread_join(threads[k], NULL);
+    }
+    show(u, 4 * N);
 }

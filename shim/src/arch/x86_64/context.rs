@@ -23,6 +23,15 @@ pub struct Access {
     pub writes: bool,
     /// A vector or masked access, which may take in bytes that the source does not name.
     pub wide: bool,
+    /// All that a vector loads, where some lanes may be thrown away. libc uses them all.
+    pub vector: Option<Range<usize>>,
+}
+
+impl Access {
+    /// One that is no instruction's, or whose instruction is not known.
+    pub fn bulk(addresses: Range<usize>, writes: bool) -> Self {
+        Self { addresses, reads: !writes, writes, wide: true, vector: None }
+    }
 }
 
 /// What a signal handler is given.
@@ -116,7 +125,14 @@ impl Context {
                 // A conditional move reads whatever its condition; a masked load may read nothing.
                 _ => (false, false),
             };
-            Access { addresses: start..start.saturating_add(bytes), reads, writes, wide }
+            let addresses = start..start.saturating_add(bytes);
+            let is_vector = wide
+                && !writes
+                && !instruction.is_string_instruction()
+                && !crate::modules::is_in_libc(self.pc())
+                // SAFETY: the thread is at the instruction, or has just run it.
+                && !unsafe { super::lanes::uses_every_lane(instruction) };
+            Access { vector: is_vector.then(|| addresses.clone()), addresses, reads, writes, wide }
         };
         factory.info(instruction).used_memory().iter().map(operand).collect()
     }
@@ -145,13 +161,7 @@ impl Context {
     pub fn accesses(&self, address: usize) -> Vec<Access> {
         let mut accesses = self.operands(&self.instruction());
         if !accesses.iter().any(|access| access.addresses.contains(&address)) {
-            let writes = self.faulted_writing();
-            accesses = vec![Access {
-                addresses: address..address + 1,
-                reads: !writes,
-                writes,
-                wide: true,
-            }];
+            accesses = vec![Access::bulk(address..address + 1, self.faulted_writing())];
         }
         accesses.sort_by_key(|access| access.writes);
         accesses
@@ -200,7 +210,7 @@ impl Context {
     /// What the instruction that has just touched `word` did to it. Code cannot be decoded
     /// backwards for certain, so anything that could have been a plain store is taken for one.
     pub fn finished_access(&self, word: &Range<usize>) -> Access {
-        let store = Access { addresses: word.clone(), reads: false, writes: true, wide: true };
+        let store = Access::bulk(word.clone(), true);
         let mut code = [0; LONGEST_INSTRUCTION];
         if crate::memory::read(self.pc() - code.len(), &mut code) < code.len() {
             return store;
@@ -239,7 +249,7 @@ impl Context {
                 word.start.abs_diff(self.stack_pointer()) > 16 && operands.iter().any(|a| a.reads)
             }
         };
-        Access { reads, writes: !reads, ..store }
+        Access::bulk(word.clone(), !reads)
     }
 }
 

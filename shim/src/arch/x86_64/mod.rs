@@ -1,6 +1,7 @@
 //! x86-64, with the System V calling convention.
 
 mod call;
+mod lanes;
 mod local;
 mod variadic;
 pub use call::*;

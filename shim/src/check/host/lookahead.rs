@@ -179,6 +179,8 @@ impl Observer for Ahead {
             if access.reads
                 && !awaited
                 && let Some((_, observation)) = shadow.judge_host_read(&offsets, false)
+                && let Some(observation) =
+                    shadow.unless_unused(observation, access, shadow.host.start, BAD_ON_HOST)
             {
                 let trail = step.trail();
                 step.notes.sighting(*key, observation, trail);

@@ -10,7 +10,7 @@ mod lookahead;
 mod watchpoints;
 
 use super::report::{self, Trail};
-use super::shadow::{Kind, Shadow, State, overlap, shift};
+use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
 use super::{Checker, Key, concerning, interest, with};
 use crate::arch::{Access, PAGE, WATCHPOINTS};
 use crate::fault::{self, Fault, OPEN};
@@ -76,7 +76,7 @@ pub fn system_call(addresses: Range<usize>, reads: bool, pc: u64) {
             || checker.recent.iter().any(|key| overlap(&checker.shadows[key].host, &addresses));
         if concerned && !is_in_runtime() {
             checker.watch.open(&addresses);
-            let access = Access { addresses, reads, writes: !reads, wide: true };
+            let access = Access::bulk(addresses, !reads);
             checker.host_touched(&access, false, &report::trail_from_call(pc));
         } else if concerned {
             checker.watch.open(&addresses);
@@ -87,7 +87,7 @@ pub fn system_call(addresses: Range<usize>, reads: bool, pc: u64) {
 /// The directive at `pc` passes the host's value at these addresses to its kernel.
 pub fn passing_value(addresses: Range<usize>, pc: u64) {
     concerning(addresses.clone(), |checker| {
-        let access = Access { addresses, reads: true, writes: false, wide: false };
+        let access = Access { wide: false, ..Access::bulk(addresses, false) };
         checker.watch.open(&access.addresses);
         checker.host_touched(&access, false, &report::trail_from_call(pc));
     });
@@ -264,8 +264,25 @@ impl Checker {
                 }
             }
         }
-        if access.writes || self.watch.points.is_busy(word.start) {
+        if access.writes && access.wide {
+            // One store can hit several watchpoints, and their signals then come as one.
+            let is_near = |other: &Range<usize>| other.start.abs_diff(word.start) < PAGE;
+            for other in self.watch.points.words().filter(is_near).collect::<Vec<_>>() {
+                self.doubt_host_word(&other);
+            }
+            self.watch.points.retain(|other| !is_near(other));
+        } else if access.writes || self.watch.points.is_busy(word.start) {
             self.watch.points.retain(|other| *other != word);
+        }
+    }
+
+    fn doubt_host_word(&mut self, word: &Range<usize>) {
+        for key in &self.recent {
+            if let Some(shadow) = self.shadows.get_mut(key)
+                && let Some(offsets) = shadow.clip(shadow.host.start, word)
+            {
+                shadow.doubt(shadow.granules(&offsets));
+            }
         }
     }
 
@@ -312,6 +329,8 @@ impl Checker {
                 && !awaited
                 && let Some((what, observation)) =
                     shadow.judge_host_read(&offsets, done && access.writes)
+                && let Some(observation) =
+                    shadow.unless_unused(observation, access, shadow.host.start, BAD_ON_HOST)
                 && shadow.is_news(what)
             {
                 report::finding(0, &observation, trail);

@@ -12,6 +12,7 @@ pub use queued::Queued;
 use super::budget::is_due;
 use super::contents::{self, Space};
 use super::lifetime::CANARY;
+use super::rehearsal::Deed;
 use super::report::{self, Trail};
 use super::shadow::{BAD_ON_DEVICE, Kind, Shadow, State, shift};
 use super::{Checker, Key, with};
@@ -31,6 +32,7 @@ const STALE: [State; 2] = [State::HostNewer, State::Reverted];
 pub struct Launch {
     /// If it comes from a queue: the mappings that the host may have written since, as it is free to.
     meanwhile: BTreeMap<Key, Meanwhile>,
+    queue: Option<i32>,
     device: u32,
     pc: u64,
     /// Whether other work may run at the same time, which makes all that it touches matter.
@@ -40,8 +42,8 @@ pub struct Launch {
     suspects: Vec<pointers::Suspect>,
     /// The mappings in which every store to stale data is known.
     rehearsed: Vec<Key>,
-    /// Host addresses, and whether they were written.
-    touched: Vec<(Range<usize>, bool)>,
+    /// Host addresses.
+    touched: Vec<(Range<usize>, Deed)>,
 }
 
 #[derive(PartialEq)]
@@ -73,6 +75,7 @@ impl Launch {
             };
             Self {
                 meanwhile: reach.iter().filter_map(meanwhile).collect(),
+                queue: queued.map(|queued| queued.queue),
                 device,
                 pc,
                 concurrent,
@@ -107,10 +110,9 @@ impl Launch {
         });
     }
 
-    /// A sample of the reads or of the writes: the longest runs, and some from all over.
-    fn triples(&self, writes: bool) -> Vec<u64> {
-        let alike =
-            self.touched.iter().filter(|(hosts, kind)| *kind == writes && !hosts.is_empty());
+    /// A sample of the accesses of one kind: the longest runs, and some from all over.
+    fn triples(&self, deed: Deed) -> Vec<u64> {
+        let alike = self.touched.iter().filter(|(hosts, kind)| *kind == deed && !hosts.is_empty());
         let mut runs: Vec<Range<usize>> = alike.map(|(hosts, _)| hosts.clone()).collect();
         runs.sort_by_key(|run| run.start);
         runs.dedup_by(|next, run| {
@@ -127,17 +129,21 @@ impl Launch {
         sample.dedup();
         sample
             .into_iter()
-            .flat_map(|run| [run.start as u64, run.len() as u64, writes.into()])
+            .flat_map(|run| [run.start as u64, run.len() as u64, deed as u64])
             .collect()
     }
 
     fn report_touched(&self) {
         if self.concurrent {
-            let tail: Vec<u64> =
-                [false, true].into_iter().flat_map(|writes| self.triples(writes)).collect();
+            let tail: Vec<u64> = [Deed::Read, Deed::Stored, Deed::Skimmed]
+                .into_iter()
+                .flat_map(|deed| self.triples(deed))
+                .collect();
             let observation = Observation {
                 what: What::Touched as u8,
                 device: self.device as u16,
+                detail: self.queue.is_some().into(),
+                other: self.queue.unwrap_or(0) as u64,
                 ..Observation::default()
             };
             report::state(self.pc, &observation, &tail);
@@ -169,13 +175,14 @@ impl Checker {
             (self.space == Space::Gpu).then(|| STALE.map(|state| shadow.first_stale(state)));
         if looking {
             self.budget.charge(shadow.cost(&shadow.all()));
-            for run in
-                shadow.look_at_device(shadow.all(), launch.pc).iter().filter(|_| launch.concurrent)
+            // Another thread's kernel or upload may have made some of the changes.
+            let are_its_own = launch.concurrent && !self.crowded;
+            for run in shadow.look_at_device(shadow.all(), launch.pc).iter().filter(|_| are_its_own)
             {
                 launch.touched.extend(
                     shadow
                         .surely_within(run)
-                        .map(|offsets| (shift(&offsets, shadow.host.start), true)),
+                        .map(|offsets| (shift(&offsets, shadow.host.start), Deed::Stored)),
                 );
             }
             shadow.looked_at = self.kernels;

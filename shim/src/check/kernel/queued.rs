@@ -6,8 +6,10 @@ use super::super::shadow::{Shadow, State};
 use super::super::{Checker, Key, with};
 
 /// The recent mappings as they were when a kernel was queued.
-#[derive(Default)]
-pub struct Queued(Vec<(Key, Then)>);
+pub struct Queued {
+    pub(super) queue: i32,
+    mappings: Vec<(Key, Then)>,
+}
 
 #[derive(Clone, Copy)]
 struct Then {
@@ -24,7 +26,7 @@ pub struct Meanwhile {
 }
 
 impl Queued {
-    pub fn now() -> Self {
+    pub fn now(queue: i32) -> Self {
         let note = |checker: &mut Checker| {
             let keys: Vec<Key> = checker.recent.iter().copied().collect();
             let then = |key| {
@@ -34,14 +36,14 @@ impl Queued {
                 let Shadow { host_writes, unwatched_intervals, .. } = *checker.shadows.get(&key)?;
                 Some((key, Then { host_writes, unwatched_intervals }))
             };
-            Self(keys.into_iter().filter_map(then).collect())
+            keys.into_iter().filter_map(then).collect()
         };
-        with(note).unwrap_or_default()
+        Self { queue, mappings: with(note).unwrap_or_default() }
     }
 
     /// `None` if the host has certainly left the mapping alone.
     pub(super) fn meanwhile(&self, key: Key, shadow: &Shadow, looking: bool) -> Option<Meanwhile> {
-        let then = self.0.iter().find(|(other, _)| *other == key).map(|&(_, then)| then);
+        let then = self.mappings.iter().find(|(other, _)| *other == key).map(|&(_, then)| then);
         let overtaken = then.is_some_and(|then| then.host_writes != shadow.host_writes);
         let watched =
             then.is_some_and(|then| then.unwatched_intervals == shadow.unwatched_intervals);

@@ -102,7 +102,7 @@ impl Checker {
                 shadow.causes.kernel = launch.pc;
             }
             if launch.concurrent {
-                launch.touched.push((shift(&run.range(), shadow.host.start), writes));
+                launch.touched.push((shift(&run.range(), shadow.host.start), run.deed));
             }
         }
     }
@@ -226,9 +226,12 @@ impl Observer for Reads {
                 && target.bad
                 && let Some((state, part)) = target.shadow.judge_kernel_read(&offsets)
                 && !(target.overtaken && state == State::HostNewer)
+                && let misread = target.shadow.misread(state, &part)
+                && let Some(misread) =
+                    target.shadow.unless_unused(misread, access, addresses.start, BAD_ON_DEVICE)
             {
                 let trail = step.trail();
-                step.notes.sighting(target.key, target.shadow.misread(state, &part), trail);
+                step.notes.sighting(target.key, misread, trail);
             }
             if access.writes {
                 target.shadow.kernel_stored(&offsets);
@@ -239,7 +242,7 @@ impl Observer for Reads {
                     target: target.key,
                     start,
                     end,
-                    deed: access.into(),
+                    deed: if access.vector.is_some() { Deed::Skimmed } else { access.into() },
                 });
             }
         }

@@ -34,6 +34,8 @@ pub struct Run {
 pub enum Deed {
     Read,
     Stored,
+    /// Read by vectors, some of whose lanes may have been thrown away.
+    Skimmed,
     /// At some time after its page was last stepped through.
     MayHaveStored,
 }

@@ -243,7 +243,7 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
             (libc::SYS_exit_group, _) => finish(),
             (libc::SYS_write, [_, buffer, bytes]) => {
                 let addresses = buffer..buffer.saturating_add(bytes);
-                observe(context, &[Access { addresses, reads: true, writes: false, wide: true }]);
+                observe(context, &[Access::bulk(addresses, false)]);
                 stepper().close();
                 give_up();
                 context.set_result(bytes as isize);

@@ -225,10 +225,16 @@ impl Shadow {
 
     /// Whether the two sides are known to hold different values at these offsets.
     pub fn sides_differ(&self, offsets: &Range<usize>) -> bool {
+        self.sides(offsets).is_some_and(|(host, device)| host != device)
+    }
+
+    /// What the host and the device hold at some offsets, where that is known.
+    pub(super) fn sides(&self, offsets: &Range<usize>) -> Option<(Vec<u8>, Vec<u8>)> {
         if self.grain == FINE {
-            let bytes =
-                |words: &[u32]| zerocopy::IntoBytes::as_bytes(words)[offsets.clone()].to_vec();
-            return bytes(&self.host_seen) != bytes(&self.device_seen);
+            let bytes = |words: &[u32]| {
+                Some(zerocopy::IntoBytes::as_bytes(words).get(offsets.clone())?.to_vec())
+            };
+            return bytes(&self.host_seen).zip(bytes(&self.device_seen));
         }
         let device = match self.address {
             Some(address) => self.space.read(shift(offsets, address)),
@@ -237,9 +243,7 @@ impl Shadow {
                 .checked_sub(self.remnant.0)
                 .and_then(|start| Some(self.remnant.1.get(start..start + offsets.len())?.to_vec())),
         };
-        device
-            .zip(Space::Local.read(shift(offsets, self.host.start)))
-            .is_some_and(|(device, host)| device != host)
+        Space::Local.read(shift(offsets, self.host.start)).zip(device)
     }
 
     /// Identifies the host side's contents.

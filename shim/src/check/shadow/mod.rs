@@ -3,6 +3,7 @@
 //! A write is found by comparing digests, which misses one that stores the value already there.
 //! So a granule counts as stale only while every write to it would have been seen.
 
+mod lanes;
 mod look;
 mod overwritten;
 mod tell;

@@ -11,7 +11,9 @@ record! {
         detail: u8,
         device: u16,
         /// 1 where the access itself was not seen, and the rest only suggests it.
-        guessed: u32,
+        guessed: u16,
+        /// 1 where a vector was read whose bad words, if they are numbers of their own, may be unused.
+        halves: u16,
         /// Where the mapping starts on the host.
         host: u64,
         /// The bytes concerned, from the mapping's start.
@@ -30,7 +32,8 @@ record! {
 pub enum What {
     /// The tail is pairs of offsets.
     Became,
-    /// The tail is triples of a host address, a length, and 1 for a write.
+    /// The tail is triples of a host address, a length, and 0 for a read, 1 for a write or 2 for
+    /// a vector's read. With `detail`, the kernel ran later than its directive, from queue `other`.
     Touched,
     HostReadStale,
     HostReadUnwritten,
