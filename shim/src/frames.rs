@@ -9,6 +9,7 @@ unsafe extern "C" {
         visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> i32,
         state: *mut c_void,
     ) -> i32;
+    fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
     fn _Unwind_GetCFA(context: *mut c_void) -> usize;
 }
@@ -27,6 +28,12 @@ pub fn walk(mut visit: impl FnMut(usize, usize) -> bool) {
     let mut visit: Visit = &mut visit;
     // SAFETY: the callback matches, and `visit` outlives the call.
     unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+}
+
+/// Where the function around an instruction begins, or 0.
+pub fn function(pc: usize) -> usize {
+    // SAFETY: it only looks the address up.
+    unsafe { _Unwind_FindEnclosingFunction(pc + 1) }
 }
 
 /// The addresses that this thread's stack may take.

@@ -30,6 +30,7 @@ pub mod real;
 pub mod session;
 pub mod stdio;
 pub mod stop;
+mod strings;
 pub mod thread;
 pub mod watch;
 

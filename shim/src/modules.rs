@@ -88,19 +88,6 @@ pub fn is_within(address: u64, prefix: &str) -> bool {
         .is_some_and(|(path, _)| file_name(path.to_bytes()).starts_with(prefix.as_bytes()))
 }
 
-static LIBC: std::sync::OnceLock<Range<usize>> = std::sync::OnceLock::new();
-
-/// Prepares [`is_in_libc`], which a signal handler may then call.
-pub fn find_libc() {
-    LIBC.get_or_init(|| {
-        around(libc::gnu_get_libc_version as *const () as usize).map_or(0..0, |libc| libc.span())
-    });
-}
-
-pub fn is_in_libc(address: usize) -> bool {
-    LIBC.get().is_some_and(|libc| libc.contains(&address))
-}
-
 /// Whether an address lies in a module's code or constants.
 pub fn is_read_only(address: usize) -> bool {
     let is_constant = |header: &&libc::Elf64_Phdr| {

@@ -125,7 +125,10 @@ pub fn left_behind(context: &Context, outdated: &Outdated) -> Option<Finding> {
     let wording = Wording::at(descriptor.made.site, context.process()?.dialect, catalog);
     finding.fix = Some(format!(
         "map it in the routine that owns it{}",
-        wording.pick(format!(", or with {enter}, which maps the data alone"), String::new())
+        wording.pick(
+            format!(", or with {enter}, which maps the data alone if it is declared contiguous"),
+            String::new()
+        )
     ));
     Some(finding)
 }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 type Explanation = fn(&Failure, &mut Finding) -> Option<()>;
 
 /// The most specific first.
-const EXPLANATIONS: [Explanation; 9] = [
+const EXPLANATIONS: [Explanation; 10] = [
     listed_after_all,
     on_another_device,
     parent_of_attachment,
@@ -22,6 +22,7 @@ const EXPLANATIONS: [Explanation; 9] = [
     temporary,
     unmapped_earlier,
     parent,
+    copy_mapped_instead,
     mapped_at_another_address,
     never_mapped,
 ];
@@ -305,6 +306,27 @@ fn parent(failure: &Failure, finding: &mut Finding) -> Option<()> {
         wording.enter(name),
         wording.enter(&wording.pointee(&member))
     ));
+    Some(())
+}
+
+/// A Fortran call such as `acc_copyin` was given a packed copy, which its own line then freed.
+fn copy_mapped_instead(failure: &Failure, finding: &mut Finding) -> Option<()> {
+    let is_copy = |row: &&Mapping| {
+        let same_line = |at: Moment| failure.catalog.same_place(at.site, row.made.site);
+        Some(row.bytes) == failure.complaint.bytes
+            && failure.catalog.site(row.made.site).language == Some(Language::Fortran)
+            && row.coherence.ended().is_some_and(|(_, at)| same_line(at))
+    };
+    let row = rows(failure).find(is_copy)?;
+    finding.label = "never mapped itself".to_owned();
+    finding.relate(row.made, "this mapped a temporary copy of that size, and then freed it");
+    finding.notes.push(
+        "gfortran copies a pointer or an assumed-shape array that it passes to an `acc_` routine"
+            .to_owned(),
+    );
+    let place = failure.place(row.made.site).unwrap_or_else(|| "that call".to_owned());
+    finding.fix =
+        Some(format!("declare what {place} passes `contiguous`, or use a directive there"));
     Some(())
 }
 

@@ -80,6 +80,18 @@ fn a_packed_section_is_called_a_temporary() {
 }
 
 #[test]
+fn a_routine_that_was_given_a_copy_is_pointed_out() {
+    let source = "use openacc\ntype t\nreal, pointer :: q(:)\nend type\ntype(t) :: s\nreal, pointer :: p(:)\n\
+                  allocate(s%q(50)); p => s%q\ncall acc_copyin(s%q)\n!$acc update self(p)\nend\n";
+    let run = Source::text("copied.f90", source).build().run();
+    assert_eq!(alarm(&run, "not-present", 9)["related"][0]["line"], 8);
+    assert_says(&run, "declare what line 8 passes `contiguous`");
+    let mended =
+        Source::text("copied.f90", &source.replace("pointer ::", "pointer, contiguous ::"));
+    assert!(mended.build().run().report.alarms().is_empty());
+}
+
+#[test]
 fn an_overlap_gives_both_ranges_in_elements_and_a_fix_in_its_dialect() {
     let body = "#pragma omp target enter data map(to: u[0:40])\n\
                 #pragma omp target map(tofrom: u[30:50])\nu[31] = 1;";

@@ -139,7 +139,7 @@ fn start() {
         });
     };
     if session::current().is_some() {
-        shield(crate::modules::find_libc);
+        shield(crate::strings::find);
         shield(|| CHECKER.with(create));
     }
 }

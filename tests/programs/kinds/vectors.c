@@ -79,3 +79,17 @@ void whole_numbers(void) {
     }
     printf("%ld\n", total);
 }
+
+void text_beside_results(void) { // @ text_beside_results
+    static struct { char title[8]; double results[N]; } run = {"tides"};
+    const char *volatile title = run.title;
+    double *results = run.results;
+#pragma acc data copy(results[0:N])
+    {
+#pragma acc parallel loop
+        for (int i = 0; i < N; i++)
+            results[i] = i + 1;
+        printf("%s has %zu letters, %d\n", title, strlen(title), strcmp(title, "tide") > 0);
+    }
+    show(results, N);
+}

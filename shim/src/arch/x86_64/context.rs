@@ -119,7 +119,7 @@ impl Context {
                     let writes = matches!(memory.access(), OpAccess::Write | OpAccess::CondWrite);
                     (!writes && is_block_move(instruction), writes)
                 }
-                OpAccess::Read => (true, false),
+                OpAccess::Read => (!(wide && crate::strings::is_searching(self.pc())), false),
                 OpAccess::Write | OpAccess::CondWrite => (false, true),
                 OpAccess::ReadWrite | OpAccess::ReadCondWrite => (true, true),
                 // A conditional move reads whatever its condition; a masked load may read nothing.
@@ -129,7 +129,7 @@ impl Context {
             let is_vector = wide
                 && !writes
                 && !instruction.is_string_instruction()
-                && !crate::modules::is_in_libc(self.pc())
+                && !crate::strings::is_in_libc(self.pc())
                 // SAFETY: the thread is at the instruction, or has just run it.
                 && !unsafe { super::lanes::uses_every_lane(instruction) };
             Access { vector: is_vector.then(|| addresses.clone()), addresses, reads, writes, wide }
