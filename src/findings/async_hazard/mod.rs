@@ -8,17 +8,26 @@ pub use order::Order;
 use super::checked::Sighting;
 use super::wording::{self, Wording};
 use super::{Context, Finding, Kind, Severity};
-use crate::catalog::SiteId;
+use crate::catalog::{Catalog, SiteId};
 use crate::event::{Queue, Seen};
 use crate::model::Direction;
 use access::Deed;
 use order::{Operation, Race};
+
+/// In lines.
+const LONGEST_KERNEL: usize = 200;
 
 /// Two operations on the device raced.
 pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     let Race { first, done, second, doing } = race;
     let queue = first.queue()?;
     let name = context.catalog.name(doing.var).or(context.catalog.name(done.var));
+    let stores = [done, doing].iter().all(|access| access.deed == Deed::Writes);
+    if stores
+        && name.is_some_and(|name| is_stored_atomically(name, second.at.site, context.catalog))
+    {
+        return None;
+    }
     let host = Some(done.mapping.0);
     let message = if doing.deed == Deed::Passes {
         let subject = wording::subject(name, None);
@@ -38,6 +47,19 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     );
     finding.fix = fix(queue, second.at.site, context);
     Some(finding)
+}
+
+/// An `atomic write` is a plain store, so only the source near a kernel tells.
+fn is_stored_atomically(name: &str, kernel: SiteId, catalog: &Catalog) -> bool {
+    let site = catalog.site(kernel);
+    let source = site.file.as_deref().and_then(|file| catalog.source(file));
+    let after = source.into_iter().flat_map(|lines| lines.range(site.line.unwrap_or(0)..));
+    let lines: Vec<String> =
+        after.take(LONGEST_KERNEL).map(|(_, line)| line.to_lowercase()).collect();
+    let name = name.to_lowercase();
+    lines
+        .windows(2)
+        .any(|pair| pair[0].contains("acc atomic") && pair[1].trim_start().starts_with(&name))
 }
 
 /// Recasts a finding as a race, where work that has not been waited for explains it.

@@ -342,3 +342,18 @@ void far_section_of_a_member(void) {
     }
     printf("%g\n", total);
 }
+
+__attribute__((noinline)) static double with_scratch(void) {
+    double scratch[N], total = 0;
+    for (int i = 0; i < N; i++)
+        scratch[i] = 1;
+#pragma acc parallel loop copyin(scratch) reduction(+: total)
+    for (int i = 0; i < N; i++)
+        total += scratch[i] *= i;
+    return total;
+}
+
+void scratch_filled_anew_by_each_call(void) { // @ scratch_filled_anew_by_each_call
+    for (volatile int call = 0; call < 3; call++)
+        printf("%g\n", with_scratch());
+}

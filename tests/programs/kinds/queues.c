@@ -202,3 +202,41 @@ void queue_for_each_thread(void) { // @ queue_for_each_thread
     }
     show(u, 4 * N);
 }
+
+#pragma acc routine seq
+static void tally(double *bins, int i) {
+#ifdef FIXED
+#pragma acc atomic
+#endif
+    bins[i % 16] += 1;
+}
+
+void bins_shared_by_queues(void) {
+    double bins[16] = {0};
+#pragma acc data copy(bins)
+    {
+        for (int queue = 0; queue < 3; queue++) {
+#pragma acc parallel loop async(queue) // @ bins_shared_by_queues async-hazard bins
+            for (int i = 0; i < N; i++)
+                tally(bins, i);
+        }
+#pragma acc wait
+    }
+    show(bins, 16);
+}
+
+void flag_shared_by_queues(void) { // @ flag_shared_by_queues
+    int failed = 0;
+#pragma acc data copy(failed)
+    {
+        for (int queue = 0; queue < 3; queue++) {
+#pragma acc serial present(failed) async(queue)
+            {
+#pragma acc atomic write
+                failed = 1;
+            }
+        }
+#pragma acc wait
+    }
+    printf("%d\n", failed);
+}

@@ -152,6 +152,11 @@ impl Context {
         }
     }
 
+    pub fn is_at_atomic_operation(&self) -> bool {
+        let instruction = self.instruction();
+        instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg
+    }
+
     /// The first address that the instruction uses, if the registers tell.
     pub fn operand_address(&self) -> Option<usize> {
         Some(self.operands(&self.instruction()).first()?.addresses.start)

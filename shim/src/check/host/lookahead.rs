@@ -209,6 +209,15 @@ impl Observer for Ahead {
 
     fn conclude(&mut self, notes: &mut Notes) {
         self.scrambled.conclude(notes);
+        // The same call may follow, and fill the same memory with the same values.
+        for (key, shadow) in self.targets.iter().filter(|(_, it)| it.dead && it.address.is_none()) {
+            notes.add_run(Run {
+                target: *key,
+                start: 0,
+                end: shadow.host.len(),
+                deed: Deed::Stored,
+            });
+        }
     }
 
     fn freed(&mut self, addresses: Range<usize>) {

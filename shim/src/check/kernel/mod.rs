@@ -196,6 +196,9 @@ impl Checker {
             shadow.doubt_device(shadow.all());
         }
         launch.meanwhile.get(&key).inspect(|meanwhile| meanwhile.doubt_writes(shadow));
+        if shadow.is_atomic {
+            launch.touched.retain(|(hosts, _)| !shadow.host.contains(&hosts.start));
+        }
         if shadow.kind == Kind::Padded {
             shadow.check_canaries(key, launch.pc);
         }

@@ -5,6 +5,9 @@
 use super::super::shadow::{Shadow, State};
 use super::super::{Checker, Key, with};
 
+/// A mapping of this size is looked at whenever a kernel is queued.
+const SMALL: usize = 1 << 10;
+
 /// The recent mappings as they were when a kernel was queued.
 pub struct Queued {
     pub(super) queue: i32,
@@ -30,7 +33,9 @@ impl Queued {
         let note = |checker: &mut Checker| {
             let keys: Vec<Key> = checker.recent.iter().copied().collect();
             let then = |key| {
-                if checker.budget.is_rich() {
+                // A write that is first noticed when the kernel runs would count as a later one.
+                let is_small = checker.shadows.get(&key)?.host.len() <= SMALL;
+                if checker.budget.is_rich() || (is_small && checker.budget.has_some()) {
                     checker.look(key, None);
                 }
                 let Shadow { host_writes, unwatched_intervals, .. } = *checker.shadows.get(&key)?;

@@ -96,8 +96,8 @@ impl Checker {
                 shadow.doubt_device(shadow.granules(&run.range()));
                 continue;
             }
-            let writes = run.deed == Deed::Stored;
-            if writes {
+            shadow.is_atomic |= run.deed == Deed::Exchanged;
+            if matches!(run.deed, Deed::Stored | Deed::Exchanged) {
                 shadow.kernel_stored(&run.range());
                 shadow.causes.kernel = launch.pc;
             }
@@ -238,12 +238,12 @@ impl Observer for Reads {
             }
             if access.writes || (access.reads && self.concurrent) {
                 let (start, end) = (offsets.start, offsets.end);
-                step.notes.add_run(rehearsal::Run {
-                    target: target.key,
-                    start,
-                    end,
-                    deed: if access.vector.is_some() { Deed::Skimmed } else { access.into() },
-                });
+                let deed = match access.vector {
+                    _ if step.is_atomic && access.writes => Deed::Exchanged,
+                    Some(_) => Deed::Skimmed,
+                    None => access.into(),
+                };
+                step.notes.add_run(rehearsal::Run { target: target.key, start, end, deed });
             }
         }
         if !inside && (access.reads || access.writes) {

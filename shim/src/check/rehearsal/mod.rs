@@ -36,6 +36,8 @@ pub enum Deed {
     Stored,
     /// Read by vectors, some of whose lanes may have been thrown away.
     Skimmed,
+    /// Stored to by an atomic instruction.
+    Exchanged,
     /// At some time after its page was last stepped through.
     MayHaveStored,
 }

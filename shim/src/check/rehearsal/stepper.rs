@@ -30,9 +30,15 @@ pub struct Step<'a> {
     pub notes: &'a mut Notes,
     pub pc: usize,
     pub stack_pointer: usize,
+    pub is_atomic: bool,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    fn at(context: &Context, notes: &'a mut Notes) -> Self {
+        let (pc, stack_pointer) = (context.pc(), context.stack_pointer());
+        Self { notes, pc, stack_pointer, is_atomic: false }
+    }
+
     /// Returns a function that unwinds the stack.
     pub fn trail(&self) -> impl FnOnce() -> Trail + use<> {
         let pc = self.pc;
@@ -186,8 +192,8 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
     let (stepper, notes) = (|| unsafe { &mut (*state).stepper }, || unsafe { &mut *notes });
     let (address, context) = (fault.address(), fault.context);
     let observe = |context: &Context, accesses: &[Access]| {
-        let mut step =
-            Step { notes: notes(), pc: context.pc(), stack_pointer: context.stack_pointer() };
+        let mut step = Step::at(context, notes());
+        step.is_atomic = accesses.iter().any(|it| it.writes) && context.is_at_atomic_operation();
         stepper().observing = true;
         // SAFETY: the caller's promise; `observing` keeps the observer from being entered twice.
         accesses.iter().for_each(|access| unsafe { (*state).observer.access(access, &mut step) });
@@ -205,11 +211,7 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
             let is_new_instruction = stepper().opened.is_empty();
             if !stepper().open(address, !context.faulted_writing(), notes()) {
                 stepper().observing = true;
-                let mut step = Step {
-                    notes: notes(),
-                    pc: context.pc(),
-                    stack_pointer: context.stack_pointer(),
-                };
+                let mut step = Step::at(context, notes());
                 // SAFETY: the caller's promise.
                 unsafe { (*state).observer.stray(address, &mut step) };
                 return false;

@@ -114,6 +114,8 @@ pub struct Shadow {
     pub written_late: bool,
     /// Granules that only watchpoints covered, which miss other threads and blocked signals.
     pub thinly_watched: Vec<Range<usize>>,
+    /// A kernel has changed it atomically, so kernels may share it.
+    pub is_atomic: bool,
     /// The latest transfer was a download.
     pub came_down_last: bool,
     /// Rises whenever a state changes.
@@ -161,6 +163,7 @@ impl Shadow {
             unwatched_intervals: 0,
             written_late: false,
             thinly_watched: Vec::new(),
+            is_atomic: false,
             came_down_last: false,
             version: 0,
             reported: 0,
