@@ -171,6 +171,11 @@ impl Item {
     pub fn has(&self, modifiers: Modifiers) -> bool {
         self.modifiers.intersects(modifiers)
     }
+
+    /// Whether it is a pointer or a descriptor, rather than data.
+    pub fn is_link(&self) -> bool {
+        self.has(Modifiers::DESCRIPTOR) || matches!(self.clause, Clause::Attach | Clause::Detach)
+    }
 }
 
 /// An async queue. A bare `async` is [`Queue::DEFAULT`].

@@ -16,7 +16,7 @@ pub(super) fn members(scopes: &[Die], loaded: Loaded) -> Vec<(Die, u64)> {
 /// `None` unless the members fill the block exactly, which an `equivalence` prevents.
 fn lay_out(block: Die, loaded: Loaded) -> Option<Vec<(Die, u64)>> {
     let name = block.text(dw::DW_AT_linkage_name).or(block.name())?;
-    let symbol = loaded.module.fortran_symbol(name)?;
+    let symbol = loaded.module.symbol_named(name)?;
     let (mut members, mut end, mut widest) = (Vec::new(), 0_u64, 1);
     for member in block.children() {
         let ty = member.ty()?;

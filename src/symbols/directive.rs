@@ -2,7 +2,7 @@
 
 use super::describe::{self, Described};
 use super::dwarf::tail_call;
-use super::matching::{Entry, Found, Matching, SCALAR_BYTES, is_link};
+use super::matching::{Entry, Found, Matching, SCALAR_BYTES};
 use super::naming::{NamedItem, Naming};
 use super::request::{Text, is_routine};
 use super::resolve::Scope;
@@ -190,7 +190,7 @@ fn apply_text(pragma: &Pragma, matching: &Matching, items: &mut [Item]) {
     let mut implicit = false;
     for (item, found) in items.iter_mut().zip(&matching.found) {
         let clause = found.as_ref().and_then(|found| found.clause);
-        if !is_link(item) {
+        if !item.is_link() {
             implicit = clause.is_none() && !matching.may_be_written(item);
             let private = implicit && item.bytes <= SCALAR_BYTES && !pragma.has("kernels");
             if item.clause == Clause::CopyIn && (private || clause == Some(Clause::FirstPrivate)) {
@@ -212,7 +212,7 @@ fn describe_item(
         return Some(describe::describe(scope, sources, found, (item.host, item.bytes)));
     }
     let variable = match scope.stack.by_symbol(item.host) {
-        Some(variable) if is_link(item) => Variable { role: Role::Descriptor, ..variable },
+        Some(variable) if item.is_link() => Variable { role: Role::Descriptor, ..variable },
         Some(variable) => variable,
         // Such as the strides that a kernel needs.
         None if item.has(Modifiers::IMPLICIT) && matching.is_local_scalar(item) => {

@@ -114,11 +114,11 @@ impl<'a> Entry<'a> {
     /// Whether nothing that is known speaks against its being the item.
     fn may_be(&self, item: &Item) -> bool {
         let span = self.only_meaning().map(|meaning| &meaning.span);
-        let element = span.and_then(|span| span.element?.bytes).filter(|_| !is_link(item));
+        let element = span.and_then(|span| span.element?.bytes).filter(|_| !item.is_link());
         // The compiler may pass a copy of a scalar.
         let copied = span
             .is_some_and(|span| span.axes.is_empty() && !span.element.is_some_and(|e| e.leads_on));
-        let placed = match is_link(item) {
+        let placed = match item.is_link() {
             true => span.is_some_and(|span| span.slot.is_some()),
             false => best_fit(&self.meanings, item.host).0 == Fit::Elsewhere,
         };
@@ -147,13 +147,8 @@ impl<'a> Entry<'a> {
     pub fn found_anyway(&self, item: &Item) -> Option<Found<'a>> {
         let (fit, meaning) = best_fit(&self.meanings, item.host);
         let found = self.found(meaning.filter(|_| fit <= Fit::Within).or(self.only_meaning()))?;
-        Some(if is_link(item) { found.descriptor() } else { found })
+        Some(if item.is_link() { found.descriptor() } else { found })
     }
-}
-
-/// Whether an item is a pointer or a descriptor rather than data.
-pub(super) fn is_link(item: &Item) -> bool {
-    item.has(Modifiers::DESCRIPTOR) || matches!(item.clause, Clause::Attach | Clause::Detach)
 }
 
 pub(super) struct Matching<'s, 'a> {
@@ -185,7 +180,7 @@ impl<'a> Matching<'_, 'a> {
     /// Returns the pairs of an entry and an item that it has made.
     fn by_address(&mut self) -> Vec<(usize, usize)> {
         let mut pairs = Vec::new();
-        for (index, item) in self.unnamed().filter(|(_, item)| !is_link(item)) {
+        for (index, item) in self.unnamed().filter(|(_, item)| !item.is_link()) {
             for (position, entry) in self.entries.iter().enumerate() {
                 let (fit, meaning) = best_fit(&entry.meanings, item.host);
                 let resized = meaning.and_then(|m| m.span.bytes()) != Some(item.bytes);
@@ -207,7 +202,7 @@ impl<'a> Matching<'_, 'a> {
                 anchors.push((position, index));
             }
         }
-        for (index, item) in self.items.iter().enumerate().filter(|(_, item)| is_link(item)) {
+        for (index, item) in self.items.iter().enumerate().filter(|(_, item)| item.is_link()) {
             let slots =
                 self.entries.iter_mut().filter_map(|entry| Some((entry.slot(item)?, entry)));
             if let Some((found, entry)) = slots.min_by_key(|(_, entry)| !entry.asks_for(item)) {
@@ -220,7 +215,7 @@ impl<'a> Matching<'_, 'a> {
 
     fn by_search(&mut self, search: impl Fn(&Item) -> Option<Found<'a>>) {
         for (item, found) in self.items.iter().zip(&mut self.found) {
-            if found.is_none() && !is_link(item) {
+            if found.is_none() && !item.is_link() {
                 *found = search(item);
             }
         }
@@ -272,7 +267,7 @@ impl<'a> Matching<'_, 'a> {
     /// What an item is, given that an entry asks for it. A macro gives way to the variable itself.
     fn paired(&self, entry: &Entry<'a>, item: &Item) -> Option<Found<'a>> {
         let is_macro =
-            !is_link(item) && !self.scope.knows(&entry.written.designator.as_ref()?.base);
+            !item.is_link() && !self.scope.knows(&entry.written.designator.as_ref()?.base);
         match is_macro.then(|| Found::searched(self.scope, item)).flatten() {
             Some(found) => Some(Found { clause: Some(entry.written.clause), ..found }),
             None => entry.found_anyway(item),
@@ -281,7 +276,7 @@ impl<'a> Matching<'_, 'a> {
 
     /// Whether it attaches or detaches data that the directive also maps.
     fn follows_data(&self, link: &Item) -> bool {
-        is_link(link) && self.items.iter().any(|item| !is_link(item) && item.host == link.other)
+        link.is_link() && self.items.iter().any(|item| !item.is_link() && item.host == link.other)
     }
 
     /// Whether it is as small as a scalar, and lies in the directive's own frame.
@@ -298,12 +293,12 @@ impl<'a> Matching<'_, 'a> {
     /// A pointer or a descriptor that is no variable's own belongs to the data that it travels with.
     fn name_links(&mut self, kernel: &[Span<'a>]) {
         for (index, link) in self.items.iter().enumerate() {
-            if self.found[index].is_some() || !is_link(link) {
+            if self.found[index].is_some() || !link.is_link() {
                 continue;
             }
             let data = match link.has(Modifiers::DESCRIPTOR) {
-                true => self.items[..index].iter().rposition(|item| !is_link(item)),
-                false => self.items.iter().position(|i| !is_link(i) && i.host == link.other),
+                true => self.items[..index].iter().rposition(|item| !item.is_link()),
+                false => self.items.iter().position(|i| !i.is_link() && i.host == link.other),
             };
             let data = data.and_then(|data| self.found[data].clone());
             let query = Query { role: Role::Descriptor, ..Query::data(link.host, link.bytes) };

@@ -26,7 +26,7 @@ pub(super) struct Module {
     separate: OnceCell<Option<Elf>>,
     symbols: OnceCell<Vec<Symbol>>,
     exports: OnceCell<FxHashMap<&'static str, u64>>,
-    fortran_symbols: OnceCell<FxHashMap<&'static str, Symbol>>,
+    by_name: OnceCell<FxHashMap<&'static str, Symbol>>,
     debug: OnceCell<Option<DebugInfo>>,
 }
 
@@ -40,7 +40,7 @@ impl Module {
             separate: OnceCell::new(),
             symbols: OnceCell::new(),
             exports: OnceCell::new(),
-            fortran_symbols: OnceCell::new(),
+            by_name: OnceCell::new(),
             debug: OnceCell::new(),
         })
     }
@@ -101,14 +101,9 @@ impl Module {
     }
 
     pub fn symbol_named(&self, name: &str) -> Option<Symbol> {
-        self.symbols().iter().find(|symbol| symbol.name == name).copied()
-    }
-
-    /// The same for a name of Fortran's, which ends in an underscore. This is quick.
-    pub fn fortran_symbol(&self, name: &str) -> Option<Symbol> {
-        let named = || self.symbols().iter().filter(|symbol| symbol.name.ends_with('_'));
-        let index = || named().map(|symbol| (symbol.name, *symbol)).collect();
-        self.fortran_symbols.get_or_init(index).get(name).copied()
+        // Of several with one name, the first stays.
+        let index = || self.symbols().iter().rev().map(|symbol| (symbol.name, *symbol)).collect();
+        self.by_name.get_or_init(index).get(name).copied()
     }
 
     /// The address of a variable that other modules can see.

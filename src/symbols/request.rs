@@ -1,6 +1,6 @@
 //! The text behind a request to a runtime: a directive, a routine's call, or a `declare`.
 
-use super::matching::{Entry, is_link};
+use super::matching::Entry;
 use super::resolve::Scope;
 use super::source::Source;
 use super::text::{self, Designator, Pragma, Written};
@@ -93,7 +93,7 @@ fn merged_with(
     scope: &Scope,
     directive: &Directive,
 ) -> Option<Pragma> {
-    let data: Vec<_> = directive.items.iter().filter(|item| !is_link(item)).collect();
+    let data: Vec<_> = directive.items.iter().filter(|item| !item.is_link()).collect();
     let explained = |pragma: &Pragma| {
         let entries: Vec<_> =
             pragma.written.iter().map(|w| Entry::new(w.clone(), scope, true)).collect();

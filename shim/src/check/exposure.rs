@@ -45,8 +45,7 @@ impl Checker {
     pub(super) fn expose_downloaded(&mut self, download: &Transfer) {
         if self.space == Space::Local && STRUCT_BYTES.contains(&download.bytes) {
             // SAFETY: the download has just read these bytes.
-            let bytes =
-                unsafe { contents::local(&(download.address..download.address + download.bytes)) };
+            let bytes = unsafe { contents::local(&download.addresses()) };
             for word in bytes.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word)) {
                 self.key_at(word).and_then(|_| self.expose(word, download.pc));
             }

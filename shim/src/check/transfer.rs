@@ -53,7 +53,7 @@ impl Transfer {
         self.host..self.host + self.bytes
     }
 
-    fn addresses(&self) -> Range<usize> {
+    pub(super) fn addresses(&self) -> Range<usize> {
         self.address..self.address + self.bytes
     }
 

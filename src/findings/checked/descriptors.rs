@@ -61,7 +61,7 @@ impl Descriptors {
             self.sweep(device, table);
         }
         // Any other way of passing it may have set the pointer anew.
-        for item in request.items.iter().filter(|item| is_link(item) && !is_aimed(item)) {
+        for item in request.items.iter().filter(|item| item.is_link() && !is_aimed(item)) {
             self.aims.remove(&(device, item.host));
         }
         let given = with_data(request).filter(|_| is_kernel);
@@ -84,7 +84,7 @@ impl Descriptors {
         let is_it =
             |row: &&Mapping| row.made.event == aim.made && row.covers(item.host, item.bytes);
         let descriptor = table.find(host, 0).filter(is_it)?;
-        if !is_link(item) {
+        if !item.is_link() {
             let is_looked_up = match item.clause {
                 Clause::Copy | Clause::CopyIn | Clause::CopyOut | Clause::Present => item.bytes > 0,
                 // GCC maps OpenACC's private values as it does any others.
@@ -123,13 +123,9 @@ pub fn aims_any(request: &Directive) -> bool {
 /// Each item, with the address of the latest data among them.
 fn with_data(request: &Directive) -> impl Iterator<Item = (&Item, u64)> {
     request.items.iter().scan(0, |data, item| {
-        *data = if is_link(item) { *data } else { item.host };
+        *data = if item.is_link() { *data } else { item.host };
         Some((item, *data))
     })
-}
-
-fn is_link(item: &Item) -> bool {
-    item.has(Modifiers::DESCRIPTOR) || matches!(item.clause, Clause::Attach | Clause::Detach)
 }
 
 #[inline(always)]

@@ -60,11 +60,7 @@ impl Decoder for Gomp {
         }
         let site = context.name(&mut directive);
         // The descriptors and pointers of managed data help to name it, but are not mapped.
-        let is_link = |item: &Item| {
-            item.has(Modifiers::MANAGED)
-                && (item.has(Modifiers::DESCRIPTOR)
-                    || matches!(item.clause, Clause::Attach | Clause::Detach))
-        };
+        let is_link = |item: &Item| item.has(Modifiers::MANAGED) && item.is_link();
         if directive.items.iter().any(is_link) {
             directive.items.retain(|item| !is_link(item));
         }
