@@ -2,7 +2,7 @@
 //! which the hooks on `sigaction` keep here rather than in the kernel.
 
 use crate::arch::{Context, PAGE};
-use crate::stop::Lock;
+use crate::futex::Lock;
 use crate::{libc_function, shield};
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, sigaction, siginfo_t};
 use std::cell::UnsafeCell;

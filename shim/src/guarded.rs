@@ -1,6 +1,6 @@
 //! State that hooks and signal handlers share.
 
-use crate::stop::Lock;
+use crate::futex::Lock;
 use std::cell::{Cell, UnsafeCell};
 use std::sync::OnceLock;
 

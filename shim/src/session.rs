@@ -1,7 +1,7 @@
 //! The connection to the recorder.
 
-use crate::{arch, stop, thread};
-use accscope_wire::layout::{self, Config, Header, RING_WORDS, Slot};
+use crate::{arch, futex, stop, thread};
+use accscope_wire::layout::{self, Config, Header, Slot};
 use accscope_wire::records::process::{Caveat, Hello};
 use accscope_wire::records::{Head, Record};
 use accscope_wire::ring::Filler;
@@ -23,7 +23,7 @@ struct File {
 
 static FILE: OnceLock<Option<File>> = OnceLock::new();
 static SLOT: AtomicPtr<Slot> = AtomicPtr::new(std::ptr::null_mut());
-static CONNECTING: stop::Lock = stop::Lock::new();
+static CONNECTING: futex::Lock = futex::Lock::new();
 static ABANDONED: AtomicBool = AtomicBool::new(false);
 
 /// This process's way to the recorder.
@@ -35,7 +35,7 @@ pub struct Session {
 /// What follows a record's body.
 pub trait Tail {
     fn words(&self) -> usize;
-    fn fill(self, filler: &mut Filler<RING_WORDS>);
+    fn fill(self, filler: &mut Filler);
 }
 
 impl<T: IntoBytes + zerocopy::Immutable + ?Sized> Tail for &T {
@@ -45,7 +45,7 @@ impl<T: IntoBytes + zerocopy::Immutable + ?Sized> Tail for &T {
     }
 
     #[inline]
-    fn fill(self, filler: &mut Filler<RING_WORDS>) {
+    fn fill(self, filler: &mut Filler) {
         filler.push_bytes(self.as_bytes());
     }
 }
@@ -60,7 +60,7 @@ impl<I: ExactSizeIterator<Item: IntoBytes + zerocopy::Immutable>> Tail for Each<
     }
 
     #[inline(always)]
-    fn fill(self, filler: &mut Filler<RING_WORDS>) {
+    fn fill(self, filler: &mut Filler) {
         for part in self.0 {
             filler.push_bytes(part.as_bytes());
         }
@@ -71,6 +71,10 @@ impl<I: ExactSizeIterator<Item: IntoBytes + zerocopy::Immutable>> Tail for Each<
 #[inline]
 pub fn config() -> Option<&'static Config> {
     Some(&file()?.header.config)
+}
+
+pub fn is_on_gpu() -> bool {
+    config().is_some_and(|config| config.virtual_device == 0)
 }
 
 /// The session, joined on first use. `None` means that calls are only passed through.
@@ -204,7 +208,7 @@ fn join() -> Option<Session> {
 pub(crate) fn ring_doorbell() {
     if let Some(file) = file() {
         file.header.doorbell.fetch_add(1, Release);
-        stop::wake(&file.header.doorbell);
+        futex::wake(&file.header.doorbell);
     }
 }
 
@@ -240,16 +244,17 @@ impl Session {
     ) -> bool {
         let thread = thread::with(thread::Thread::number);
         let length = (size_of::<Head>() + size_of::<R>()) / 8 + tail.words();
-        self.slot.ring.write(
+        let ring = &self.slot.ring;
+        ring.write(
             length,
             wait_for_room,
             #[inline(always)]
-            |filler| {
+            |position, filler| {
                 // The recorder has read these lines, and taking them back would stall a later record.
-                arch::prefetch_for_writing(filler.ahead(96));
-                arch::prefetch_for_writing(filler.ahead(104));
+                arch::prefetch_for_writing(ring.word(position + 96));
+                arch::prefetch_for_writing(ring.word(position + 104));
                 let stamped = self.slot.hurried.load(Relaxed) == 0
-                    || filler.passes_multiple_of(HURRIED_WORDS);
+                    || position.wrapping_neg() % HURRIED_WORDS <= length as u64;
                 let ticks = if stamped { layout::ticks() } else { 0 };
                 let head = Head { ticks, pc, thread, kind: R::KIND, stopped: stopped.into() };
                 filler.push_bytes(head.as_bytes());

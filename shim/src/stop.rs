@@ -1,14 +1,17 @@
 //! Stopping a thread, so that the recorder can name what it passes or hold it for the user.
 
 use crate::arch::Call;
+use crate::futex::{Lock, wait, wake};
 use crate::session::{self, Session, Tail};
-use crate::{memory, thread};
-use accscope_wire::layout::{PEEK_WORDS, Registers, turn};
+use crate::{memory, places, stack};
+use accscope_wire::layout::{Backoff, PEEK_WORDS, Registers, turn};
 use accscope_wire::records::Record;
+use accscope_wire::ring::Filler;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::IntoBytes;
 
 /// Reads a device's memory for the recorder, and returns whether it could.
@@ -17,11 +20,9 @@ pub type DeviceReader = fn(device: u32, address: usize, buffer: &mut [u8]) -> bo
 static DEVICE_READER: OnceLock<DeviceReader> = OnceLock::new();
 static MAILBOX: Lock = Lock::new();
 
-/// For each place seen lately: its address, and how many more calls from it need no stop.
-static PLACES: [(AtomicU64, AtomicU32); 1 << 15] =
-    [const { (AtomicU64::new(0), AtomicU32::new(0)) }; 1 << 15];
-/// How many neighbouring entries of `PLACES` a place may use.
-const WAYS: usize = 4;
+/// On a GPU a stopped thread stays awake this long, as it does for a kernel. A processor that has
+/// slept takes milliseconds to regain its speed.
+const AWAKE: Duration = Duration::from_millis(3);
 
 /// The first reader to be offered is used.
 pub fn offer_device_reader(reader: DeviceReader) {
@@ -30,32 +31,7 @@ pub fn offer_device_reader(reader: DeviceReader) {
 
 pub(crate) fn after_fork() {
     MAILBOX.reset();
-    for (place, _) in PLACES.iter().filter(|(place, _)| place.load(Relaxed) != 0) {
-        place.store(0, Relaxed);
-    }
-}
-
-#[inline]
-fn ways(pc: u64) -> &'static [(AtomicU64, AtomicU32)] {
-    let first = (pc.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize * WAYS % PLACES.len();
-    &PLACES[first..first + WAYS]
-}
-
-/// Uses up one of the calls that the recorder has let this place make without stopping.
-#[inline(always)]
-fn may_skip(pc: u64) -> bool {
-    ways(pc).iter().find(|(place, _)| place.load(Relaxed) == pc).is_some_and(|(_, skip)| {
-        // Threads may lose a decrement, which only delays a stop.
-        skip.load(Relaxed).checked_sub(1).map(|left| skip.store(left, Relaxed)).is_some()
-    })
-}
-
-fn grant_skips(pc: u64, count: u32) {
-    let ways = ways(pc);
-    let usable = |(place, _): &&(AtomicU64, AtomicU32)| [0, pc].contains(&place.load(Relaxed));
-    let (place, skip) = ways.iter().find(usable).unwrap_or(&ways[pc as usize % WAYS]);
-    skip.store(count, Relaxed);
-    place.store(pc, Relaxed);
+    places::after_fork();
 }
 
 impl Session {
@@ -68,16 +44,36 @@ impl Session {
     /// As [`announce`](Self::announce), where the place is not the calling instruction.
     #[inline(always)]
     pub fn announce_as<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
-        if self.slot.stop_always.load(Relaxed) == 0 && may_skip(place) {
+        if self.slot.stop_always.load(Relaxed) == 0 && places::may_skip(place) {
             self.emit(place, record, tail);
         } else {
             self.stop_at(place, call, record, tail);
         }
     }
 
+    /// On a GPU, a stop that would only repeat the place's last is left out. The virtual device
+    /// makes it, which keeps a loop's first events in step with the program's output.
     #[cold]
+    #[inline(never)]
     fn stop_at<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
-        self.stop_as(place, &call.registers(), record, tail);
+        let registers = call.registers();
+        if !session::is_on_gpu() || self.slot.stop_always.load(Relaxed) != 0 {
+            self.stop_as(place, &registers, record, tail);
+            return;
+        }
+        crate::shield(|| {
+            let words: Vec<_> = (0..tail.words()).map(|_| AtomicU64::new(0)).collect();
+            tail.fill(&mut Filler(&words));
+            let words: Vec<_> = words.into_iter().map(AtomicU64::into_inner).collect();
+            let mix = |digest, bytes| xxh3_64_with_seed(bytes, digest);
+            let parts = [record.as_bytes(), words.as_bytes()];
+            let digest = parts.into_iter().fold(stack::identify(call), mix);
+            if places::repeats(place, digest) {
+                self.emit(place, record, words.as_slice());
+            } else {
+                self.stop_showing(digest, place, &registers, record, words.as_slice());
+            }
+        });
     }
 
     /// Writes a record, and serves the recorder's reads until it lets the thread go.
@@ -103,6 +99,17 @@ impl Session {
         record: &R,
         tail: impl Tail,
     ) -> u32 {
+        self.stop_showing(0, place, registers, record, tail)
+    }
+
+    fn stop_showing<R: Record>(
+        self,
+        digest: u64,
+        place: u64,
+        registers: &Registers,
+        record: &R,
+        tail: impl Tail,
+    ) -> u32 {
         let stop = || {
             let Some(_mailbox) = MAILBOX.lock() else {
                 self.emit(place, record, tail);
@@ -114,7 +121,7 @@ impl Session {
             if self.write(place, true, record, tail) {
                 session::ring_doorbell();
                 self.serve();
-                grant_skips(place, mailbox.skip.load(Relaxed));
+                places::stopped(place, digest, Backoff(mailbox.backoff.load(Relaxed)));
             }
             mailbox.answer.swap(0, Relaxed)
         };
@@ -123,8 +130,12 @@ impl Session {
 
     fn serve(self) {
         let mailbox = &self.slot.mailbox;
+        let awake = session::is_on_gpu().then(Instant::now);
         loop {
             match mailbox.turn.load(Acquire) {
+                turn::RECORDER if awake.is_some_and(|since| since.elapsed() < AWAKE) => {
+                    std::thread::yield_now();
+                }
                 turn::RECORDER => {
                     let woken = wait(&mailbox.turn, turn::RECORDER, Duration::from_millis(100));
                     if !woken && !session::recorder_lives() {
@@ -160,67 +171,5 @@ impl Session {
 fn store_bytes(words: &[AtomicU64], bytes: &[u8]) {
     for (word, bytes) in words.iter().zip(bytes.as_chunks().0) {
         word.store(u64::from_ne_bytes(*bytes), Relaxed);
-    }
-}
-
-/// Sleeps while the futex holds `value`. Returns false if the time ran out or a signal came.
-fn wait(futex: &AtomicU32, value: u32, most: Duration) -> bool {
-    let most = libc::timespec { tv_sec: most.as_secs() as _, tv_nsec: most.subsec_nanos().into() };
-    // SAFETY: both pointers are to live values.
-    unsafe { libc::syscall(libc::SYS_futex, futex.as_ptr(), libc::FUTEX_WAIT, value, &most) == 0 }
-}
-
-pub(crate) fn wake(futex: &AtomicU32) {
-    // SAFETY: the pointer is to a live value.
-    unsafe { libc::syscall(libc::SYS_futex, futex.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
-}
-
-/// A lock that a signal handler can ask for and a forked child can reset.
-pub struct Lock {
-    /// The holder's thread number plus one, or 0.
-    holder: AtomicU32,
-    waiting: AtomicU32,
-}
-
-pub struct Held<'a>(&'a Lock);
-
-impl Lock {
-    #[allow(clippy::new_without_default)]
-    pub const fn new() -> Self {
-        Self { holder: AtomicU32::new(0), waiting: AtomicU32::new(0) }
-    }
-
-    /// `None` if this thread holds it already.
-    pub fn lock(&self) -> Option<Held<'_>> {
-        use std::sync::atomic::Ordering::SeqCst;
-        let me = thread::with(thread::Thread::number) + 1;
-        while let Err(holder) = self.holder.compare_exchange(0, me, SeqCst, SeqCst) {
-            if holder == me {
-                return None;
-            }
-            self.waiting.fetch_add(1, SeqCst);
-            crate::shield(|| wait(&self.holder, holder, Duration::from_millis(100)));
-            self.waiting.fetch_sub(1, SeqCst);
-        }
-        Some(Held(self))
-    }
-
-    /// Unlocks, for a holder that has forgotten its guard.
-    pub fn release(&self) {
-        drop(Held(self));
-    }
-
-    pub fn reset(&self) {
-        self.holder.store(0, Release);
-    }
-}
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        use std::sync::atomic::Ordering::SeqCst;
-        self.0.holder.store(0, SeqCst);
-        if self.0.waiting.load(SeqCst) > 0 {
-            wake(&self.0.holder);
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! What the shim keeps for each thread. None of it has a destructor, so it outlives theirs.
 
 use crate::arch;
+use crate::cuda::Binding;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -18,10 +19,9 @@ pub struct Thread {
     pub request: Cell<*const ()>,
     /// Whether it is inside a call to the driver that is being recorded.
     pub in_driver: Cell<bool>,
-    /// Whether it is inside a launch, during which the driver's context stays the same.
-    pub in_launch: Cell<bool>,
-    /// The driver's device when it was last asked, and whether that was in this launch.
-    pub driver_device: Cell<(u16, bool)>,
+    /// The driver's device when it was last asked.
+    pub driver_device: Cell<u16>,
+    pub binding: Cell<Binding>,
 }
 
 const _: () = assert!(size_of::<Thread>() <= 8 * arch::LOCAL_WORDS);

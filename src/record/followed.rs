@@ -12,7 +12,7 @@ use super::{Observer, Verdict};
 use crate::catalog::SiteId;
 use crate::event::{Event, EventKind, Exit, ProcessId, Sink};
 use crate::symbols::AddressSpace;
-use accscope_wire::layout::{RING_WORDS, Slot, turn};
+use accscope_wire::layout::{Backoff, RING_WORDS, Slot, turn};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
@@ -41,8 +41,8 @@ impl Reader {
 enum Mailbox {
     Free,
     Held,
-    /// To be resumed with this many skips, once it has answered a late read.
-    Leaving(u32),
+    /// To be resumed with this, once it has answered a late read.
+    Leaving(Backoff),
 }
 
 pub struct Followed {
@@ -92,7 +92,7 @@ impl Followed {
 
     pub fn release(&mut self) {
         if self.mailbox == Mailbox::Held {
-            self.resume(0);
+            self.resume(Backoff::default());
         }
     }
 
@@ -100,15 +100,15 @@ impl Followed {
         Stopped { mailbox: &self.slot.mailbox, process: self.identity }
     }
 
-    fn resume(&mut self, skip: u32) {
-        let left = self.thread().resume(skip);
-        self.mailbox = if left { Mailbox::Free } else { Mailbox::Leaving(skip) };
+    fn resume(&mut self, backoff: Backoff) {
+        let left = self.thread().resume(backoff);
+        self.mailbox = if left { Mailbox::Free } else { Mailbox::Leaving(backoff) };
     }
 
     /// Takes a turn at the ring, and returns whether more may be waiting.
     pub fn read(&mut self, reader: &mut Reader, observer: &mut impl Observer) -> bool {
-        if let Mailbox::Leaving(skip) = self.mailbox {
-            self.resume(skip);
+        if let Mailbox::Leaving(backoff) = self.mailbox {
+            self.resume(backoff);
         }
         let (start, since, mut records) = (self.position, self.time, 0);
         while self.position - start < TURN_WORDS && self.read_record(reader, observer, true) {
@@ -172,9 +172,9 @@ impl Followed {
         let context = Context { head, time, origin, stopped, names, sink: observer };
         self.decoders.decode_or_lose(record, context);
         self.repeats.forget(head.pc);
-        let skip = self.origin.places.entry(head.pc).or_default().skips();
+        let backoff = self.origin.places.entry(head.pc).or_default().back_off();
         match observer.stopped(self.id()) {
-            Verdict::Resume => self.resume(skip),
+            Verdict::Resume => self.resume(backoff),
             Verdict::Hold => self.mailbox = Mailbox::Held,
         }
     }
@@ -236,14 +236,14 @@ mod tests {
     /// This process as if it were traced, with an unfinished record, two senseless ones and a sound one.
     fn damaged() -> Followed {
         let slot = Shared::create(Default::default()).unwrap().map(0).unwrap();
-        let dies = || slot.ring.write(3, || false, |_| std::panic::resume_unwind(Box::new(())));
+        let dies = || slot.ring.write(3, || false, |_, _| std::panic::resume_unwind(Box::new(())));
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(dies)).is_err());
-        slot.ring.write(1, || false, |filler| filler.push(7));
+        slot.ring.write(1, || false, |_, filler| filler.push(7));
         for kind in [u16::MAX, Caveat::KIND] {
             slot.ring.write(
                 size_of::<Head>() / 8 + 1,
                 || false,
-                |filler| {
+                |_, filler| {
                     filler.push_bytes(Head { kind, ..Head::default() }.as_bytes());
                     filler.push_bytes(b"sound");
                 },

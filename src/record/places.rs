@@ -8,14 +8,13 @@
 use crate::catalog::SiteId;
 use crate::event::{Construct, Directive};
 use crate::symbols::Naming;
+use accscope_wire::layout::Backoff;
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 
 /// How many sets of addresses a place is named for, where its mappings can outlive the call.
 const LASTING_NAMINGS: usize = 300;
 const PASSING_NAMINGS: usize = 16;
-/// The longest run of calls between two stops of a place, as a power of two.
-const LONGEST_SKIP: u32 = 20;
 
 #[derive(Default)]
 pub struct Place {
@@ -24,9 +23,9 @@ pub struct Place {
     /// By the fingerprint of the addresses.
     earlier: FxHashMap<u64, Naming>,
     /// Stops since one last taught anything.
-    idle_stops: u32,
+    idle_stops: i32,
     /// How many of those pass before the place starts to skip.
-    patience: u32,
+    patience: i32,
 }
 
 impl Place {
@@ -66,12 +65,11 @@ impl Place {
         self.latest.site
     }
 
-    /// Counts a stop, and says how many calls may follow it without one.
-    pub fn skips(&mut self) -> u32 {
-        let doublings =
-            self.idle_stops.saturating_sub(self.patience).saturating_mul(3).min(LONGEST_SKIP);
+    /// Counts a stop, and says how soon the next is wanted.
+    pub fn back_off(&mut self) -> Backoff {
+        let backoff = Backoff(self.idle_stops - self.patience);
         self.idle_stops = self.idle_stops.saturating_add(1);
-        (1 << doublings) - 1
+        backoff
     }
 }
 
@@ -113,7 +111,7 @@ mod tests {
                 items: [item].into_iter().collect(),
             };
             place.learn(&mut directive, |_| Naming::default());
-            call += 1 + u64::from(place.skips());
+            call += 1 + u64::from(place.back_off().skips());
             stops += 1;
         }
         stops

@@ -5,7 +5,7 @@
 use super::life::{Identity, Life};
 use super::shared::{wait, wake};
 use crate::event::DeviceId;
-use accscope_wire::layout::{Mailbox, PEEK_WORDS, Registers, turn};
+use accscope_wire::layout::{Backoff, Mailbox, PEEK_WORDS, Registers, turn};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
@@ -91,12 +91,12 @@ impl Stopped<'_> {
         self.mailbox.answer.store(answer, Relaxed);
     }
 
-    /// Lets the thread go, and its place make `skip` more calls without a stop.
+    /// Lets the thread go.
     ///
     /// Returns false while the thread still owes the answer to a read that was given up on.
-    pub(super) fn resume(&self, skip: u32) -> bool {
+    pub(super) fn resume(&self, backoff: Backoff) -> bool {
         let mailbox = self.mailbox;
-        mailbox.skip.store(skip, Relaxed);
+        mailbox.backoff.store(backoff.0, Relaxed);
         let before = mailbox.turn.compare_exchange(turn::RECORDER, turn::RESUME, Release, Relaxed);
         wake(&mailbox.turn);
         !matches!(before, Err(turn::PEEK_HOST | turn::PEEK_DEVICE))

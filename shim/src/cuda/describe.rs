@@ -3,7 +3,7 @@
 use super::copies::{self, Copies};
 use super::{driver, graph};
 use crate::arch::Call;
-use accscope_wire::records::cuda::{HOST, Operation, memory, object, op, route};
+use accscope_wire::records::cuda::{HOST, Operation, memory, object, op};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What a function does, with what varies in its family.
@@ -62,20 +62,6 @@ pub enum Handle {
 }
 
 impl Does {
-    /// Whether a runtime does it for every kernel.
-    #[inline(always)]
-    pub const fn is_frequent(self) -> bool {
-        matches!(
-            self,
-            Self::Alloc(memory::DEVICE)
-                | Self::Free(memory::DEVICE)
-                | Self::Copy(Copies::Linear(route::UPLOAD | route::DOWNLOAD, 0, 1, 2))
-                | Self::Launch
-                | Self::Control(op::SYNCHRONIZE, object::STREAM, _)
-        )
-    }
-
-    #[inline(always)]
     pub fn gives_back(self) -> bool {
         matches!(self, Self::Free(_) | Self::Unmap)
     }
@@ -93,7 +79,6 @@ static PRIMARY: [AtomicU64; driver::MOST_DEVICES] =
     [const { AtomicU64::new(0) }; driver::MOST_DEVICES];
 
 /// The stream of a call whose table line names argument `index`.
-#[inline(always)]
 pub fn stream(does: Does, index: usize, call: &Call) -> u64 {
     match does {
         // SAFETY: the driver reads the configuration too, and checks it only for null.
@@ -105,7 +90,6 @@ pub fn stream(does: Does, index: usize, call: &Call) -> u64 {
 }
 
 /// What a call asks for, as far as its arguments say with no pointer followed.
-#[inline(always)]
 pub fn attempt(does: Does, call: &Call, blank: Operation) -> Operation {
     let arg = |index| call.arg(index) as u64;
     let (op, detail, address, other, bytes) = match does {
@@ -138,7 +122,6 @@ pub fn attempt(does: Does, call: &Call, blank: Operation) -> Operation {
 ///
 /// # Safety
 /// The call has succeeded, or it [gives back](Does::gives_back).
-#[inline(always)]
 pub unsafe fn success(
     does: Does,
     call: &Call,

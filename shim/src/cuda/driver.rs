@@ -46,7 +46,7 @@ pub unsafe fn call<const N: usize>(function: &Real, arguments: [usize; N]) -> Op
 pub(super) fn meet(function: usize) {
     if DRIVER.load(Relaxed) == 0 {
         DRIVER.store(function, Relaxed);
-        if session::config().is_some_and(|config| config.virtual_device == 0) {
+        if session::is_on_gpu() {
             stop::offer_device_reader(read_device);
         }
     }
@@ -55,23 +55,12 @@ pub(super) fn meet(function: usize) {
 /// The device of the thread's context; or, where a fault has ended that, the one that it was.
 pub fn current_device() -> u16 {
     crate::thread::with(|thread| {
-        let (mut device, (_, is_settled)) = (0i32, thread.driver_device.get());
+        let mut device = 0i32;
         // SAFETY: the result is a local.
-        if !is_settled && unsafe { cu!(cuCtxGetDevice(&raw mut device)) } {
-            thread.driver_device.set((device as u16, thread.in_launch.get()));
+        if unsafe { cu!(cuCtxGetDevice(&raw mut device)) } {
+            thread.driver_device.set(device as u16);
         }
-        thread.driver_device.get().0
-    })
-}
-
-/// Runs a runtime's launch of one kernel, for which the driver is asked for its device only once.
-pub fn during_launch<T>(work: impl FnOnce() -> T) -> T {
-    crate::thread::with(|thread| {
-        thread.in_launch.set(true);
-        let result = work();
-        thread.in_launch.set(false);
-        thread.driver_device.set((thread.driver_device.get().0, false));
-        result
+        thread.driver_device.get()
     })
 }
 

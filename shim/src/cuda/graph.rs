@@ -34,11 +34,16 @@ pub fn expect_captures() {
     CAPTURES.store(true, Relaxed);
 }
 
+#[inline(always)]
+pub fn may_capture() -> bool {
+    CAPTURES.load(Relaxed)
+}
+
 pub fn is_capturing(stream: u64) -> bool {
     let mut state = 0u32;
     // The legacy stream never captures, and asking about it is an error while another does.
     // SAFETY: the stream is the program's, and the result is a local.
-    CAPTURES.load(Relaxed)
+    may_capture()
         && stream > 1
         && unsafe { cu!(cuStreamIsCapturing(stream, &raw mut state)) }
         && state != 0

@@ -2,22 +2,24 @@
 //!
 //! [`table`] lists the functions and what each does; this file carries one call through.
 
+mod brief;
 mod copies;
 mod cupti;
 mod describe;
 pub mod driver;
 mod graph;
 mod python;
-mod stack;
 mod table;
 
-use crate::arch::{Call, FORWARDED};
+use crate::arch::Call;
 use crate::dlsym::Wrapper;
+use crate::gomp::placement;
 use crate::real::Real;
 use crate::session::{self, Session, Tail};
-use crate::{shield, thread};
+use crate::{shield, stack, thread};
 use accscope_wire::records::Record;
-use accscope_wire::records::cuda::{Failed, Operation, STACK, op, status};
+use accscope_wire::records::cuda::{Failed, Operation, STACK, memory, op, status};
+pub use brief::Binding;
 use describe::Does;
 use std::ffi::CStr;
 
@@ -40,7 +42,7 @@ struct Function {
 /// The wrapper for a driver function's exact name.
 pub fn wrapper(name: &[u8]) -> Option<&'static Wrapper> {
     let function = table::FUNCTIONS.iter().find(|function| function.name.as_bytes() == name)?;
-    Some(&function.looked_up)
+    Some(brief::wrapper(function.name).unwrap_or(&function.looked_up))
 }
 
 impl Function {
@@ -60,23 +62,10 @@ impl Function {
 
     #[inline(never)]
     fn call(&self, call: &mut Call, real: usize) -> usize {
-        self.call_inline(self.does, self.stream, call, real)
-    }
-
-    /// Given its own `does` and `stream` as constants, this shrinks to the few steps that it needs.
-    #[inline(always)]
-    fn call_inline(
-        &self,
-        does: Does,
-        stream: Option<usize>,
-        call: &mut Call,
-        real: usize,
-    ) -> usize {
-        let count = if does.is_frequent() && !matches!(does, Does::Launch) { 6 } else { FORWARDED };
         // SAFETY: `real` is the function that was called, and the table holds none with a
-        // floating-point argument. Of the frequent ones, only a launch takes more than six.
-        let forward = || unsafe { call.forward_counted(real, count) };
-        if let Does::LookUp = does {
+        // floating-point argument.
+        let forward = || unsafe { call.forward(real) };
+        if let Does::LookUp = self.does {
             let result = forward();
             if result as u32 == status::SUCCESS && session::config().is_some() {
                 shield(|| wrap_result(call));
@@ -87,18 +76,17 @@ impl Function {
         let Some(session) = session::current().filter(|_| !mark(true)) else {
             return forward();
         };
-        let mut recording = Recording { function: self, does, stream, session, call, origin: None };
-        shield(
-            #[inline(always)]
-            || recording.before(real),
-        );
+        let mut recording = Recording { function: self, session, call, origin: None };
+        shield(|| recording.before(real));
         let result = forward();
-        shield(
-            #[inline(always)]
-            || recording.after(result as u32),
-        );
+        shield(|| recording.after(result as u32));
         mark(false);
         result
+    }
+
+    #[cold]
+    fn failed(&self, session: Session, call: &Call, status: u32) {
+        shield(|| Recording { function: self, session, call, origin: None }.after(status));
     }
 }
 
@@ -140,9 +128,6 @@ fn identify(session: Session, call: &Call) -> u64 {
 #[derive(Clone, Copy)]
 struct Recording<'a> {
     function: &'a Function,
-    does: Does,
-    /// Which argument is its stream.
-    stream: Option<usize>,
     session: Session,
     call: &'a Call,
     /// The directive's instruction, or else the number of the stack.
@@ -150,10 +135,9 @@ struct Recording<'a> {
 }
 
 impl Recording<'_> {
-    #[inline(always)]
     fn before(&mut self, real: usize) {
         driver::meet(real);
-        let does = self.does;
+        let does = self.function.does;
         if matches!(does, Does::Launch | Does::LaunchConfigured) {
             crate::llvm::launching();
         }
@@ -172,9 +156,13 @@ impl Recording<'_> {
         }
     }
 
-    #[inline(always)]
     fn after(&mut self, result: u32) {
-        let does = self.does;
+        let does = self.function.does;
+        match (does, result) {
+            (Does::Launch, _) => placement::launched(),
+            (Does::Alloc(memory::DEVICE), status::SUCCESS) => brief::bind(),
+            _ => {}
+        }
         match result {
             status::SUCCESS if does.gives_back() || self.captured() => {}
             status::SUCCESS => self.record_success(),
@@ -182,30 +170,26 @@ impl Recording<'_> {
             status::NOT_READY | status::DEINITIALIZED => {}
             _ => self.record_failure(result),
         }
-        cupti::after(does, self.stream.is_some());
+        cupti::after(does, self.function.stream.is_some());
     }
 
-    #[inline(always)]
     fn stream(&self) -> Option<u64> {
-        let handle = describe::stream(self.does, self.stream?, self.call);
+        let handle = describe::stream(self.function.does, self.function.stream?, self.call);
         let per_thread = handle == 0 && self.function.name.ends_with("_ptsz");
         Some(if per_thread { PER_THREAD_STREAM } else { handle })
     }
 
     /// Whether the call only added a node to a graph.
-    #[inline(always)]
     fn captured(&self) -> bool {
         self.stream().is_some_and(graph::is_capturing)
     }
 
-    #[inline(always)]
     fn origin(&mut self) -> u64 {
         let directive = || thread::with(thread::Thread::directive);
         let origin = self.origin.or_else(directive);
         *self.origin.insert(origin.unwrap_or_else(|| identify(self.session, self.call)))
     }
 
-    #[inline(always)]
     fn blank(&mut self) -> Operation {
         let stream = self.stream();
         Operation {
@@ -216,27 +200,20 @@ impl Recording<'_> {
         }
     }
 
-    #[inline(always)]
     fn record_success(&mut self) {
         let (blank, call) = (self.blank(), self.call);
         // SAFETY: the driver accepted the arguments, or the call reads none through a pointer.
         unsafe {
-            describe::success(
-                self.does,
-                call,
-                blank,
-                #[inline(always)]
-                |operation| {
-                    let origin = self.origin();
-                    if operation.op == op::LAUNCH && origin & STACK != 0 {
-                        driver::name_kernel(self.session, operation.address);
-                    }
-                    if matches!(operation.op, op::ALLOC | op::LAUNCH | op::LAUNCH_GRAPH) {
-                        driver::introduce(self.session, operation.device);
-                    }
-                    self.write(origin, &operation, "");
-                },
-            );
+            describe::success(self.function.does, call, blank, |operation| {
+                let origin = self.origin();
+                if operation.op == op::LAUNCH && origin & STACK != 0 {
+                    driver::name_kernel(self.session, operation.address);
+                }
+                if matches!(operation.op, op::ALLOC | op::LAUNCH | op::LAUNCH_GRAPH) {
+                    driver::introduce(self.session, operation.device);
+                }
+                self.write(origin, &operation, "");
+            });
         }
     }
 
@@ -244,7 +221,7 @@ impl Recording<'_> {
     fn record_failure(mut self, status: u32) {
         let origin = self.origin();
         let blank = self.blank();
-        let attempt = describe::attempt(self.does, self.call, blank);
+        let attempt = describe::attempt(self.function.does, self.call, blank);
         if status == status::OUT_OF_MEMORY {
             driver::introduce(self.session, attempt.device);
         }
@@ -252,16 +229,10 @@ impl Recording<'_> {
         self.write(origin, &Failed { attempt, status: status.into() }, text.as_str());
     }
 
-    #[inline(always)]
     fn write(&self, origin: u64, record: &impl Record, tail: impl Tail) {
         match origin & STACK {
             0 => self.session.emit(origin, record, tail),
-            _ => announce(self.session, origin, self.call, record, tail),
+            _ => self.session.announce_as(origin, self.call, record, tail),
         }
     }
-}
-
-#[inline(never)]
-fn announce(session: Session, stack: u64, call: &Call, record: &impl Record, tail: impl Tail) {
-    session.announce_as(stack, call, record, tail);
 }

@@ -18,10 +18,10 @@ macro_rules! functions {
     };
     (@line [$($name:ident)+] $stream:expr, $does:expr) => {$(
         #[allow(non_snake_case)]
-        mod $name {
+        pub(super) mod $name {
             use super::*;
 
-            pub static FUNCTION: Function = Function {
+            pub(in crate::cuda) static FUNCTION: Function = Function {
                 name: stringify!($name),
                 does: $does,
                 stream: $stream,
@@ -30,10 +30,7 @@ macro_rules! functions {
             };
 
             $crate::hook!(#[unsafe(no_mangle)] $name => |call| FUNCTION.call_linked(call));
-            $crate::hook!(looked_up => |call| match const { $does.is_frequent() } {
-                true => FUNCTION.call_inline($does, $stream, call, FUNCTION.looked_up.real()),
-                false => FUNCTION.call(call, FUNCTION.looked_up.real()),
-            });
+            $crate::hook!(looked_up => |call| FUNCTION.call(call, FUNCTION.looked_up.real()));
         }
     )+};
 }

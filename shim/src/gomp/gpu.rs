@@ -22,15 +22,16 @@ macro_rules! wrappers {
             pub static WRAPPER: Wrapper = Wrapper::new(entry);
             hook!(entry => |call| {
                 // SAFETY: it is the function that was looked up, and none takes more than seven arguments.
-                let forward = |call: &Call| unsafe { call.forward(WRAPPER.real()) };
+                let forward = |call: &Call| unsafe { call.forward_counted(WRAPPER.real(), 7) };
                 let handler: fn(&Call, Forward) -> usize = $handler;
                 handler(call, &forward)
             });
         })*
 
-        /// The wrapper for one of a plug-in's functions.
+        /// The wrapper for one of a plug-in's functions. Most matter only to the checks.
         pub fn wrapper(name: &[u8]) -> Option<&'static Wrapper> {
             let name = name.strip_prefix(b"GOMP_OFFLOAD_").filter(|_| !plugin::is_wanted())?;
+            (check::is_on() || name == b"alloc" || name == b"run" || name.ends_with(b"_exec")).then_some(())?;
             [$((stringify!($name), &$name::WRAPPER),)*].into_iter().find_map(|(known, wrapper)| (known.as_bytes() == name).then_some(wrapper))
         }
     };
@@ -73,6 +74,7 @@ fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+#[inline(always)]
 fn allocate(call: &Call, forward: Forward) -> usize {
     placement::allocating(call.arg(1));
     let address = forward(call);
@@ -116,7 +118,20 @@ fn download(call: &Call, forward: Forward, queued: bool) -> usize {
     .into()
 }
 
+#[inline(always)]
 fn launch(call: &Call, forward: Forward, queued: bool) -> usize {
+    if check::has_started() {
+        return launch_checked(call, forward, queued);
+    }
+    placement::settle();
+    let result = forward(call);
+    // With NVIDIA's driver, its hook has come first.
+    placement::launched();
+    result
+}
+
+#[cold]
+fn launch_checked(call: &Call, forward: Forward, queued: bool) -> usize {
     placement::launching();
     let prepare = |current: &placement::Current| {
         let concurrent = queued || state().queues;
@@ -129,11 +144,8 @@ fn launch(call: &Call, forward: Forward, queued: bool) -> usize {
             None,
         )
     };
-    let launch = check::has_started()
-        .then(|| shield(|| with_current(|current| prepare(current?))))
-        .flatten()
-        .flatten();
-    let result = crate::cuda::driver::during_launch(|| complete(call, forward, queued));
+    let launch = shield(|| with_current(|current| prepare(current?))).flatten();
+    let result = complete(call, forward, queued);
     if let Some(launch) = launch {
         launch.conclude();
     }

@@ -5,7 +5,7 @@ mod fatal;
 mod globals;
 pub mod gpu;
 mod managed;
-mod placement;
+pub mod placement;
 mod plugin;
 mod request;
 mod routines;

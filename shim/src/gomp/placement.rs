@@ -1,6 +1,6 @@
 //! Finds out where libgomp puts a directive's items, and under checks keeps them apart.
 
-use super::{Request, plugin};
+use super::{Request, plugin, selection};
 use crate::arch::Call;
 use crate::check::{self, Kind};
 use crate::device::memory::{ROOM, Use};
@@ -15,10 +15,19 @@ use std::cell::Cell;
 pub struct Current<'a> {
     pub request: &'a Request<'a>,
     pub pc: u64,
-    session: Session,
-    /// Whether libgomp has allocated for it, and so made mappings that have not been reported.
-    allocated: Cell<bool>,
+    pub session: Session,
+    places: Cell<Places>,
     checked: Option<Box<Checked>>,
+}
+
+/// What there is to report of where a request's items are.
+#[derive(Clone, Copy, PartialEq)]
+enum Places {
+    Nothing,
+    /// libgomp has allocated for it, and may still hold the lock on its table.
+    Changing,
+    /// It has gone on to launch the kernel.
+    Settled,
 }
 
 /// The items that a request will map, where they are to be checked.
@@ -28,6 +37,7 @@ struct Checked {
     spread: Option<(Vec<u16>, usize)>,
 }
 
+#[inline(always)]
 pub fn with_current<T>(work: impl FnOnce(Option<&Current>) -> T) -> T {
     let current = thread::with(|thread| thread.request.get());
     // SAFETY: it is set only while `around` holds the value on this thread's stack.
@@ -41,14 +51,19 @@ pub fn around(
     call: &mut Call,
     forward: impl FnOnce(&Call) -> usize,
 ) -> usize {
-    let mut current =
-        Current { request, pc: call.pc(), session, allocated: Cell::new(false), checked: None };
+    let mut current = Current {
+        request,
+        pc: call.pc(),
+        session,
+        places: Cell::new(Places::Nothing),
+        checked: None,
+    };
     let before = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
     let set = |request| thread::with(|thread| thread.request.replace(request));
     let outer = set((&raw const current).cast());
     let result = forward(call);
     set(outer);
-    if current.allocated.get() && request.construct != Construct::Kernel {
+    if current.places.get() != Places::Nothing && request.construct != Construct::Kernel {
         current.report();
     }
     if let Some(before) = before {
@@ -58,9 +73,10 @@ pub fn around(
 }
 
 /// The plug-in is allocating `bytes`. Returns what they are for.
+#[inline]
 pub fn allocating(bytes: usize) -> Use {
     with_current(|current| {
-        current.inspect(|current| current.allocated.set(true));
+        current.inspect(|current| current.places.set(Places::Changing));
         let Some(Checked { absent, spread }) =
             current.and_then(|current| current.checked.as_deref())
         else {
@@ -79,12 +95,33 @@ pub fn allocating(bytes: usize) -> Use {
 
 /// The plug-in has been handed a kernel, so its directive's items are all in place.
 pub fn launching() {
+    settle();
+    launched();
+}
+
+/// As [`launching`], but leaves the report to [`launched`]: while a GPU runs the kernel, it is free.
+#[inline(always)]
+pub fn settle() {
     with_current(|current| {
-        current.filter(|current| current.allocated.replace(false)).map(Current::report)
+        let changing = current.filter(|current| current.places.get() == Places::Changing);
+        changing.inspect(|current| current.places.set(Places::Settled));
+    });
+}
+
+#[inline(always)]
+pub fn launched() {
+    with_current(|current| {
+        current.filter(|current| current.places.get() == Places::Settled).map(Current::report)
     });
 }
 
 impl Current<'_> {
+    /// The device that the request goes to.
+    #[inline(always)]
+    pub fn target(&self) -> u64 {
+        selection::identity(self.request.device, self.request.is_openmp())
+    }
+
     /// Returns what the request may change: an exit's device addresses, or else its host addresses.
     #[cold]
     fn prepare_checks(&mut self, call: &mut Call) -> Vec<usize> {
@@ -166,6 +203,7 @@ impl Current<'_> {
 
     #[cold]
     fn report(&self) {
+        self.places.set(Places::Nothing);
         shield(|| {
             let hosts: Vec<u64> =
                 self.request.maps().filter(Map::may_allocate).map(|map| map.host).collect();

@@ -19,6 +19,15 @@ pub fn forget() {
     GENERATION.fetch_add(1, Relaxed);
 }
 
+/// Stands for a device until libgomp's choices change. It is never 0.
+#[inline(always)]
+pub fn identity(device: u16, is_openmp: bool) -> u64 {
+    u64::from(GENERATION.load(Relaxed)) << 32
+        | u64::from(device) << 2
+        | u64::from(is_openmp) << 1
+        | 1
+}
+
 /// Every table starts afresh, as after a shutdown or in a forked child.
 pub fn shut_down() {
     ANNOUNCED.store(0, Relaxed);

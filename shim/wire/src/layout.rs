@@ -1,7 +1,7 @@
 //! The session's memory file: a [`Header`], then one [`Slot`] for each process. All of it starts as zeros.
 
 use crate::ring::Ring;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"accscope");
@@ -47,8 +47,8 @@ pub struct Slot {
     pub stop_always: AtomicU32,
     /// While set, records come so fast that only some are stamped with the time.
     pub hurried: AtomicU32,
-    pub mailbox: Mailbox,
     pub ring: Ring<[AtomicU64; RING_WORDS]>,
+    pub mailbox: Mailbox,
 }
 
 /// Slots are mapped one by one, so each starts on a page, of any size that Linux uses.
@@ -68,8 +68,8 @@ pub const fn slot_offset(index: usize) -> usize {
 pub struct Mailbox {
     /// A futex.
     pub turn: AtomicU32,
-    /// With `RESUME`: how many more calls from this place need no stop.
-    pub skip: AtomicU32,
+    /// With `RESUME`: this place's [`Backoff`].
+    pub backoff: AtomicI32,
     /// With `RESUME`, after a record that asks a question.
     pub answer: AtomicU32,
     /// With `PEEK_DEVICE`.
@@ -80,6 +80,24 @@ pub struct Mailbox {
     /// A [`Registers`].
     pub registers: [AtomicU64; size_of::<Registers>() / 8],
     pub data: [AtomicU64; PEEK_WORDS],
+}
+
+/// How rarely a place stops: at every call up to 0, and eight times more rarely with each step above.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backoff(pub i32);
+
+impl Backoff {
+    /// How many calls may pass before the next stop.
+    pub fn skips(self) -> u32 {
+        /// As a power of two.
+        const LONGEST: i32 = 20;
+        (1 << self.0.saturating_mul(3).clamp(0, LONGEST)) - 1
+    }
+
+    /// After a stop that taught nothing.
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
 }
 
 pub mod turn {

@@ -4,6 +4,8 @@
 //! them, and stores the first word last. That word holds the record's length and a tag derived
 //! from its position, so the reader never clears anything, and can step over a record whose writer
 //! died.
+//!
+//! No record wraps. Words that would are left as padding, and the writer reserves again.
 
 use super::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -32,44 +34,95 @@ fn tag(position: u64) -> u64 {
 
 impl<const N: usize> Ring<[AtomicU64; N]> {
     #[inline]
-    fn word(&self, position: u64) -> &AtomicU64 {
+    pub fn word(&self, position: u64) -> &AtomicU64 {
         &self.words[position as usize % N]
     }
 
-    /// Writes a record of `length` words, which `fill` passes one by one to its argument.
+    /// The `length` words that follow the one at `position`, unless they would wrap.
+    #[inline(always)]
+    fn after(&self, position: u64, length: usize) -> Option<&[AtomicU64]> {
+        let first = position as usize % N + 1;
+        self.words.get(first..first + length)
+    }
+
+    /// The length that was stored at `position` for this turn of the ring.
+    #[inline(always)]
+    fn length_at(&self, position: u64) -> Option<usize> {
+        let first = self.word(position).load(Acquire);
+        (first >> LENGTH_BITS == tag(position)).then_some(first as usize % (1 << LENGTH_BITS))
+    }
+
+    #[inline(always)]
+    fn publish(&self, position: u64, length: usize) {
+        self.word(position).store(tag(position) << LENGTH_BITS | length as u64, Release);
+    }
+
+    #[inline(always)]
+    fn reserve(&self, length: usize) -> u64 {
+        self.reserved.0.fetch_add(length as u64 + 1, Relaxed)
+    }
+
+    #[inline(always)]
+    fn has_room(&self, position: u64, length: usize) -> bool {
+        let end = position.wrapping_add(length as u64 + 1);
+        end.wrapping_sub(self.consumed.0.load(Acquire)) <= N as u64
+    }
+
+    /// Writes a record of `length` words, which `fill` pushes, given their position.
     /// While the ring is full it calls `wait`, and gives up if that returns false.
     #[inline(always)]
     pub fn write(
         &self,
         length: usize,
-        mut wait: impl FnMut() -> bool,
-        fill: impl FnOnce(&mut Filler<N>),
+        wait: impl FnMut() -> bool,
+        fill: impl FnOnce(u64, &mut Filler),
     ) -> bool {
-        if length > MOST_WORDS.min(N - 1) {
+        if length > MOST_WORDS.min(N / 2 - 1) {
             return false;
         }
-        let start = self.reserved.0.fetch_add(length as u64 + 1, Relaxed);
-        let end = start.wrapping_add(length as u64 + 1);
-        while end.wrapping_sub(self.consumed.0.load(Acquire)) > N as u64 {
-            if !wait() {
-                return false;
-            }
+        let mut position = self.reserve(length);
+        if !self.has_room(position, length) || self.after(position, length).is_none() {
+            let Some(free) = self.make_room(position, length, wait) else { return false };
+            position = free;
         }
-        fill(&mut Filler { ring: self, last: start, left: length });
-        self.word(start).store(tag(start) << LENGTH_BITS | length as u64, Release);
+        let Some(words) = self.after(position, length) else { return false };
+        fill(position, &mut Filler(words));
+        self.publish(position, length);
         true
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room(
+        &self,
+        mut position: u64,
+        length: usize,
+        mut wait: impl FnMut() -> bool,
+    ) -> Option<u64> {
+        loop {
+            while !self.has_room(position, length) {
+                wait().then_some(())?;
+            }
+            if self.after(position, length).is_some() {
+                return Some(position);
+            }
+            self.publish(position, length);
+            position = self.reserve(length);
+        }
     }
 
     /// Appends the record at `position` to `record` if it is whole, and returns the next position.
     #[inline(always)]
-    pub fn read(&self, position: u64, record: &mut Vec<u64>) -> Option<u64> {
-        let first = self.word(position).load(Acquire);
-        let length = first & ((1 << LENGTH_BITS) - 1);
-        if first >> LENGTH_BITS != tag(position) {
-            return None;
+    pub fn read(&self, mut position: u64, record: &mut Vec<u64>) -> Option<u64> {
+        loop {
+            let length = self.length_at(position)?;
+            let next = position + length as u64 + 1;
+            if let Some(words) = self.after(position, length) {
+                record.extend(words.iter().map(|word| word.load(Relaxed)));
+                return Some(next);
+            }
+            position = next;
         }
-        record.extend((0..length).map(|index| self.word(position + 1 + index).load(Relaxed)));
-        Some(position + length + 1)
     }
 
     /// Gives the words before `position` back to the writers.
@@ -85,47 +138,35 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
     /// The first whole record from `position` on, for when the writers before it are dead.
     pub fn next_whole(&self, position: u64) -> Option<u64> {
         let end = self.reserved.0.load(Relaxed).min(position + N as u64);
-        (position..end).find(|&at| self.word(at).load(Acquire) >> LENGTH_BITS == tag(at))
+        let is_record = |&at: &u64| self.length_at(at).and_then(|n| self.after(at, n)).is_some();
+        (position..end).find(is_record)
     }
 }
 
-/// Fills one reserved record, and cannot leave it.
-pub struct Filler<'a, const N: usize> {
-    ring: &'a Ring<[AtomicU64; N]>,
-    last: u64,
-    left: usize,
-}
+/// Fills the words of one record, and cannot leave them.
+pub struct Filler<'a>(pub &'a [AtomicU64]);
 
-impl<const N: usize> Filler<'_, N> {
-    /// A word that later records will come to.
-    #[inline]
-    pub fn ahead(&self, words: u64) -> &AtomicU64 {
-        self.ring.word(self.last.wrapping_add(words))
-    }
-
-    /// Whether the rest of the record takes in a position that is a multiple of `words`.
-    #[inline]
-    pub fn passes_multiple_of(&self, words: u64) -> bool {
-        self.last.wrapping_neg() % words <= self.left as u64
-    }
-
-    #[inline]
+impl Filler<'_> {
+    #[inline(always)]
     pub fn push(&mut self, word: u64) {
-        if self.left > 0 {
-            (self.last, self.left) = (self.last.wrapping_add(1), self.left - 1);
-            self.ring.word(self.last).store(word, Relaxed);
-        }
+        self.push_bytes(&word.to_ne_bytes());
     }
 
     /// Pushes bytes, padded with zeros to a whole word.
     #[inline(always)]
     pub fn push_bytes(&mut self, bytes: &[u8]) {
+        let Some((places, later)) = self.0.split_at_checked(bytes.len().div_ceil(8)) else {
+            return;
+        };
+        self.0 = later;
         let (words, rest) = bytes.as_chunks();
-        words.iter().for_each(|word| self.push(u64::from_ne_bytes(*word)));
-        if !rest.is_empty() {
+        for (place, word) in places.iter().zip(words) {
+            place.store(u64::from_ne_bytes(*word), Relaxed);
+        }
+        if let Some(place) = places.get(words.len()) {
             let mut word = [0; 8];
             word[..rest.len()].copy_from_slice(rest);
-            self.push(u64::from_ne_bytes(word));
+            place.store(u64::from_ne_bytes(word), Relaxed);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The CUDA driver, against a stand-in that is compiled with NVIDIA's own headers.
 
 mod bugs;
+mod kernels;
 mod memory;
 mod pages;
 mod routes;

@@ -113,6 +113,14 @@ impl Call {
             // SAFETY: the caller's promise.
             return unsafe { self.forward_short(real) };
         }
+        if count <= 12 {
+            let [a, b, c, d, e, f] = self.in_registers;
+            let [g, h, i, j, k, l] = std::array::from_fn(|index| self.arg(6 + index));
+            // SAFETY: the caller's promise; the convention ignores surplus arguments.
+            return unsafe {
+                std::mem::transmute::<usize, Variadic>(real)(a, b, c, d, e, f, g, h, i, j, k, l)
+            };
+        }
         if count <= FORWARDED {
             // SAFETY: the caller's promise.
             return unsafe { self.forward(real) };

@@ -105,7 +105,7 @@ API(cuDeviceTotalMem, size_t *bytes, CUdevice device) { return *bytes = CAPACITY
 
 API(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice device)
 {
-  return *value = attribute == CU_DEVICE_ATTRIBUTE_WARP_SIZE ? 32 : 1, 0;
+  return *value = attribute == CU_DEVICE_ATTRIBUTE_WARP_SIZE ? 32 : attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 1, 0;
 }
 
 API(cuCtxGetCurrent, CUcontext *context) { return *context = stack[top], 0; }
@@ -199,6 +199,19 @@ API(cuMemPoolCreate, CUmemoryPool *pool, const CUmemPoolProps *properties) { ret
 API(cuMemPoolTrimTo, CUmemoryPool pool, size_t bytes) { return 0; }
 API(cuMemPoolDestroy, CUmemoryPool pool) { return free(pool), 0; }
 
+API(cuLinkCreate, unsigned number, CUjit_option *options, void **values, CUlinkState *state) { return 0; }
+API(cuLinkAddData, CUlinkState state, CUjitInputType type, void *data, size_t bytes, const char *name, unsigned number, CUjit_option *options, void **values) { return 0; }
+API(cuLinkComplete, CUlinkState state, void **image, size_t *bytes) { return 0; }
+API(cuLinkDestroy, CUlinkState state) { return 0; }
+
+/* libgomp's plug-in insists on finding their older forms too. */
+#undef cuLinkCreate
+#undef cuLinkAddData
+CUresult cuLinkCreate(void) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuLinkAddData(void) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+API(cuModuleGetGlobal, CUdeviceptr *address, size_t *bytes, CUmodule module, const char *name) { return CUDA_ERROR_NOT_FOUND; }
+API(cuFuncGetAttribute, int *value, CUfunction_attribute attribute, CUfunction function) { return *value = 1024, 0; }
 API(cuModuleLoadData, CUmodule *module, const void *image) { return *module = malloc(1), 0; }
 API(cuModuleLoadDataEx, CUmodule *module, const void *image, unsigned number, CUjit_option *options, void **values) { return cuModuleLoadData(module, image); }
 API(cuModuleUnload, CUmodule module) { return free(module), 0; }

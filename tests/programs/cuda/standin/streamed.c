@@ -36,7 +36,7 @@ static CUresult fill(CUdeviceptr to, unsigned element, size_t width, size_t heig
 static CUresult launch(CUfunction function, CUstream stream)
 {
   CUresult before = sticky;
-  if (!node(stream, CU_GRAPH_NODE_TYPE_KERNEL) && strcmp(function->name, "fault") == 0)
+  if (!node(stream, CU_GRAPH_NODE_TYPE_KERNEL) && strncmp(function->name, "fault", 5) == 0)
     sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
   return before;
 }
@@ -92,6 +92,7 @@ API(cuStreamBeginCapture, CUstream stream, CUstreamCaptureMode mode) { return st
 API(cuStreamEndCapture, CUstream stream, CUgraph *graph) { return *graph = stream->capture, stream->capture = NULL, 0; }
 API(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status) { return *status = stream > CU_STREAM_PER_THREAD && stream->capture, 0; }
 API(cuStreamSynchronize, CUstream stream) { return sticky; }
+API(cuStreamAddCallback, CUstream stream, CUstreamCallback callback, void *data, unsigned flags) { return callback(stream, sticky, data), 0; }
 API(cuStreamQuery, CUstream stream) { return sticky; }
 API(cuStreamWaitEvent, CUstream stream, CUevent event, unsigned flags) { return sticky; }
 API(cuEventRecord, CUevent event, CUstream stream) { return sticky; }

@@ -2,13 +2,6 @@
 #define UNUSED(name) int name(void) { return 801; /* CUDA_ERROR_NOT_SUPPORTED */ }
 
 UNUSED(cuEventElapsedTime)
-UNUSED(cuFuncGetAttribute)
-UNUSED(cuLinkAddData)
-UNUSED(cuLinkComplete)
-UNUSED(cuLinkCreate)
-UNUSED(cuLinkDestroy)
 UNUSED(cuMemGetInfo_v2)
 UNUSED(cuMemHostGetDevicePointer_v2)
-UNUSED(cuModuleGetGlobal_v2)
 UNUSED(cuModuleLoad)
-UNUSED(cuStreamAddCallback)

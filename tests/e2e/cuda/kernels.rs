@@ -1,0 +1,62 @@
+//! OpenACC kernels that libgomp's own plug-in launches on the stand-in.
+
+use super::*;
+use accscope::event::{Construct, Driver, DriverCall, EventKind};
+
+fn kernels() -> Program {
+    let flags = ["-foffload=nvptx-none", "-no-pie"];
+    build(source("kernels.c").with(Toolchain::OpenAcc).flags(&flags), |_| {})
+}
+
+/// What the driver was asked and from where, without the addresses, which change between runs.
+fn driver_calls(program: &Program) -> Vec<String> {
+    let is_steady = |word: &&str| !word.contains("0x");
+    let log = log(program);
+    let calls = log.lines().filter(|line| line.contains("kernels.c:") && line.contains(" driver "));
+    let steady = |line: &str| {
+        line[line.find("kernels.c:").unwrap()..].split(' ').filter(is_steady).collect::<String>()
+    };
+    calls.map(steady).collect()
+}
+
+fn launches_on(program: &Program, wanted: u16) -> usize {
+    let is_launch = |kind: &EventKind| matches!(kind, EventKind::Driver(Driver { device, call: DriverCall::Launch { .. }, .. }) if *device == wanted);
+    program.recorded().events.iter().filter(|event| is_launch(&event.kind)).count()
+}
+
+/// `--pages` makes every call take the full way.
+#[test]
+fn the_short_way_records_what_the_full_way_does() {
+    let program = kernels();
+    let [short, full] = [ON_GPU, &["--device", "gpu", "--pages"]].map(|options| {
+        let run = program.run_with(options, &["steps"]);
+        run.assert_clean();
+        assert_eq!([0, 1].map(|device| launches_on(&program, device)), [80, 40]);
+        (run.report["driver"].clone(), driver_calls(&program))
+    });
+    assert_eq!(short, full);
+    assert!(short.1.len() > 3 * 120, "{:?}", short.1);
+}
+
+#[test]
+fn a_failure_on_the_short_way_is_found_at_its_directive() {
+    let program = kernels();
+    let run = program.run_with(ON_GPU, &["fault"]);
+    assert_eq!(run.report.finding("device-fault")["line"], program.line("faults"));
+    let log = log(&program);
+    assert!(log.contains("driver failed cuStreamSynchronize"), "{log}");
+}
+
+#[test]
+fn a_stop_is_left_out_only_if_its_callers_are_the_same() {
+    let program = kernels();
+    program.run_with(ON_GPU, &["callers"]).assert_clean();
+    let recorded = program.recorded();
+    let catalog = &recorded.catalog;
+    let callers: Vec<u64> = (recorded.directives())
+        .filter(|(_, directive)| directive.construct == Construct::Kernel)
+        .map(|(site, _)| catalog.site(catalog.site(site).caller).line.unwrap().into())
+        .collect();
+    let expected = ["first", "first", "second", "third"];
+    assert_eq!(callers, expected.map(|which| program.line(&format!("the {which} caller"))));
+}
