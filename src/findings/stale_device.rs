@@ -1,16 +1,14 @@
 //! `stale-device`: a kernel read data that is newer on the host, or such data was copied back.
 
 use super::checked::Sighting;
+use super::kernel_text::KernelText;
 use super::{Finding, Kind, Severity, skipped_copy};
-use crate::catalog::SiteId;
+use crate::catalog::{Encoding, SiteId};
 use crate::event::Certainty;
 use crate::model::Direction;
 
-pub fn explain(sighting: &Sighting, after: SiteId, mut certainty: Certainty) -> Finding {
-    let kernel = sighting.check.directive;
-    if certainty == Certainty::Possible && is_reduced(sighting) {
-        certainty = Certainty::Likely;
-    }
+pub fn explain(sighting: &Sighting, after: SiteId, certainty: Certainty) -> Finding {
+    let (kernel, certainty) = (sighting.check.directive, weigh(sighting, certainty));
     let message =
         format!("a kernel {} {}, which is newer on the host", certainty.verb(), sighting.subject());
     let label = format!("the device still has the old value of {}", sighting.element());
@@ -54,10 +52,19 @@ pub fn copied_back(sighting: &Sighting, download: SiteId) -> Finding {
     finding
 }
 
-/// A reduction always reads its variable.
-fn is_reduced(sighting: &Sighting) -> bool {
-    let text = sighting.catalog.directive_text(sighting.check.directive).to_lowercase();
-    let lists = text.split("reduction").skip(1).filter_map(|rest| rest.split(')').next());
-    let mut names = lists.flat_map(|list| list.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    sighting.name().is_some_and(|name| names.any(|listed| listed == name.to_lowercase()))
+/// On a GPU reads are only guessed at, and the kernel's source may say more.
+fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
+    let Some(name) = sighting.name().filter(|_| certainty != Certainty::Seen) else {
+        return certainty;
+    };
+    let kernel = KernelText::of(sighting.check.directive, sighting.catalog);
+    let element = sighting.variable().and_then(|variable| variable.element.as_ref());
+    let member = element.filter(|it| it.encoding == Encoding::Record).and(sighting.member());
+    if kernel.reduces(name) {
+        Certainty::Likely
+    } else if kernel.only_overwrites(name) || member.is_some_and(|it| !kernel.mentions(&it)) {
+        Certainty::Possible
+    } else {
+        certainty
+    }
 }

@@ -147,7 +147,7 @@ fn launch_checked(call: &Call, forward: Forward, queued: bool) -> usize {
     let launch = shield(|| with_current(|current| prepare(current?))).flatten();
     let result = complete(call, forward, queued);
     if let Some(launch) = launch {
-        launch.conclude();
+        launch.on_queue(queued).conclude();
     }
     result
 }

@@ -6,27 +6,30 @@ mod order;
 pub use order::Order;
 
 use super::checked::Sighting;
+use super::kernel_text::KernelText;
 use super::wording::{self, Wording};
 use super::{Context, Finding, Kind, Severity};
-use crate::catalog::{Catalog, SiteId};
-use crate::event::{Queue, Seen};
+use crate::catalog::SiteId;
+use crate::event::{DeviceKind, Queue, Seen};
 use crate::model::Direction;
 use access::Deed;
 use order::{Operation, Race};
-
-/// In lines.
-const LONGEST_KERNEL: usize = 200;
 
 /// Two operations on the device raced.
 pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     let Race { first, done, second, doing } = race;
     let queue = first.queue()?;
     let name = context.catalog.name(doing.var).or(context.catalog.name(done.var));
-    let stores = [done, doing].iter().all(|access| access.deed == Deed::Writes);
-    if stores
-        && name.is_some_and(|name| is_stored_atomically(name, second.at.site, context.catalog))
-    {
-        return None;
+    let mut severity = Severity::Warning;
+    if [done, doing].iter().all(|access| access.deed == Deed::Writes) {
+        let kernel = KernelText::of(second.at.site, context.catalog);
+        // An `atomic write` is a plain store, so only the source tells.
+        if name.is_some_and(|name| kernel.stores_atomically(name)) {
+            return None;
+        }
+        if !are_plain(name, &kernel, context) {
+            severity = Severity::Note;
+        }
     }
     let host = Some(done.mapping.0);
     let message = if doing.deed == Deed::Passes {
@@ -37,8 +40,10 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
         format!("{subject} is used on {queue} and {}, with no wait between", on_queue(second))
     };
     let process = context.event.process;
-    let mut finding =
-        Finding::new(Kind::AsyncHazard, Severity::Warning, process, second.at, message);
+    let mut finding = Finding::new(Kind::AsyncHazard, severity, process, second.at, message);
+    if severity == Severity::Note {
+        finding.notes.push("that is harmless if both kernels change it atomically".to_owned());
+    }
     (finding.variable, finding.host) = (name.map(str::to_owned), host);
     finding.label = format!("this {}", words(doing.deed));
     finding.relate(
@@ -49,17 +54,12 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     Some(finding)
 }
 
-/// An `atomic write` is a plain store, so only the source near a kernel tells.
-fn is_stored_atomically(name: &str, kernel: SiteId, catalog: &Catalog) -> bool {
-    let site = catalog.site(kernel);
-    let source = site.file.as_deref().and_then(|file| catalog.source(file));
-    let after = source.into_iter().flat_map(|lines| lines.range(site.line.unwrap_or(0)..));
-    let lines: Vec<String> =
-        after.take(LONGEST_KERNEL).map(|(_, line)| line.to_lowercase()).collect();
-    let name = name.to_lowercase();
-    lines
-        .windows(2)
-        .any(|pair| pair[0].contains("acc atomic") && pair[1].trim_start().starts_with(&name))
+/// Whether two stores to the same bytes are seen not to be atomic. A GPU shows no instructions, so
+/// there it takes an assignment in the kernel's own text.
+fn are_plain(name: Option<&str>, kernel: &KernelText, context: &Context) -> bool {
+    let devices = context.process().into_iter().flat_map(|process| process.devices.values());
+    let mut kinds = devices.filter_map(|device| Some(device.info.as_ref()?.kind));
+    !kinds.any(|kind| kind == DeviceKind::Gpu) || name.is_some_and(|name| kernel.assigns(name))
 }
 
 /// Recasts a finding as a race, where work that has not been waited for explains it.

@@ -33,6 +33,8 @@ pub struct Launch {
     /// If it comes from a queue: the mappings that the host may have written since, as it is free to.
     meanwhile: BTreeMap<Key, Meanwhile>,
     queue: Option<i32>,
+    /// On a GPU, whose queues run each kernel at once under checks.
+    is_queued: bool,
     device: u32,
     pc: u64,
     /// Whether other work may run at the same time, which makes all that it touches matter.
@@ -76,6 +78,7 @@ impl Launch {
             Self {
                 meanwhile: reach.iter().filter_map(meanwhile).collect(),
                 queue: queued.map(|queued| queued.queue),
+                is_queued: false,
                 device,
                 pc,
                 concurrent,
@@ -85,6 +88,10 @@ impl Launch {
                 touched: Vec::new(),
             }
         })
+    }
+
+    pub fn on_queue(self, is_queued: bool) -> Self {
+        Self { is_queued, ..self }
     }
 
     /// Tries the kernel out. Globals have been swapped in.
@@ -188,8 +195,13 @@ impl Checker {
             shadow.looked_at = self.kernels;
         }
         (shadow.missed, shadow.host_wrote_last) = (!looking, false);
+        let was_queued = std::mem::replace(&mut shadow.last_kernel_queued, launch.is_queued);
         for (state, offsets) in STALE.into_iter().zip(before.unwrap_or_default()) {
-            offsets.inspect(|offsets| shadow.guess_read(state, offsets, launch.pc));
+            if let Some(offsets) = offsets {
+                // The host may have written while that kernel ran, which is free to overwrite it.
+                let likely = !was_queued && shadow.is_stale_all_over(state);
+                shadow.guess_read(state, &offsets, likely, launch.pc);
+            }
         }
         // The kernel may have stored the very values that were there.
         if !launch.rehearsed.contains(&key) && shadow.count(&STALE) > 0 {
@@ -220,9 +232,16 @@ impl Shadow {
         (state == State::Reverted || self.sides_differ(&offsets)).then_some(offsets)
     }
 
+    /// Not so where the sides have shared the mapping out. New values may differ in only some words.
+    fn is_stale_all_over(&self, state: State) -> bool {
+        let (runs, all) = (self.runs(&[state]), self.all().len());
+        let span = runs.first().zip(runs.last()).map_or(0, |(first, last)| last.end - first.start);
+        let is_spread = 4 * self.count(&[state]) >= all && (4 * span >= 3 * all || all <= 4);
+        is_spread && self.count(&[State::DeviceNewer]) == 0 && self.kind != Kind::Declared
+    }
+
     /// Where reads cannot be seen: a kernel that was given stale data and left it alone probably read it.
-    fn guess_read(&mut self, state: State, offsets: &Range<usize>, pc: u64) {
-        let likely = 4 * self.count(&[state]) >= self.all().len() && self.kind != Kind::Declared;
+    fn guess_read(&mut self, state: State, offsets: &Range<usize>, likely: bool, pc: u64) {
         let observation = self.misread(state, offsets);
         if self.is_news(What::KernelReadStale) {
             report::finding(

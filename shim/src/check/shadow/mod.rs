@@ -116,6 +116,8 @@ pub struct Shadow {
     pub thinly_watched: Vec<Range<usize>>,
     /// A kernel has changed it atomically, so kernels may share it.
     pub is_atomic: bool,
+    /// The latest kernel that could reach it was put on one of a GPU's queues.
+    pub last_kernel_queued: bool,
     /// The latest transfer was a download.
     pub came_down_last: bool,
     /// Rises whenever a state changes.
@@ -164,6 +166,7 @@ impl Shadow {
             written_late: false,
             thinly_watched: Vec::new(),
             is_atomic: false,
+            last_kernel_queued: false,
             came_down_last: false,
             version: 0,
             reported: 0,
