@@ -15,13 +15,20 @@ use zerocopy::IntoBytes;
 /// In a hurry, the clock is read once in this many words, since that costs as much as a record.
 const HURRIED_WORDS: u64 = 128;
 
+/// How many cache lines the records of a kernel take at most, unless it is unusual.
+const LINES_AHEAD: usize = 28;
+
 struct File {
     path: CString,
     header: &'static Header,
+    /// A copy of the header's, which spares every directive a page.
+    config: Config,
     hello: Hello,
 }
 
+#[unsafe(link_section = ".data.hot")]
 static FILE: OnceLock<Option<File>> = OnceLock::new();
+#[unsafe(link_section = ".data.hot")]
 static SLOT: AtomicPtr<Slot> = AtomicPtr::new(std::ptr::null_mut());
 static CONNECTING: futex::Lock = futex::Lock::new();
 static ABANDONED: AtomicBool = AtomicBool::new(false);
@@ -70,7 +77,7 @@ impl<I: ExactSizeIterator<Item: IntoBytes + zerocopy::Immutable>> Tail for Each<
 /// What the user asked for; `None` in a process that accscope did not start.
 #[inline]
 pub fn config() -> Option<&'static Config> {
-    Some(&file()?.header.config)
+    Some(&file()?.config)
 }
 
 pub fn is_on_gpu() -> bool {
@@ -138,7 +145,7 @@ fn open() -> Option<File> {
     crate::allocator::survive_forks();
     // SAFETY: the handler only touches the shim's own state.
     unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
-    Some(File { path, header, hello: Hello::from_environment() })
+    Some(File { path, header, config: header.config, hello: Hello::from_environment() })
 }
 
 /// A child is a process of its own, and joins when it first has something to say.
@@ -186,7 +193,7 @@ fn join() -> Option<Session> {
         leave();
         return None;
     };
-    if file.header.config.virtual_device == 0 {
+    if file.config.virtual_device == 0 {
         // Beside a GPU's start-up this costs nothing, and it spares the first kernels the ring's page faults.
         // SAFETY: it changes no contents, and an old kernel only refuses it.
         unsafe {
@@ -232,6 +239,14 @@ impl Session {
     #[inline(always)]
     pub fn emit<R: Record>(self, pc: u64, record: &R, tail: impl Tail) {
         self.write(pc, false, record, tail);
+    }
+
+    /// Fetches the part of the ring that the next kernel's records will fill.
+    #[inline(always)]
+    pub fn prepare_to_write(self) {
+        let ring = &self.slot.ring;
+        let lines = (ring.next_position()..).step_by(8).take(LINES_AHEAD);
+        lines.for_each(|position| arch::prefetch_for_writing(ring.word(position)));
     }
 
     #[inline(always)]

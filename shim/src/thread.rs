@@ -6,7 +6,11 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// What every directive needs, since this is quicker to reach than a `thread_local!`. It starts as zeros.
+#[repr(C)]
 pub struct Thread {
+    /// The same as `request` while the [short way](crate::cuda::brief) is open, and otherwise null.
+    /// It comes first for [`either_way!`](crate::either_way).
+    pub short_way: Cell<*const ()>,
     /// The number plus one.
     number: Cell<u32>,
     /// The program's instruction that called the runtime, while the thread is inside that call.

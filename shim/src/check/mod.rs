@@ -72,6 +72,7 @@ struct Checker {
 }
 
 static CHECKER: Guarded<Option<Checker>> = Guarded::new(None);
+#[unsafe(link_section = ".data.hot")]
 static STARTED: AtomicBool = AtomicBool::new(false);
 
 #[inline]

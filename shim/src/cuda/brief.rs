@@ -2,13 +2,14 @@
 //!
 //! The driver's own code pushes the shim's out of the processor's caches, so a hook costs what it
 //! takes to fetch. Inside a directive the place, the device and the context are known, and these
-//! hooks only write their arguments down. Anything unusual takes the [full way](Function::call).
+//! hooks only write their arguments down. Anything unusual takes the [full way](super::Function::call).
+//!
+//! What they run and read lies together, in the sections `.text.hot` and `.data.hot`.
 
-use super::{Function, cupti, describe, driver, graph, table};
-use crate::arch::Call;
+use super::{cupti, describe, driver, graph, table};
 use crate::dlsym::Wrapper;
 use crate::gomp::placement::{self, Current};
-use crate::{hook, thread};
+use crate::{check, either_way, hook, thread};
 use accscope_wire::records::cuda::{Operation, memory, object, op, route, status};
 
 /// The driver's device and context behind one of libgomp's devices. It starts as zeros.
@@ -24,7 +25,7 @@ pub struct Binding {
 #[cold]
 pub(super) fn bind() {
     placement::with_current(|current| {
-        if let Some(current) = current.filter(|_| !cupti::is_wanted()) {
+        if let Some(current) = current.filter(|_| !cupti::is_wanted() && !check::is_on()) {
             let (context, device) = (driver::current_context(), driver::current_device());
             let binding = Binding { target: current.target(), context, device };
             thread::with(|thread| thread.binding.set(binding));
@@ -32,34 +33,17 @@ pub(super) fn bind() {
     });
 }
 
-/// A call on the short way.
-#[derive(Clone, Copy)]
-struct Passage<'a> {
-    current: &'a Current<'a>,
-    call: &'a Call,
-}
-
-impl Passage<'_> {
-    #[inline(always)]
-    fn arg(self, index: usize) -> u64 {
-        self.call.arg(index) as u64
-    }
-
-    #[inline(always)]
-    fn record(self, op: u8, detail: u8, [address, other, bytes]: [u64; 3], stream: Option<u64>) {
-        let head = [op, detail, stream.is_some().into(), 0];
-        record(self.current, u32::from_ne_bytes(head), address, other, bytes, stream.unwrap_or(0));
-    }
-
-    #[inline(always)]
-    fn copied(self, route: u8, stream: Option<u64>) {
-        self.record(op::COPY, route, [self.arg(0), self.arg(1), self.arg(2)], stream);
-    }
+/// Whether a directive's calls may take the short way.
+#[inline(always)]
+pub fn suits(current: &Current) -> bool {
+    let (binding, nested) = thread::with(|thread| (thread.binding.get(), thread.in_driver.get()));
+    binding.target != 0 && binding.target == current.target() && !nested && !graph::may_capture()
 }
 
 /// All the hooks share this one copy, and its arguments fit in registers.
 #[inline(never)]
-fn record(current: &Current, head: u32, address: u64, other: u64, bytes: u64, stream: u64) {
+#[unsafe(link_section = ".text.hot")]
+fn write(current: &Current, head: u32, address: u64, other: u64, bytes: u64, stream: u64) {
     let [op, detail, queued, _] = head.to_ne_bytes();
     let device = thread::with(|thread| thread.binding.get().device);
     let done =
@@ -68,46 +52,64 @@ fn record(current: &Current, head: u32, address: u64, other: u64, bytes: u64, st
 }
 
 #[inline(always)]
-fn pass(
-    function: &Function,
-    (real, count): (usize, usize),
-    call: &mut Call,
-    before: impl FnOnce(Passage),
-    after: impl FnOnce(Passage),
-) -> usize {
-    placement::with_current(
-        #[inline(always)]
-        |current| {
-            let (binding, nested) = thread::with(|t| (t.binding.get(), t.in_driver.get()));
-            let is_usual = |current: &&Current| {
-                binding.target == current.target() && !nested && !graph::may_capture()
-            };
-            let Some(current) = current.filter(is_usual) else { return function.call(call, real) };
-            let passage = Passage { current, call };
-            thread::with(|thread| thread.in_driver.set(true));
-            before(passage);
-            // SAFETY: `real` is the function that was called, which takes that many integers.
-            let result = unsafe { call.forward_counted(real, count) };
-            match result as u32 {
-                status::SUCCESS => after(passage),
-                status => function.failed(current.session, call, status),
-            }
-            thread::with(|thread| thread.in_driver.set(false));
-            result
-        },
-    )
+fn record(current: &Current, op: u8, detail: u8, values: [u64; 3], stream: Option<u64>) {
+    let (head, [address, other, bytes]) = ([op, detail, stream.is_some().into(), 0], values);
+    write(current, u32::from_ne_bytes(head), address, other, bytes, stream.unwrap_or(0));
 }
 
-/// Each line is `NAME(COUNT OF ARGUMENTS) => BEFORE THE CALL, AFTER ITS SUCCESS;`.
+/// Calls that the driver, or a wrapper in front of it, makes meanwhile are its own affair.
+#[inline(always)]
+fn in_driver(call: impl FnOnce() -> u32) -> u32 {
+    thread::with(|thread| {
+        let open = thread.short_way.replace(std::ptr::null());
+        thread.in_driver.set(true);
+        let status = call();
+        thread.in_driver.set(false);
+        thread.short_way.set(open);
+        status
+    })
+}
+
+/// Each entry is `NAME(ARGUMENTS) => |DIRECTIVE| BEFORE THE CALL, AFTER ITS SUCCESS;`.
 macro_rules! hooks {
-    ($($name:ident($count:literal) => $before:expr, $after:expr;)*) => {
+    ($($name:ident($($arg:ident),*) => |$current:ident| $before:expr, $after:expr;)*) => {
         $(#[allow(non_snake_case)]
         mod $name {
             use super::*;
+            use table::$name::FUNCTION;
+
+            #[unsafe(link_section = ".data.hot")]
             pub static WRAPPER: Wrapper = Wrapper::new(entry);
-            hook!(entry => |call| {
-                pass(&table::$name::FUNCTION, (WRAPPER.real(), $count), call, $before, $after)
+            either_way!(entry => short, full);
+            hook!(full => |call| FUNCTION.call(call, WRAPPER.real()));
+
+            // It is called with the function's arguments and then the status.
+            hook!(failed => |call| {
+                let status = call.int([$(stringify!($arg)),*].len()) as u32;
+                placement::with_current(|current| current.map(|it| FUNCTION.failed(it.session, call, status)));
+                0
             });
+
+            #[unsafe(link_section = ".text.hot")]
+            extern "C-unwind" fn short($($arg: u64),*) -> u32 {
+                type Real = extern "C-unwind" fn($($arg: u64),*) -> u32;
+                type Failed = extern "C-unwind" fn($($arg: u64,)* u32);
+                // SAFETY: only `entry` comes here, while the short way is open. The driver's function
+                // takes these integers and pointers, and a `hook!` takes any.
+                let ($current, real, failed) = unsafe {
+                    let real = std::mem::transmute::<usize, Real>(WRAPPER.real());
+                    let failed = std::mem::transmute::<*const (), Failed>(failed as _);
+                    (placement::on_short_way(), real, failed)
+                };
+                $before;
+                let status = in_driver(|| real($($arg),*));
+                if status == status::SUCCESS {
+                    $after;
+                } else {
+                    in_driver(|| (failed($($arg,)* status), status).1);
+                }
+                status
+            }
         })*
 
         pub(super) fn wrapper(name: &str) -> Option<&'static Wrapper> {
@@ -120,25 +122,30 @@ macro_rules! hooks {
 }
 
 hooks! {
-    cuMemAlloc_v2(2) => |_| {}, |it| {
+    cuMemAlloc_v2(result, bytes) => |it| {}, {
         // SAFETY: the driver has written the address there.
-        let address = unsafe { describe::word(it.call.arg(0)) };
+        let address = unsafe { describe::word(result as usize) };
         let context = thread::with(|thread| thread.binding.get().context);
-        it.record(op::ALLOC, memory::DEVICE, [address, context, it.arg(1)], None);
+        record(it, op::ALLOC, memory::DEVICE, [address, context, bytes], None);
     };
     // Once a free has returned, another thread may be given its address and say so first.
-    cuMemFree_v2(1) => |it| if it.arg(0) != 0 {
-        it.record(op::FREE, memory::DEVICE, [it.arg(0), 0, 0], None);
-    }, |_| {};
-    cuMemcpyHtoD_v2(3) => |_| {}, |it| it.copied(route::UPLOAD, None);
-    cuMemcpyDtoH_v2(3) => |_| {}, |it| it.copied(route::DOWNLOAD, None);
-    cuMemcpyHtoDAsync_v2(4) => |_| {}, |it| it.copied(route::UPLOAD, Some(it.arg(3)));
-    cuMemcpyDtoHAsync_v2(4) => |_| {}, |it| it.copied(route::DOWNLOAD, Some(it.arg(3)));
-    cuLaunchKernel(11) => |_| {}, |it| {
+    cuMemFree_v2(address) => |it| if address != 0 {
+        record(it, op::FREE, memory::DEVICE, [address, 0, 0], None);
+    }, {};
+    cuMemcpyHtoD_v2(to, from, bytes) => |it| {},
+        record(it, op::COPY, route::UPLOAD, [to, from, bytes], None);
+    cuMemcpyDtoH_v2(to, from, bytes) => |it| {},
+        record(it, op::COPY, route::DOWNLOAD, [to, from, bytes], None);
+    cuMemcpyHtoDAsync_v2(to, from, bytes, stream) => |it| {},
+        record(it, op::COPY, route::UPLOAD, [to, from, bytes], Some(stream));
+    cuMemcpyDtoHAsync_v2(to, from, bytes, stream) => |it| {},
+        record(it, op::COPY, route::DOWNLOAD, [to, from, bytes], Some(stream));
+    // While the GPU runs the kernel, the processor's time is free.
+    cuLaunchKernel(kernel, gx, gy, gz, bx, by, bz, shared, stream, values, extra) => |it| {}, {
         placement::launched();
-        it.record(op::LAUNCH, 0, [it.arg(0), 0, 0], Some(it.arg(8)));
+        record(it, op::LAUNCH, 0, [kernel, 0, 0], Some(stream));
+        it.session.prepare_to_write();
     };
-    cuStreamSynchronize(1) => |_| {}, |it| {
-        it.record(op::SYNCHRONIZE, object::STREAM, [it.arg(0), 0, 0], None);
-    };
+    cuStreamSynchronize(stream) => |it| {},
+        record(it, op::SYNCHRONIZE, object::STREAM, [stream, 0, 0], None);
 }

@@ -28,6 +28,7 @@ struct Fill {
 }
 
 /// Until a program captures, no call need ask whether its stream does.
+#[unsafe(link_section = ".data.hot")]
 static CAPTURES: AtomicBool = AtomicBool::new(false);
 
 pub fn expect_captures() {

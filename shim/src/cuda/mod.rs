@@ -2,7 +2,7 @@
 //!
 //! [`table`] lists the functions and what each does; this file carries one call through.
 
-mod brief;
+pub mod brief;
 mod copies;
 mod cupti;
 mod describe;

@@ -30,6 +30,7 @@ impl Launch {
     }
 
     /// A compute construct's tags, which end with a zero.
+    #[inline(always)]
     fn tagged(call: &Call) -> Self {
         let mut launch = Self { arguments: 6, ..Self::default() };
         loop {
@@ -50,6 +51,7 @@ impl Launch {
         call.int(self.arguments - 1)
     }
 
+    #[inline(never)]
     fn read_waits(&mut self, call: &Call, count: usize) {
         let queues = (self.arguments..).take(count.min(MOST_WAITS));
         self.waits.extend(queues.map(|index| wait_for(call.int(index))));
@@ -58,7 +60,7 @@ impl Launch {
 }
 
 /// The device for a directive whose first argument is libgomp's inverted flags.
-#[inline]
+#[inline(always)]
 fn device(call: &Call) -> u16 {
     const HOST_FALLBACK: i32 = 1;
     let device = selection::openacc(call);
@@ -74,8 +76,11 @@ fn construct(
     launch: Launch,
 ) -> usize {
     let (real, arguments) = (real.require(call.pc()), launch.arguments);
-    // SAFETY: `real` is the function that was called, and this is how many arguments it got.
-    let forward = move |call: &Call| unsafe { call.forward_counted(real, arguments) };
+    let forward = std::convert::identity(
+        #[inline(always)]
+        // SAFETY: `real` is the function that was called, and this is how many arguments it got.
+        move |call: &Call| unsafe { call.forward_counted(real, arguments) },
+    );
     let Some(session) = session_outside_runtime() else { return forward(call) };
     let mut request = Request::new(construct, flags, device(call));
     (request.queue, request.extra) = (launch.queue.unwrap_or(wire::SYNCHRONOUS), &launch.waits);
@@ -97,8 +102,10 @@ fn direction(call: &Call) -> Construct {
     }
 }
 
-hook!(#[unsafe(no_mangle)] GOACC_parallel_keyed => |call| {
-    construct(call, real!(GOACC_parallel_keyed), Construct::Kernel, 0, Launch::tagged(call))
+hook!(#[unsafe(no_mangle)] GOACC_parallel_keyed in ".text.hot" => |call| {
+    #[unsafe(link_section = ".data.hot")]
+    static REAL: Real = Real::new("GOACC_parallel_keyed\0");
+    construct(call, &REAL, Construct::Kernel, 0, Launch::tagged(call))
 });
 
 hook!(#[unsafe(no_mangle)] GOACC_data_start => |call| {

@@ -15,12 +15,36 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 type Forward<'a> = &'a dyn Fn(&Call) -> usize;
 
+/// On the [short way](crate::cuda::brief), a wrapper only tells the request of its call.
+macro_rules! entry {
+    () => {
+        use self::full as entry;
+    };
+    ($note:ident) => {
+        crate::either_way!(entry => short, full);
+
+        #[unsafe(link_section = ".text.hot")]
+        extern "C-unwind" fn short(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) -> u64 {
+            type Real = extern "C-unwind" fn(u64, u64, u64, u64, u64, u64) -> u64;
+            // SAFETY: only `entry` comes here, while the short way is open, and for a function of
+            // at most six integers or pointers.
+            unsafe {
+                placement::on_short_way().$note();
+                std::mem::transmute::<usize, Real>(WRAPPER.real())(a, b, c, d, e, f)
+            }
+        }
+    };
+}
+
+/// Each line is `NAME [WHAT THE SHORT WAY NOTES] => HANDLER`.
 macro_rules! wrappers {
-    ($($name:ident => $handler:expr,)*) => {
+    ($($name:ident $([$short:ident])? => $handler:expr,)*) => {
         $(mod $name {
             use super::*;
+            #[unsafe(link_section = ".data.hot")]
             pub static WRAPPER: Wrapper = Wrapper::new(entry);
-            hook!(entry => |call| {
+            entry!($($short)?);
+            hook!(full => |call| {
                 // SAFETY: it is the function that was looked up, and none takes more than seven arguments.
                 let forward = |call: &Call| unsafe { call.forward_counted(WRAPPER.real(), 7) };
                 let handler: fn(&Call, Forward) -> usize = $handler;
@@ -38,7 +62,7 @@ macro_rules! wrappers {
 }
 
 wrappers! {
-    alloc => allocate,
+    alloc [note_allocation] => allocate,
     free => release,
     fini_device => |call, forward| {
         check::gpu::forget_contexts();
@@ -47,8 +71,8 @@ wrappers! {
     },
     host2dev => |call, forward| upload(call, forward, false),
     dev2host => |call, forward| download(call, forward, false),
-    run => |call, forward| launch(call, forward, false),
-    openacc_exec => |call, forward| launch(call, forward, false),
+    run [note_launch] => |call, forward| launch(call, forward, false),
+    openacc_exec [note_launch] => |call, forward| launch(call, forward, false),
     openacc_async_host2dev => |call, forward| upload(call, forward, true),
     openacc_async_dev2host => |call, forward| download(call, forward, true),
     openacc_async_exec => |call, forward| launch(call, forward, true),

@@ -3,6 +3,7 @@
 use super::{Request, plugin, selection};
 use crate::arch::Call;
 use crate::check::{self, Kind};
+use crate::cuda::brief;
 use crate::device::memory::{ROOM, Use};
 use crate::device::queue;
 use crate::session::Session;
@@ -44,6 +45,16 @@ pub fn with_current<T>(work: impl FnOnce(Option<&Current>) -> T) -> T {
     work(unsafe { current.cast::<Current>().as_ref() })
 }
 
+/// The thread's request, for the length of a hook.
+///
+/// # Safety
+/// The short way is open.
+#[inline(always)]
+pub unsafe fn on_short_way<'a>() -> &'a Current<'a> {
+    // SAFETY: it is open only while `around` holds the value on this thread's stack.
+    unsafe { &*thread::with(|thread| thread.short_way.get()).cast() }
+}
+
 #[inline(always)]
 pub fn around(
     request: &Request,
@@ -59,8 +70,13 @@ pub fn around(
         checked: None,
     };
     let before = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
-    let set = |request| thread::with(|thread| thread.request.replace(request));
-    let outer = set((&raw const current).cast());
+    let set = |(request, short_way)| {
+        thread::with(|thread| {
+            (thread.request.replace(request), thread.short_way.replace(short_way))
+        })
+    };
+    let this = (&raw const current).cast();
+    let outer = set((this, if brief::suits(&current) { this } else { std::ptr::null() }));
     let result = forward(call);
     set(outer);
     if current.places.get() != Places::Nothing && request.construct != Construct::Kernel {
@@ -76,7 +92,7 @@ pub fn around(
 #[inline]
 pub fn allocating(bytes: usize) -> Use {
     with_current(|current| {
-        current.inspect(|current| current.places.set(Places::Changing));
+        current.inspect(|current| current.note_allocation());
         let Some(Checked { absent, spread }) =
             current.and_then(|current| current.checked.as_deref())
         else {
@@ -102,10 +118,7 @@ pub fn launching() {
 /// As [`launching`], but leaves the report to [`launched`]: while a GPU runs the kernel, it is free.
 #[inline(always)]
 pub fn settle() {
-    with_current(|current| {
-        let changing = current.filter(|current| current.places.get() == Places::Changing);
-        changing.inspect(|current| current.places.set(Places::Settled));
-    });
+    with_current(|current| current.map(Current::note_launch));
 }
 
 #[inline(always)]
@@ -116,6 +129,18 @@ pub fn launched() {
 }
 
 impl Current<'_> {
+    #[inline(always)]
+    pub(super) fn note_allocation(&self) {
+        self.places.set(Places::Changing);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_launch(&self) {
+        if self.places.get() == Places::Changing {
+            self.places.set(Places::Settled);
+        }
+    }
+
     /// The device that the request goes to.
     #[inline(always)]
     pub fn target(&self) -> u64 {

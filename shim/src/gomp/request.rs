@@ -3,10 +3,13 @@
 use super::managed::Plan;
 use super::placement;
 use crate::arch::Call;
-use crate::session::{self, Each, Session};
+use crate::session::{self, Each, Session, Tail};
 use crate::{check, memory, shield, thread};
 use accscope_wire::records::gomp::{self as wire, Construct, Map, flag, kind};
 use accscope_wire::records::process::End;
+use accscope_wire::ring::Filler;
+use std::sync::atomic::AtomicU64;
+use zerocopy::IntoBytes;
 
 /// A directive's three parallel arrays.
 #[derive(Clone, Copy, Default)]
@@ -17,11 +20,40 @@ pub struct Arrays<'a> {
     pub kinds: &'a [u16],
 }
 
-impl<'a> Arrays<'a> {
+const MAP_WORDS: usize = size_of::<Map>() / 8;
+
+impl Tail for &Arrays<'_> {
     #[inline(always)]
-    fn maps(self) -> impl ExactSizeIterator<Item = Map> + use<'a> {
+    fn words(&self) -> usize {
+        self.hosts.len() * MAP_WORDS
+    }
+
+    /// A loop without a call in it keeps to registers, so attachments take a second pass.
+    #[inline(always)]
+    fn fill(self, filler: &mut Filler) {
+        if self.write(filler.0, |kind, host, size| Map::new(kind, host, size, 0)) {
+            self.write_attachments(filler.0);
+        }
+    }
+}
+
+impl<'a> Arrays<'a> {
+    /// Returns whether there is an attachment among them.
+    #[inline(always)]
+    fn write(&self, words: &[AtomicU64], describe: impl Fn(u8, usize, usize) -> Map) -> bool {
         let items = self.hosts.iter().zip(self.sizes).zip(self.kinds);
-        items.map(|((&host, &size), &kind)| described(kind as u8, host, size))
+        let mut attaches = false;
+        for (place, ((&host, &size), &kind)) in words.as_chunks::<MAP_WORDS>().0.iter().zip(items) {
+            Filler(place).push_bytes(describe(kind as u8, host, size).as_bytes());
+            attaches |= kind::is_attachment(kind as u8);
+        }
+        attaches
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_attachments(&self, words: &[AtomicU64]) {
+        self.write(words, described);
     }
 
     /// The arrays whose length is argument `first`, and whose addresses follow it.
@@ -115,7 +147,7 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub fn announce(&self, session: Session, call: &Call) {
         if self.extra.is_empty() && self.managed.is_empty() {
-            session.announce(call, &self.record(), Each(self.arrays.maps()));
+            session.announce(call, &self.record(), &self.arrays);
         } else {
             self.announce_all(session, call);
         }

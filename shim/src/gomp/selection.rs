@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 const HOST_TYPE: i32 = 2;
 
 /// Raised whenever a thread's cached choice may have become wrong.
+#[unsafe(link_section = ".data.hot")]
 static GENERATION: AtomicU32 = AtomicU32::new(1);
 /// A bit for each device that the recorder knows; the last stands for the host.
 static ANNOUNCED: AtomicU64 = AtomicU64::new(0);

@@ -130,6 +130,12 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
         self.consumed.0.store(position, Release);
     }
 
+    /// Where the next record will begin.
+    #[inline]
+    pub fn next_position(&self) -> u64 {
+        self.reserved.0.load(Relaxed)
+    }
+
     /// Whether a writer has reserved words at `position` or beyond.
     pub fn is_reserved(&self, position: u64) -> bool {
         self.reserved.0.load(Relaxed) > position

@@ -121,6 +121,12 @@ impl Call {
                 std::mem::transmute::<usize, Variadic>(real)(a, b, c, d, e, f, g, h, i, j, k, l)
             };
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.forward_many(real, count) }
+    }
+
+    #[inline(never)]
+    unsafe fn forward_many(&self, real: usize, count: usize) -> usize {
         if count <= FORWARDED {
             // SAFETY: the caller's promise.
             return unsafe { self.forward(real) };
@@ -191,14 +197,16 @@ macro_rules! enter_with_call {
 /// Defines an entry point whose body takes the [`Call`] and returns the result.
 ///
 /// `hook!(#[unsafe(no_mangle)] acc_copyin => |call| …)` exports it. Without the attribute it is
-/// only an address to hand out.
+/// only an address to hand out. `NAME in SECTION` says where its code goes.
 #[macro_export]
 macro_rules! hook {
-    ($(#[$attribute:meta])* $name:ident => $body:expr) => {
+    ($(#[$attribute:meta])* $name:ident $(in $section:literal)? => $body:expr) => {
         $(#[$attribute])*
         #[unsafe(naked)]
+        $(#[unsafe(link_section = $section)])?
         #[allow(non_snake_case)]
         pub unsafe extern "C-unwind" fn $name() {
+            $(#[unsafe(link_section = $section)])?
             extern "C-unwind" fn handler(call: &mut $crate::arch::Call) -> usize {
                 let body: fn(&mut $crate::arch::Call) -> usize = $body;
                 body(call)

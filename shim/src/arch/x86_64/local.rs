@@ -3,7 +3,7 @@
 //! A library's `thread_local!` goes through `__tls_get_addr`, which takes longer than writing a
 //! record and may allocate. A preloaded library can use a fixed offset instead.
 
-pub const LOCAL_WORDS: usize = 10;
+pub const LOCAL_WORDS: usize = 11;
 
 std::arch::global_asm!(
     ".pushsection .tbss.accscope_local,\"awT\",@nobits",
@@ -29,4 +29,24 @@ pub fn local_words() -> *mut [u64; LOCAL_WORDS] {
         );
     }
     address
+}
+
+/// Defines an entry point that jumps to `$short` while the thread's first word is set, and
+/// otherwise to `$full`. The function that they stand for must not be variadic.
+#[macro_export]
+macro_rules! either_way {
+    ($name:ident => $short:path, $full:path) => {
+        #[unsafe(naked)]
+        #[unsafe(link_section = ".text.hot")]
+        pub unsafe extern "C-unwind" fn $name() {
+            std::arch::naked_asm!(
+                "mov rax, [rip + accscope_local@GOTTPOFF]",
+                "cmp qword ptr fs:[rax], 0",
+                "jne {short}",
+                "jmp {full}",
+                short = sym $short,
+                full = sym $full,
+            )
+        }
+    };
 }
