@@ -3,7 +3,7 @@
 use crate::arch::Call;
 use crate::futex::{Lock, wait, wake};
 use crate::session::{self, Session, Tail};
-use crate::{memory, places, stack};
+use crate::{check, memory, places, stack, thread};
 use accscope_wire::layout::{Backoff, PEEK_WORDS, Registers, turn};
 use accscope_wire::records::Record;
 use accscope_wire::ring::Filler;
@@ -19,6 +19,15 @@ pub type DeviceReader = fn(device: u32, address: usize, buffer: &mut [u8]) -> bo
 
 static DEVICE_READER: OnceLock<DeviceReader> = OnceLock::new();
 static MAILBOX: Lock = Lock::new();
+/// The [`Stop`] that a thread has run ahead of, or zeros. That thread's call may take long, so
+/// whichever takes the mailbox next sees it to its end.
+static LEFT_BEHIND: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+struct Stop {
+    place: u64,
+    /// Of the record and its callers, or 0.
+    digest: u64,
+}
 
 /// On a GPU a stopped thread stays awake this long, as it does for a kernel. A processor that has
 /// slept takes milliseconds to regain its speed.
@@ -31,6 +40,7 @@ pub fn offer_device_reader(reader: DeviceReader) {
 
 pub(crate) fn after_fork() {
     MAILBOX.reset();
+    LEFT_BEHIND[0].store(0, Relaxed);
     places::after_fork();
 }
 
@@ -44,10 +54,27 @@ impl Session {
     /// As [`announce`](Self::announce), where the place is not the calling instruction.
     #[inline(always)]
     pub fn announce_as<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
+        self.announce_ahead(|| false, place, call, record, tail);
+    }
+
+    /// As [`announce_as`](Self::announce_as), but may hide a stop behind a GPU's work: the thread
+    /// carries its call out meanwhile, and must then [catch up](Self::catch_up).
+    ///
+    /// `is_harmless` says whether the call will leave the process alive and its callers' frames as
+    /// they are.
+    #[inline(always)]
+    pub fn announce_ahead<R: Record>(
+        self,
+        is_harmless: impl FnOnce() -> bool,
+        place: u64,
+        call: &Call,
+        record: &R,
+        tail: impl Tail,
+    ) {
         if self.slot.stop_always.load(Relaxed) == 0 && places::may_skip(place) {
             self.emit(place, record, tail);
         } else {
-            self.stop_at(place, call, record, tail);
+            self.stop_at(is_harmless, place, call, record, tail);
         }
     }
 
@@ -55,12 +82,20 @@ impl Session {
     /// makes it, which keeps a loop's first events in step with the program's output.
     #[cold]
     #[inline(never)]
-    fn stop_at<R: Record>(self, place: u64, call: &Call, record: &R, tail: impl Tail) {
+    fn stop_at<R: Record>(
+        self,
+        is_harmless: impl FnOnce() -> bool,
+        place: u64,
+        call: &Call,
+        record: &R,
+        tail: impl Tail,
+    ) {
         let registers = call.registers();
         if !session::is_on_gpu() || self.slot.stop_always.load(Relaxed) != 0 {
             self.stop_as(place, &registers, record, tail);
             return;
         }
+        let is_allowed = self.slot.may_run_ahead.load(Relaxed) != 0 && !check::is_on();
         crate::shield(|| {
             let words: Vec<_> = (0..tail.words()).map(|_| AtomicU64::new(0)).collect();
             tail.fill(&mut Filler(&words));
@@ -71,7 +106,14 @@ impl Session {
             if places::repeats(place, digest) {
                 self.emit(place, record, words.as_slice());
             } else {
-                self.stop_showing(digest, place, &registers, record, words.as_slice());
+                let runs_ahead = is_allowed && is_harmless();
+                self.begin(
+                    runs_ahead,
+                    Stop { place, digest },
+                    &registers,
+                    record,
+                    words.as_slice(),
+                );
             }
         });
     }
@@ -99,33 +141,68 @@ impl Session {
         record: &R,
         tail: impl Tail,
     ) -> u32 {
-        self.stop_showing(0, place, registers, record, tail)
+        self.begin(false, Stop { place, digest: 0 }, registers, record, tail)
     }
 
-    fn stop_showing<R: Record>(
+    fn begin<R: Record>(
         self,
-        digest: u64,
-        place: u64,
+        runs_ahead: bool,
+        stop: Stop,
         registers: &Registers,
         record: &R,
         tail: impl Tail,
     ) -> u32 {
-        let stop = || {
+        let begin = || {
             let Some(_mailbox) = MAILBOX.lock() else {
-                self.emit(place, record, tail);
+                self.emit(stop.place, record, tail);
                 return 0;
             };
+            self.finish_left_behind();
             let mailbox = &self.slot.mailbox;
             store_bytes(&mailbox.registers, registers.as_bytes());
             mailbox.turn.store(turn::RECORDER, Release);
-            if self.write(place, true, record, tail) {
-                session::ring_doorbell();
-                self.serve();
-                places::stopped(place, digest, Backoff(mailbox.backoff.load(Relaxed)));
+            if !self.write(stop.place, true, record, tail) {
+                return 0;
             }
-            mailbox.answer.swap(0, Relaxed)
+            session::ring_doorbell();
+            if !runs_ahead {
+                return self.finish(stop);
+            }
+            LEFT_BEHIND[0].store(stop.place, Relaxed);
+            LEFT_BEHIND[1].store(stop.digest, Relaxed);
+            thread::with(|thread| thread.is_ahead.set(true));
+            0
         };
-        crate::shield(stop).unwrap_or(0)
+        crate::shield(begin).unwrap_or(0)
+    }
+
+    /// Waits for the end of a stop that this thread has run ahead of, if there is one.
+    #[inline(always)]
+    pub fn catch_up(self) {
+        #[cold]
+        #[inline(never)]
+        fn wait(session: Session) {
+            thread::with(|thread| thread.is_ahead.set(false));
+            crate::shield(|| MAILBOX.lock().map(|_mailbox| session.finish_left_behind()));
+        }
+        if thread::with(|thread| thread.is_ahead.get()) {
+            wait(self);
+        }
+    }
+
+    fn finish_left_behind(self) {
+        let [place, digest] = LEFT_BEHIND.each_ref().map(|word| word.swap(0, Relaxed));
+        if place != 0 {
+            self.finish(Stop { place, digest });
+        }
+    }
+
+    /// Returns the recorder's answer.
+    fn finish(self, Stop { place, digest }: Stop) -> u32 {
+        let mailbox = &self.slot.mailbox;
+        self.serve();
+        places::stopped(place, digest, Backoff(mailbox.backoff.load(Relaxed)));
+        mailbox.answer.swap(0, Relaxed)
     }
 
     fn serve(self) {

@@ -23,6 +23,8 @@ pub struct Thread {
     pub request: Cell<*const ()>,
     /// Whether it is inside a call to the driver that is being recorded.
     pub in_driver: Cell<bool>,
+    /// Whether it has run ahead of a stop, which must be over before its call returns.
+    pub is_ahead: Cell<bool>,
     /// The driver's device when it was last asked.
     pub driver_device: Cell<u16>,
     pub binding: Cell<Binding>,

@@ -85,6 +85,12 @@ impl Followed {
         self.slot.stop_always.store(on.into(), Relaxed);
     }
 
+    /// Has no effect where the system keeps the process's memory from the recorder.
+    pub fn let_run_ahead(&self) {
+        let is_readable = self.identity.read(0, &mut [0]).is_some();
+        self.slot.may_run_ahead.store(is_readable.into(), Relaxed);
+    }
+
     /// The thread that is held for the user, if one is.
     pub fn held(&self) -> Option<Stopped<'_>> {
         (self.mailbox == Mailbox::Held).then(|| self.thread())

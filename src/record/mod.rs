@@ -52,6 +52,11 @@ pub enum Verdict {
 
 /// Takes a run's events, and may hold the threads that stop.
 pub trait Observer: Sink {
+    /// Whether [`stopped`](Self::stopped) ever says to hold.
+    fn may_hold(&self) -> bool {
+        true
+    }
+
     /// Takes an event that is, but for its time, the one that last came with this ticket.
     #[inline]
     fn event_again(&mut self, event: &Event, _ticket: &mut Ticket) {

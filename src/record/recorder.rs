@@ -204,6 +204,9 @@ impl<O: Observer> Recorder<O> {
                 Ok(slot) => {
                     let process = Followed::new(index, slot, pid, ProcessId(self.joined));
                     process.stop_always(self.stop_always);
+                    if !self.observer.may_hold() {
+                        process.let_run_ahead();
+                    }
                     self.followed.push(process);
                     self.joined += 1;
                 }

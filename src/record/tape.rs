@@ -74,6 +74,10 @@ impl Sink for Tape {
 }
 
 impl Observer for Tape {
+    fn may_hold(&self) -> bool {
+        false
+    }
+
     #[inline]
     fn event_again(&mut self, event: &Event, ticket: &mut Ticket) {
         self.trace.event_again(event, ticket);

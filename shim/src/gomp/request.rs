@@ -4,7 +4,7 @@ use super::managed::Plan;
 use super::placement;
 use crate::arch::Call;
 use crate::session::{self, Each, Session, Tail};
-use crate::{check, memory, shield, thread};
+use crate::{check, memory, modules, shield, thread};
 use accscope_wire::records::gomp::{self as wire, Construct, Map, flag, kind};
 use accscope_wire::records::process::End;
 use accscope_wire::ring::Filler;
@@ -146,16 +146,38 @@ impl<'a> Request<'a> {
     /// Records the request; for one that libgomp has no part in, or has answered already.
     #[inline(always)]
     pub fn announce(&self, session: Session, call: &Call) {
+        self.announce_ahead(false, session, call);
+    }
+
+    #[inline(always)]
+    fn announce_ahead(&self, wanted: bool, session: Session, call: &Call) {
         if self.extra.is_empty() && self.managed.is_empty() {
-            session.announce(call, &self.record(), &self.arrays);
+            let is_harmless = || wanted && self.is_harmless();
+            session.announce_ahead(is_harmless, call.pc(), call, &self.record(), &self.arrays);
         } else {
-            self.announce_all(session, call);
+            self.announce_all(wanted, session, call);
         }
     }
 
     #[inline(never)]
-    fn announce_all(&self, session: Session, call: &Call) {
-        session.announce(call, &self.record(), Each(self.maps()));
+    fn announce_all(&self, wanted: bool, session: Session, call: &Call) {
+        let is_harmless = || wanted && self.is_harmless();
+        session.announce_ahead(is_harmless, call.pc(), call, &self.record(), Each(self.maps()));
+    }
+
+    /// Whether it will run none of the program's code on the host, as OpenMP's may, and copy no
+    /// memory that would crash the process before its items have been named.
+    #[cold]
+    fn is_harmless(&self) -> bool {
+        let is_sound = |map: Map| {
+            let (host, bytes) = (map.host as usize, map.bytes() as usize);
+            let is_readable = |address| memory::value::<u8>(address).is_some();
+            let is_there = || memory::is_mapped(host, bytes) && is_readable(host + bytes - 1);
+            let is_writable = || map.kind() & kind::FROM == 0 || !modules::is_read_only(host);
+            let is_untouched = matches!(map.kind(), kind::PRESENT | kind::FIRSTPRIVATE_INT);
+            is_untouched || host == 0 || bytes == 0 || (is_there() && is_writable())
+        };
+        self.device != wire::ON_HOST && !self.is_openmp() && self.maps().all(is_sound)
     }
 
     /// Records a request that no line of the program made.
@@ -188,13 +210,14 @@ impl<'a> Request<'a> {
             #[inline(always)]
             |call| {
                 let pc = call.pc();
+                let is_long = matches!(self.construct, Construct::Kernel | Construct::Update);
                 let result = match crate::device::managed::is_on()
                     .then(|| self.plan(session, call))
                     .flatten()
                 {
                     Some(plan) => self.carry_out_managed(plan, session, call, forward),
                     None => {
-                        self.announce(session, call);
+                        self.announce_ahead(is_long, session, call);
                         within(
                             pc,
                             #[inline(always)]
@@ -204,6 +227,9 @@ impl<'a> Request<'a> {
                 };
                 if self.construct == Construct::Kernel {
                     session.emit(pc, &End {}, "");
+                }
+                if is_long {
+                    session.catch_up();
                 }
                 result
             },

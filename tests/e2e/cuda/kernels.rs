@@ -4,7 +4,7 @@ use super::*;
 use accscope::event::{Construct, Driver, DriverCall, EventKind};
 
 fn kernels() -> Program {
-    let flags = ["-foffload=nvptx-none", "-no-pie"];
+    let flags = ["-foffload=nvptx-none", "-no-pie", "-pthread"];
     build(source("kernels.c").with(Toolchain::OpenAcc).flags(&flags), |_| {})
 }
 
@@ -59,4 +59,27 @@ fn a_stop_is_left_out_only_if_its_callers_are_the_same() {
         .collect();
     let expected = ["first", "first", "second", "third"];
     assert_eq!(callers, expected.map(|which| program.line(&format!("the {which} caller"))));
+}
+
+fn assert_kernels_were_given(program: &Program, names: &[&str]) {
+    let recorded = program.recorded();
+    let items = recorded.directives().flat_map(|(_, directive)| &directive.items);
+    let named: Vec<_> = items.filter_map(|item| recorded.catalog.name(item.var)).collect();
+    assert!(names.iter().all(|name| named.contains(name)), "{}", log(program));
+}
+
+#[test]
+fn threads_that_run_ahead_of_their_stops_keep_their_locals_until_they_are_named() {
+    let program = kernels();
+    for _ in 0..10 {
+        program.run_with(ON_GPU, &["threads"]).assert_clean();
+        assert_kernels_were_given(&program, &["north", "south", "east", "west"]);
+    }
+}
+
+#[test]
+fn a_directive_that_will_crash_is_named_first() {
+    let program = kernels();
+    assert_eq!(program.run_with(ON_GPU, &["crash"]).status, 128 + libc::SIGSEGV);
+    assert_kernels_were_given(&program, &["gone"]);
 }
