@@ -39,6 +39,15 @@ pub struct Session {
     pub(crate) slot: &'static Slot,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    Timed,
+    /// The record takes the time of the one before it, since reading the clock costs as much as the rest.
+    Untimed,
+    /// It is timed, and its thread waits at the mailbox.
+    Stopped,
+}
+
 /// What follows a record's body.
 pub trait Tail {
     fn words(&self) -> usize;
@@ -238,7 +247,7 @@ impl Session {
     /// Writes a record and carries on. `pc` is the program's instruction behind it, or 0.
     #[inline(always)]
     pub fn emit<R: Record>(self, pc: u64, record: &R, tail: impl Tail) {
-        self.write(pc, false, record, tail);
+        self.write(pc, Manner::Timed, record, tail);
     }
 
     /// Fetches the part of the ring that the next kernel's records will fill.
@@ -253,7 +262,7 @@ impl Session {
     pub(crate) fn write<R: Record>(
         self,
         pc: u64,
-        stopped: bool,
+        manner: Manner,
         record: &R,
         tail: impl Tail,
     ) -> bool {
@@ -268,10 +277,12 @@ impl Session {
                 // The recorder has read these lines, and taking them back would stall a later record.
                 arch::prefetch_for_writing(ring.word(position + 96));
                 arch::prefetch_for_writing(ring.word(position + 104));
-                let stamped = self.slot.hurried.load(Relaxed) == 0
-                    || position.wrapping_neg() % HURRIED_WORDS <= length as u64;
+                let stamped = manner != Manner::Untimed
+                    && (self.slot.hurried.load(Relaxed) == 0
+                        || position.wrapping_neg() % HURRIED_WORDS <= length as u64);
                 let ticks = if stamped { layout::ticks() } else { 0 };
-                let head = Head { ticks, pc, thread, kind: R::KIND, stopped: stopped.into() };
+                let stopped = (manner == Manner::Stopped).into();
+                let head = Head { ticks, pc, thread, kind: R::KIND, stopped };
                 filler.push_bytes(head.as_bytes());
                 filler.push_bytes(record.as_bytes());
                 tail.fill(filler);

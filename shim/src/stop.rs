@@ -2,7 +2,7 @@
 
 use crate::arch::Call;
 use crate::futex::{Lock, wait, wake};
-use crate::session::{self, Session, Tail};
+use crate::session::{self, Manner, Session, Tail};
 use crate::{check, memory, places, stack, thread};
 use accscope_wire::layout::{Backoff, PEEK_WORDS, Registers, turn};
 use accscope_wire::records::Record;
@@ -161,7 +161,7 @@ impl Session {
             let mailbox = &self.slot.mailbox;
             store_bytes(&mailbox.registers, registers.as_bytes());
             mailbox.turn.store(turn::RECORDER, Release);
-            if !self.write(stop.place, true, record, tail) {
+            if !self.write(stop.place, Manner::Stopped, record, tail) {
                 return 0;
             }
             session::ring_doorbell();

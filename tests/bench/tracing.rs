@@ -71,13 +71,13 @@ pub fn checks(rig: &Rig) {
 pub fn on_gpu(rig: &Rig) {
     let (constructs, heat) = (rig.workload("constructs", true), rig.workload("heat", true));
     let kernels = [&constructs, "kernel", "100000"];
-    for (program, what, goal) in [
-        (kernels, "constructs kernel 100000", "≤ 1.03×"),
-        ([&heat, "2048", "1000"], "heat 2048 1000", "≤ 1.01×"),
+    // Single runs differ by more than the goals allow.
+    for (program, what, rounds, goal) in [
+        (kernels, "constructs kernel 100000", 31, "≤ 1.03×"),
+        ([&heat, "2048", "1000"], "heat 2048 1000", 151, "≤ 1.01×"),
     ] {
         let times = rig.alternate(
-            // Single runs differ by more than the goals allow.
-            31,
+            rounds,
             [rig.command(&program), rig.traced("gpu", false, &program)],
             Ran::nanoseconds,
         );

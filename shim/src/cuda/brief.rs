@@ -9,8 +9,12 @@
 use super::{cupti, describe, driver, graph, table};
 use crate::dlsym::Wrapper;
 use crate::gomp::placement::{self, Current};
+use crate::session::Manner;
 use crate::{check, either_way, hook, thread};
 use accscope_wire::records::cuda::{Operation, memory, object, op, route, status};
+
+/// Smaller allocations and copies are over in microseconds.
+const LEAST_TIMED_BYTES: u64 = 4 << 10;
 
 /// The driver's device and context behind one of libgomp's devices. It starts as zeros.
 #[derive(Clone, Copy)]
@@ -44,16 +48,19 @@ pub fn suits(current: &Current) -> bool {
 #[inline(never)]
 #[unsafe(link_section = ".text.hot")]
 fn write(current: &Current, head: u32, address: u64, other: u64, bytes: u64, stream: u64) {
-    let [op, detail, queued, _] = head.to_ne_bytes();
+    let [op, detail, queued, timed] = head.to_ne_bytes();
     let device = thread::with(|thread| thread.binding.get().device);
     let done =
         Operation { op, detail, device, queued: queued.into(), address, other, bytes, stream };
-    current.session.emit(current.pc, &done, "");
+    let manner = if timed == 0 { Manner::Untimed } else { Manner::Timed };
+    current.session.write(current.pc, manner, &done, "");
 }
 
 #[inline(always)]
 fn record(current: &Current, op: u8, detail: u8, values: [u64; 3], stream: Option<u64>) {
-    let (head, [address, other, bytes]) = ([op, detail, stream.is_some().into(), 0], values);
+    let [address, other, bytes] = values;
+    let timed = matches!(op, op::LAUNCH | op::SYNCHRONIZE) || bytes >= LEAST_TIMED_BYTES;
+    let head = [op, detail, stream.is_some().into(), timed.into()];
     write(current, u32::from_ne_bytes(head), address, other, bytes, stream.unwrap_or(0));
 }
 
