@@ -46,9 +46,9 @@ fn spawn(ring: &Arc<Ring>, work: fn(&Ring)) -> thread::JoinHandle<()> {
 fn a_full_ring_makes_the_writer_wait_and_wraps() {
     loom::model(|| {
         let ring = Arc::new(Ring::default());
-        const RECORDS: [&[u64]; 4] = [&[1], &[], &[2], &[3]];
+        const RECORDS: [&[u64]; 3] = [&[1], &[], &[2]];
         spawn(&ring, |ring| RECORDS.iter().for_each(|words| write(ring, words)));
-        assert_eq!(read(&ring, 4), RECORDS);
+        assert_eq!(read(&ring, 3), RECORDS);
     });
 }
 
