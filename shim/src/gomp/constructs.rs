@@ -1,6 +1,7 @@
 //! The entry points that GCC compiles OpenACC directives into.
 
-use super::request::{Arrays, Request, quietly, session_outside_runtime, wait_for};
+use super::arrays::Arrays;
+use super::request::{Request, quietly, session_outside_runtime, wait_for};
 use super::selection;
 use crate::arch::Call;
 use crate::real::Real;

@@ -3,7 +3,8 @@
 //! libgomp is given other map kinds than the program's. A kernel gets heap data by its host address,
 //! and a fresh copy of each descriptor or pointer that leads there. Other directives lose such items.
 
-use super::request::{Arrays, Request};
+use super::arrays::Arrays;
+use super::request::Request;
 use crate::arch::Call;
 use crate::device::managed;
 use crate::session::{Each, Session};

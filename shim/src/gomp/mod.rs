@@ -1,5 +1,6 @@
 //! GCC's runtime, libgomp: OpenACC and OpenMP target.
 
+mod arrays;
 mod constructs;
 mod fatal;
 mod globals;

@@ -1,6 +1,7 @@
 //! OpenACC's `acc_*` routines, from C and from Fortran.
 
-use super::request::{Request, described, one_queue, quietly, session_outside_runtime, wait_for};
+use super::arrays::described;
+use super::request::{Request, one_queue, quietly, session_outside_runtime, wait_for};
 use super::selection;
 use crate::arch::Call;
 use crate::real::Real;
