@@ -89,6 +89,11 @@ pub fn config() -> Option<&'static Config> {
     Some(&file()?.config)
 }
 
+/// An address within a mapping of the session's file.
+pub fn address() -> Option<usize> {
+    Some(std::ptr::from_ref(file()?.header) as usize)
+}
+
 pub fn is_on_gpu() -> bool {
     config().is_some_and(|config| config.virtual_device == 0)
 }

@@ -152,7 +152,7 @@ pub fn isolate(parent: i32, notes: usize, limit: Duration, handler: Handler) {
 
 /// Each shared mapping, and whether it is the session's.
 fn shared_mappings() -> Option<Vec<(Range<usize>, bool)>> {
-    let session = std::ptr::from_ref(crate::session::config()?) as usize;
+    let session = crate::session::address()?;
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let maps = String::from_utf8_lossy(&maps);
     let parse = |line: &str| {
