@@ -207,7 +207,7 @@ fn join() -> Option<Session> {
         leave();
         return None;
     };
-    if file.config.virtual_device == 0 {
+    if is_on_gpu() {
         // Beside a GPU's start-up this costs nothing, and it spares the first kernels the ring's page faults.
         // SAFETY: it changes no contents, and an old kernel only refuses it.
         unsafe {

@@ -159,7 +159,7 @@ impl Session {
             };
             self.finish_left_behind();
             let mailbox = &self.slot.mailbox;
-            store_bytes(&mailbox.registers, registers.as_bytes());
+            Filler(&mailbox.registers).push_bytes(registers.as_bytes());
             mailbox.turn.store(turn::RECORDER, Release);
             if !self.write(stop.place, Manner::Stopped, record, tail) {
                 return 0;
@@ -242,11 +242,5 @@ impl Session {
         let device = mailbox.device.load(Relaxed);
         let read = DEVICE_READER.get().is_some_and(|reader| reader(device, address, buffer));
         if read { length } else { 0 }
-    }
-}
-
-fn store_bytes(words: &[AtomicU64], bytes: &[u8]) {
-    for (word, bytes) in words.iter().zip(bytes.as_chunks().0) {
-        word.store(u64::from_ne_bytes(*bytes), Relaxed);
     }
 }

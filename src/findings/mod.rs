@@ -8,7 +8,6 @@ mod finding;
 mod holdings;
 mod host_freed;
 mod invalid_free;
-mod kernel_text;
 mod kind;
 mod leak;
 mod mirror_in_managed;

@@ -1,11 +1,11 @@
 //! `stale-device`: a kernel read data that is newer on the host, or such data was copied back.
 
 use super::checked::Sighting;
-use super::kernel_text::KernelText;
 use super::{Finding, Kind, Severity, skipped_copy};
 use crate::catalog::{Encoding, SiteId};
 use crate::event::Certainty;
 use crate::model::Direction;
+use crate::symbols::KernelText;
 
 pub fn explain(sighting: &Sighting, after: SiteId, certainty: Certainty) -> Finding {
     let (kernel, certainty) = (sighting.check.directive, weigh(sighting, certainty));

@@ -34,7 +34,7 @@ pub use naming::Naming;
 pub(crate) use source::Sources;
 pub use space::AddressSpace;
 pub use stopped::{Memory, Stopped};
-pub use text::updated_whole;
+pub use text::{KernelText, updated_whole};
 
 use crate::catalog::{Interner, Site, SiteId, VarId};
 use matching::Found;

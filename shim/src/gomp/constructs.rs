@@ -77,6 +77,7 @@ fn construct(
     launch: Launch,
 ) -> usize {
     let (real, arguments) = (real.require(call.pc()), launch.arguments);
+    // Only a closure that is an argument can take an attribute.
     let forward = std::convert::identity(
         #[inline(always)]
         // SAFETY: `real` is the function that was called, and this is how many arguments it got.

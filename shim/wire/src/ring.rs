@@ -138,12 +138,12 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
 
     /// Whether a writer has reserved words at `position` or beyond.
     pub fn is_reserved(&self, position: u64) -> bool {
-        self.reserved.0.load(Relaxed) > position
+        self.next_position() > position
     }
 
     /// The first whole record from `position` on, for when the writers before it are dead.
     pub fn next_whole(&self, position: u64) -> Option<u64> {
-        let end = self.reserved.0.load(Relaxed).min(position + N as u64);
+        let end = self.next_position().min(position + N as u64);
         let is_record = |&at: &u64| self.length_at(at).and_then(|n| self.after(at, n)).is_some();
         (position..end).find(is_record)
     }

@@ -6,12 +6,12 @@ mod order;
 pub use order::Order;
 
 use super::checked::Sighting;
-use super::kernel_text::KernelText;
 use super::wording::{self, Wording};
 use super::{Context, Finding, Kind, Severity};
 use crate::catalog::SiteId;
 use crate::event::{DeviceKind, Queue, Seen};
 use crate::model::Direction;
+use crate::symbols::KernelText;
 use access::Deed;
 use order::{Operation, Race};
 

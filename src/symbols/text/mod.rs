@@ -7,11 +7,13 @@ mod call;
 mod clause;
 mod conditional;
 mod designator;
+mod kernel;
 mod lines;
 
 pub(super) use call::{Call, calls_at};
 pub(super) use clause::{Pragma, Written};
 pub(super) use designator::{Designator, Step};
+pub use kernel::KernelText;
 pub(super) use lines::{declarations, directive_at, function_end};
 
 use crate::catalog::{Catalog, Language, SiteId};

@@ -11,7 +11,7 @@ static void steps(int device)
   acc_set_device_num(device, acc_device_nvidia);
 #pragma acc data copy(a)
   for (int step = 0; step < 20; step++) {
-#pragma acc parallel loop present(a) copy(b) /* maps its own */
+#pragma acc parallel loop present(a) copy(b)
     for (int i = 0; i < 500; i++) a[i] += b[i]++;
 #pragma acc parallel loop present(a) async(1)
     for (int i = 0; i < 500; i++) a[i]++;
@@ -28,7 +28,7 @@ static void fault(void)
 
 static void clear(double *field, int n)
 {
-#pragma acc parallel loop copyout(field[0:n]) /* has several callers */
+#pragma acc parallel loop copyout(field[0:n])
   for (int i = 0; i < n; i++) field[i] = 0;
 }
 

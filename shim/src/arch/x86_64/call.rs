@@ -125,6 +125,8 @@ impl Call {
         unsafe { self.forward_many(real, count) }
     }
 
+    /// # Safety
+    /// As for [`forward_counted`](Self::forward_counted).
     #[inline(never)]
     unsafe fn forward_many(&self, real: usize, count: usize) -> usize {
         if count <= FORWARDED {

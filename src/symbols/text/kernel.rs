@@ -2,6 +2,7 @@
 //!
 //! Without the source every answer is no.
 
+use super::{is_word, without_comment, word};
 use crate::catalog::{Catalog, Language, SiteId};
 
 /// In lines.
@@ -37,7 +38,7 @@ impl KernelText {
     fn new(directive: String, following: Vec<String>, fortran: bool) -> Self {
         let tokens =
             if fortran { fortran_body(&directive, &following) } else { c_body(&following) };
-        Self { directive, tokens: tokens.into_iter().map(str::to_owned).collect(), following }
+        Self { directive, following, tokens }
     }
 
     pub fn reduces(&self, name: &str) -> bool {
@@ -68,9 +69,9 @@ impl KernelText {
     /// A member goes by its own name, whatever leads to it.
     fn uses(&self, name: &str) -> impl Iterator<Item = Use> {
         let last = name.rsplit(['.', '%', '>']).next().unwrap_or(name);
-        let word = tokens(last).find(|token| is_word(token)).unwrap_or_default();
+        let own = word(last.trim_start_matches(|c| !is_word(c))).0;
         let places = 0..self.tokens.len();
-        let places = places.filter(move |&at| self.tokens[at].eq_ignore_ascii_case(word));
+        let places = places.filter(move |&at| self.tokens[at].eq_ignore_ascii_case(own));
         places.map(|at| use_before(&self.tokens[at + 1..]))
     }
 }
@@ -97,28 +98,25 @@ fn use_before(tokens: &[String]) -> Use {
     }
 }
 
-fn is_word(text: &str) -> bool {
-    text.chars().all(|c| c.is_alphanumeric() || c == '_')
-}
-
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
         rest = rest.trim_start();
-        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let length = word(rest).0.len().max(rest.chars().next()?.len_utf8());
         let token;
-        (token, rest) = rest.split_at(word.max(rest.chars().next()?.len_utf8()));
+        (token, rest) = rest.split_at(length);
         Some(token)
     })
 }
 
 /// The statement that follows the directive.
-fn c_body(lines: &[String]) -> Vec<&str> {
+fn c_body(lines: &[String]) -> Vec<String> {
     let code = lines.iter().filter(|line| !line.trim_start().starts_with('#'));
-    let mut all = code.filter_map(|line| line.split("//").next()).flat_map(tokens).peekable();
+    let code: Vec<_> = code.map(|line| without_comment(line, false)).collect();
+    let mut all = code.iter().flat_map(|line| tokens(line)).peekable();
     let (mut body, mut depth) = (Vec::new(), 0);
     while let Some(token) = all.next() {
-        body.push(token);
+        body.push(token.to_owned());
         depth += i32::from(matches!(token, "(" | "{")) - i32::from(matches!(token, ")" | "}"));
         if depth <= 0 && matches!(token, ";" | "}") && all.peek() != Some(&"else") {
             break;
@@ -128,19 +126,24 @@ fn c_body(lines: &[String]) -> Vec<&str> {
 }
 
 /// The loop that follows a combined directive, or else all up to the construct's end.
-fn fortran_body<'a>(directive: &str, lines: &'a [String]) -> Vec<&'a str> {
+fn fortran_body(directive: &str, lines: &[String]) -> Vec<String> {
     let is_combined = tokens(directive).any(|word| matches!(word, "loop" | "do"));
     let (mut body, mut depth) = (Vec::new(), 0);
     for line in lines {
         match tokens(line).collect::<Vec<_>>()[..] {
-            [_, "$", _, "end", "parallel" | "kernels" | "serial" | "target", ..] => break,
+            [_, sentinel, "end", construct, ..] | [sentinel, "end", construct, ..]
+                if sentinel.contains('$')
+                    && matches!(construct, "parallel" | "kernels" | "serial" | "target") =>
+            {
+                break;
+            }
             ["do", ..] | [_, ":", "do", ..] => depth += 1,
             ["enddo", ..] | ["end", "do", ..] if depth == 1 && is_combined => break,
             ["enddo", ..] | ["end", "do", ..] => depth -= 1,
             _ => {}
         }
-        let code = line.split('!').take(1).flat_map(tokens);
-        body.extend(code.filter(|&token| token != "&").chain([";"]));
+        let code = without_comment(line, true);
+        body.extend(tokens(&code).filter(|&token| token != "&").chain([";"]).map(str::to_owned));
     }
     body
 }
