@@ -176,6 +176,16 @@ mod tests {
     }
 
     #[test]
+    fn a_comment_is_no_use_and_a_dollar_is_part_of_a_name() {
+        let kernel = text(
+            "#pragma acc parallel loop
+             for (int i = 0; i < n; i++) /* old[i] = 0; */ new$work[i] = 1;",
+        );
+        assert!(kernel.only_overwrites("new$work"));
+        assert!(!kernel.mentions("old") && !kernel.mentions("work"));
+    }
+
+    #[test]
     fn a_fortran_kernel_ends_with_its_loop_or_its_construct() {
         let loops = "
              rows: do j = 1, n
