@@ -174,6 +174,18 @@ impl Variable {
         }
     }
 
+    /// The members that hold the byte `at` bytes into the item: none in padding, several in a union.
+    pub fn members_at(&self, at: i64) -> impl Iterator<Item = &Member> {
+        let offset = self.offset.unwrap_or(0).wrapping_add(at);
+        self.element.iter().flat_map(move |element| {
+            let within = offset.checked_rem_euclid(element.bytes as i64);
+            element.members.iter().filter(move |member| {
+                let own = member.offset..member.offset.saturating_add(member.bytes);
+                within.is_some_and(|within| own.contains(&(within as u64)))
+            })
+        })
+    }
+
     /// An array of unknown length, as behind a C pointer, has one dimension of extent 0.
     pub fn is_scalar(&self) -> bool {
         self.shape.is_empty()

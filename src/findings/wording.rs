@@ -92,11 +92,7 @@ pub fn member(variable: &Variable, offset: i64, bytes: u64) -> Option<String> {
     else {
         return (bytes > 8).then(|| variable.element_at(offset));
     };
-    let within =
-        variable.offset.unwrap_or(0).wrapping_add(offset).rem_euclid(element.bytes as i64) as u64;
-    let member = element.members.iter().find(|member| {
-        (member.offset..member.offset.saturating_add(member.bytes)).contains(&within)
-    });
+    let member = variable.members_at(offset).next();
     let separator = if variable.language == Some(Language::Fortran) { "%" } else { "." };
     let parent = variable.element_at(offset);
     Some(match (member, parent.strip_suffix("[0]").filter(|_| bytes == element.bytes)) {

@@ -67,7 +67,7 @@ impl Detector for Checked {
             return;
         }
         let Some(sighting) = Sighting::new(context, check) else { return };
-        if check.halves && sighting.number_bytes().is_some_and(|bytes| bytes <= 4) {
+        if check.halves && !sighting.is_in_wide_number() {
             return;
         }
         let known = self.descriptors.get(&process).zip(sighting.row);

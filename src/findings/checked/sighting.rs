@@ -91,16 +91,20 @@ impl<'a> Sighting<'a> {
         wording::member(self.variable()?, self.offset(), self.row?.bytes)
     }
 
-    /// The size of the number at the first byte.
-    pub fn number_bytes(&self) -> Option<u64> {
-        let variable = self.variable()?;
-        let element = variable.element.as_ref()?;
-        let offset = variable.offset.unwrap_or(0).wrapping_add(self.offset());
-        let within = offset.checked_rem_euclid(element.bytes as i64)? as u64;
-        let member = element.members.iter().rfind(|member| member.offset <= within);
-        let (bytes, encoding) =
-            member.map_or((element.bytes, element.encoding), |it| (it.bytes, it.encoding));
-        Some(if encoding == Encoding::Complex { bytes / 2 } else { bytes })
+    /// Whether the first byte is known to be in one number of more than four bytes. What is inside a
+    /// member that is an array or a record is not known.
+    pub fn is_in_wide_number(&self) -> bool {
+        let is_wide = |encoding, bytes: u64| match encoding {
+            Encoding::Record | Encoding::Character => false,
+            Encoding::Complex => bytes / 2 > 4,
+            _ => bytes > 4,
+        };
+        let Some(variable) = self.variable() else { return false };
+        let mut members = variable.members_at(self.offset()).peekable();
+        match members.peek() {
+            Some(_) => members.all(|member| is_wide(member.encoding, member.bytes)),
+            None => variable.element.as_ref().is_some_and(|it| is_wide(it.encoding, it.bytes)),
+        }
     }
 
     /// Whether the row is a global that OpenACC's `declare` has put on the device.

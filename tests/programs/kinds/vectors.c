@@ -1,6 +1,7 @@
 // Loops that are compiled into vectors, which touch more than the source names.
 #pragma GCC optimize("O3")
 #include "common.h"
+#include <openacc.h>
 
 double pairs[LARGE][2], gathered[LARGE];
 int triples[N][3], firsts[N];
@@ -30,6 +31,36 @@ void other_member_in_a_kernel(void) { // @ other_member_in_a_kernel
         for (int i = 0; i < N; i++)
             positions[i] = points[i].position + 1;
     }
+    printf("%g\n", positions[5]);
+}
+
+// The numbers are further in: in a member that is an array, a struct, or one of a union's.
+void other_number_of_a_member(void) { // @ other_number_of_a_member
+    static struct { float xy[2]; } listed[N];
+    static struct { struct { float x, y; } at; } nested[N];
+    static struct { int count; float cells[N][2]; } grid;
+    static union { float xy[2]; double packed; } either[N];
+#pragma acc data copyin(listed, nested, grid, either) copyout(positions)
+    {
+        for (int i = 0; i < N; i++)
+            listed[i].xy[1] = nested[i].at.y = grid.cells[i][1] = either[i].xy[1] = i + 1;
+#pragma acc parallel loop
+        for (int i = 0; i < N; i++)
+            positions[i] = listed[i].xy[0] + nested[i].at.x + grid.cells[i][0] + either[i].xy[0] + 1;
+    }
+    printf("%g\n", positions[5]);
+}
+
+void other_number_of_no_type(void) { // @ other_number_of_no_type
+    void *volatile block = calloc(N, 2 * sizeof(float));
+    acc_copyin(block, N * 2 * sizeof(float));
+    for (int i = 0; i < N; i++)
+        ((float *)block)[2 * i + 1] = i + 1;
+    const float *there = acc_deviceptr(block);
+#pragma acc parallel loop deviceptr(there) copyout(positions)
+    for (int i = 0; i < N; i++)
+        positions[i] = there[2 * i] + 1;
+    acc_delete(block, N * 2 * sizeof(float));
     printf("%g\n", positions[5]);
 }
 
@@ -78,6 +109,22 @@ void whole_numbers(void) {
             total += counts[i];
     }
     printf("%ld\n", total);
+}
+
+void whole_numbers_in_a_member(void) {
+    static struct { int step; double levels[N]; } tide;
+#pragma acc data copyin(tide) copyout(gathered[0:N])
+    {
+        for (int i = 0; i < N; i++)
+            tide.levels[i] = i + 1;
+#ifdef FIXED
+#pragma acc update device(tide)
+#endif
+#pragma acc parallel loop present(tide, gathered[0:N]) // @ whole_numbers_in_a_member stale-device tide
+        for (int i = 0; i < N; i++)
+            gathered[i] = 3 * tide.levels[i];
+    }
+    show(gathered, N);
 }
 
 void text_beside_results(void) { // @ text_beside_results
