@@ -21,6 +21,7 @@ pub struct Access {
     pub addresses: Range<usize>,
     pub reads: bool,
     pub writes: bool,
+    pub atomic: bool,
     /// A vector or masked access, which may take in bytes that the source does not name.
     pub wide: bool,
     /// All that a vector loads, where some lanes may be thrown away. libc uses them all.
@@ -30,7 +31,7 @@ pub struct Access {
 impl Access {
     /// One that is no instruction's, or whose instruction is not known.
     pub fn bulk(addresses: Range<usize>, writes: bool) -> Self {
-        Self { addresses, reads: !writes, writes, wide: true, vector: None }
+        Self { addresses, reads: !writes, writes, atomic: false, wide: true, vector: None }
     }
 }
 
@@ -132,7 +133,8 @@ impl Context {
                 && !crate::strings::is_in_libc(self.pc())
                 // SAFETY: the thread is at the instruction, or has just run it.
                 && !unsafe { super::lanes::uses_every_lane(instruction) };
-            Access { vector: is_vector.then(|| addresses.clone()), addresses, reads, writes, wide }
+            let vector = is_vector.then(|| addresses.clone());
+            Access { addresses, reads, writes, atomic: is_atomic(instruction), wide, vector }
         };
         factory.info(instruction).used_memory().iter().map(operand).collect()
     }
@@ -152,11 +154,6 @@ impl Context {
         }
     }
 
-    pub fn is_at_atomic_operation(&self) -> bool {
-        let instruction = self.instruction();
-        instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg
-    }
-
     /// The first address that the instruction uses, if the registers tell.
     pub fn operand_address(&self) -> Option<usize> {
         Some(self.operands(&self.instruction()).first()?.addresses.start)
@@ -164,9 +161,11 @@ impl Context {
 
     /// What the instruction that faulted on `address` is about to touch, reads first.
     pub fn accesses(&self, address: usize) -> Vec<Access> {
-        let mut accesses = self.operands(&self.instruction());
+        let instruction = self.instruction();
+        let mut accesses = self.operands(&instruction);
         if !accesses.iter().any(|access| access.addresses.contains(&address)) {
-            accesses = vec![Access::bulk(address..address + 1, self.faulted_writing())];
+            let faulted = Access::bulk(address..address + 1, self.faulted_writing());
+            accesses = vec![Access { atomic: is_atomic(&instruction), ..faulted }];
         }
         accesses.sort_by_key(|access| access.writes);
         accesses
@@ -256,6 +255,10 @@ impl Context {
         };
         Access::bulk(word.clone(), !reads)
     }
+}
+
+fn is_atomic(instruction: &Instruction) -> bool {
+    instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg
 }
 
 fn is_block_move(instruction: &Instruction) -> bool {

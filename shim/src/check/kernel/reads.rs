@@ -239,7 +239,7 @@ impl Observer for Reads {
             if access.writes || (access.reads && self.concurrent) {
                 let (start, end) = (offsets.start, offsets.end);
                 let deed = match access.vector {
-                    _ if step.is_atomic && access.writes => Deed::Exchanged,
+                    _ if access.atomic && access.writes => Deed::Exchanged,
                     Some(_) => Deed::Skimmed,
                     None => access.into(),
                 };

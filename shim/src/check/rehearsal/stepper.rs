@@ -30,13 +30,12 @@ pub struct Step<'a> {
     pub notes: &'a mut Notes,
     pub pc: usize,
     pub stack_pointer: usize,
-    pub is_atomic: bool,
 }
 
 impl<'a> Step<'a> {
     fn at(context: &Context, notes: &'a mut Notes) -> Self {
         let (pc, stack_pointer) = (context.pc(), context.stack_pointer());
-        Self { notes, pc, stack_pointer, is_atomic: false }
+        Self { notes, pc, stack_pointer }
     }
 
     /// Returns a function that unwinds the stack.
@@ -193,7 +192,6 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
     let (address, context) = (fault.address(), fault.context);
     let observe = |context: &Context, accesses: &[Access]| {
         let mut step = Step::at(context, notes());
-        step.is_atomic = accesses.iter().any(|it| it.writes) && context.is_at_atomic_operation();
         stepper().observing = true;
         // SAFETY: the caller's promise; `observing` keeps the observer from being entered twice.
         accesses.iter().for_each(|access| unsafe { (*state).observer.access(access, &mut step) });
