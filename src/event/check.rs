@@ -19,8 +19,8 @@ pub struct Check {
     pub directive: SiteId,
     /// What led to it, as each kind says.
     pub cause: SiteId,
-    /// A vector was read in which good and bad words alternate. Unless they are halves of doubles,
-    /// the bad ones may have been thrown away.
+    /// A vector was read in which good and bad lanes alternate, of `bytes` each but at most four.
+    /// Unless they are parts of wider numbers, the bad ones may have been thrown away.
     pub halves: bool,
     pub seen: Seen,
 }

@@ -67,7 +67,7 @@ impl Detector for Checked {
             return;
         }
         let Some(sighting) = Sighting::new(context, check) else { return };
-        if check.halves && !sighting.is_in_wide_number() {
+        if sighting.may_be_unused_lanes() {
             return;
         }
         let known = self.descriptors.get(&process).zip(sighting.row);

@@ -91,20 +91,27 @@ impl<'a> Sighting<'a> {
         wording::member(self.variable()?, self.offset(), self.row?.bytes)
     }
 
-    /// Whether the first byte is known to be in one number of more than four bytes. What is inside a
+    /// Whether the bad bytes may be numbers of their own, which a vector loaded only to drop them.
+    /// A number of unknown type is taken to be a word.
+    pub fn may_be_unused_lanes(&self) -> bool {
+        const WORD: u64 = 4;
+        let size = self.number_bytes().unwrap_or(WORD);
+        self.check.halves && size <= self.check.bytes.min(WORD)
+    }
+
+    /// The size of the number at the first byte; of the narrowest, in a union. What is inside a
     /// member that is an array or a record is not known.
-    pub fn is_in_wide_number(&self) -> bool {
-        let is_wide = |encoding, bytes: u64| match encoding {
-            Encoding::Record | Encoding::Character => false,
-            Encoding::Complex => bytes / 2 > 4,
-            _ => bytes > 4,
+    fn number_bytes(&self) -> Option<u64> {
+        let size = |encoding, bytes: u64| match encoding {
+            Encoding::Record => None,
+            Encoding::Character => Some(1),
+            Encoding::Complex => Some(bytes / 2),
+            _ => Some(bytes),
         };
-        let Some(variable) = self.variable() else { return false };
-        let mut members = variable.members_at(self.offset()).peekable();
-        match members.peek() {
-            Some(_) => members.all(|member| is_wide(member.encoding, member.bytes)),
-            None => variable.element.as_ref().is_some_and(|it| is_wide(it.encoding, it.bytes)),
-        }
+        let variable = self.variable()?;
+        let element = variable.element.as_ref()?;
+        let members = variable.members_at(self.offset()).map(|it| size(it.encoding, it.bytes));
+        members.min().unwrap_or_else(|| size(element.encoding, element.bytes))
     }
 
     /// Whether the row is a global that OpenACC's `declare` has put on the device.

@@ -64,6 +64,42 @@ void other_number_of_no_type(void) { // @ other_number_of_no_type
     printf("%g\n", positions[5]);
 }
 
+void other_narrow_member(void) { // @ other_narrow_member
+    static struct { short row, column; } cells[N];
+    static struct { unsigned char red, green, blue, alpha; } pixels[N];
+    static struct { _Bool wet, frozen; } masks[N];
+#pragma acc data copyin(cells, pixels, masks)
+    {
+#pragma acc parallel loop
+        for (int i = 0; i < N; i++)
+            cells[i].column = pixels[i].alpha = masks[i].frozen = i + 1;
+        for (int i = 0; i < N; i++)
+            positions[i] = cells[i].row + 1;
+        for (int i = 0; i < N; i++)
+            firsts[i] = pixels[i].red + 1;
+        for (int i = 0; i < N; i++)
+            gathered[i] = masks[i].wet + 1;
+    }
+    printf("%g %d %g\n", positions[5], firsts[5], gathered[5]);
+}
+
+// Each vector starts at a `mass` and ends in the next `height`, which is sometimes on the next page.
+void other_member_across_pages(void) { // @ other_member_across_pages
+    static struct { double height; float mass; int kind; } drops[LARGE] __attribute__((aligned(16)));
+    static float masses[LARGE];
+    for (int count = 1000; count <= LARGE; count *= 100) {
+#pragma acc data copyin(drops[0:count])
+        {
+#pragma acc parallel loop present(drops[0:count])
+            for (int i = 0; i < count; i++)
+                drops[i].height = i + 1;
+            for (int i = 0; i < count; i++)
+                masses[i] = drops[i].mass + 1;
+        }
+        printf("%g\n", masses[5]);
+    }
+}
+
 void member_for_each_queue(void) { // @ member_for_each_queue
 #pragma acc data copy(points) copyout(positions)
     {
@@ -125,6 +161,23 @@ void whole_numbers_in_a_member(void) {
             gathered[i] = 3 * tide.levels[i];
     }
     show(gathered, N);
+}
+
+// Small integers differ only in their lowest bytes, and these are shuffled.
+void small_integers(void) {
+    static int ranks[N];
+#pragma acc data copyin(ranks) copyout(firsts)
+    {
+        for (int i = 0; i < N; i++)
+            ranks[i] = i + 1;
+#ifdef FIXED
+#pragma acc update device(ranks)
+#endif
+#pragma acc parallel loop present(ranks, firsts) // @ small_integers stale-device ranks
+        for (int i = 0; i < N; i++)
+            firsts[i] = ranks[N - 1 - i];
+    }
+    printf("%d\n", firsts[5]);
 }
 
 void text_beside_results(void) { // @ text_beside_results

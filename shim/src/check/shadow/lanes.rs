@@ -3,18 +3,21 @@
 //! To read one member of each struct, optimized code loads them all and shuffles. So where good and
 //! bad data alternate, a vector that holds both proves nothing.
 
+use super::super::contents::FINE;
 use super::{Shadow, State};
 use crate::arch::{Access, PAGE};
 use accscope_wire::records::check::Observation;
 use std::ops::Range;
 
-const WORD: usize = 4;
+/// No number is taken to be wider.
+const WIDEST: usize = 8;
 /// How far a pattern is looked for before a load, and in all.
 const BEFORE: usize = 96;
 const WINDOW: usize = 256;
 
 impl Shadow {
-    /// The observation of a read of bad data, unless that may be in an unused lane.
+    /// The observation of a read of bad data, unless that may be in an unused lane. Narrower lanes
+    /// may be parts of one number, which only the variable's type tells, so they are passed on.
     /// The reader finds the mapping at `base`, and `bad` is what it should not read.
     pub fn unless_unused(
         &self,
@@ -26,40 +29,59 @@ impl Shadow {
         let Some(vector) = access.vector.as_ref().and_then(|vector| self.clip(base, vector)) else {
             return Some(observation);
         };
-        // A neighbouring page may be closed.
-        let page = (base + observation.offset as usize) / PAGE * PAGE;
-        let readable = self.clip(base, &(page..page + PAGE))?;
-        let start =
-            vector.start.saturating_sub(BEFORE).max(readable.start).next_multiple_of(2 * WORD);
-        let window = start..(start + WINDOW).min(readable.end).max(start);
-        let words = self.bad_words(&window, bad)?;
-        let loaded = |lane: usize| {
-            vector.start.saturating_sub(start) / lane
-                ..vector.end.saturating_sub(start).div_ceil(lane)
+        let window = self.window(base, &vector, observation.offset as usize)?;
+        let bytes = self.bad_bytes(&window, bad)?;
+        let alternates_by = |&size: &usize| {
+            let lanes: Vec<bool> = bytes.chunks(size).map(|lane| lane.contains(&true)).collect();
+            let lane = |at: usize| (at as isize - window.start as isize).div_euclid(size as isize);
+            alternates(&lanes, lane(vector.start)..lane(vector.end - 1) + 1)
         };
-        let pairs: Vec<bool> = words.chunks(2).map(|pair| pair.contains(&true)).collect();
-        let halves = alternates(&words, loaded(WORD)).into();
-        (!alternates(&pairs, loaded(2 * WORD))).then_some(Observation { halves, ..observation })
+        match [WIDEST, 4, 2, 1].into_iter().find(alternates_by) {
+            None => Some(observation),
+            Some(WIDEST) => None,
+            Some(size) => {
+                let mut loaded = window.zip(bytes).filter(|(at, _)| vector.contains(at));
+                let first = loaded.find_map(|(at, is_bad)| is_bad.then_some(at / size * size));
+                let offset = first.map_or(observation.offset, |first| first as i64);
+                Some(Observation { halves: 1, offset, bytes: size as u64, ..observation })
+            }
+        }
     }
 
-    fn bad_words(&self, offsets: &Range<usize>, bad: &[State]) -> Option<Vec<bool>> {
+    /// The offsets around a vector in which to look for a pattern, given a bad byte of it.
+    fn window(&self, base: usize, vector: &Range<usize>, bad: usize) -> Option<Range<usize>> {
+        let readable = if self.grain == FINE {
+            0..self.host.len()
+        } else {
+            // A large mapping is read from memory, where a neighbouring page may be closed.
+            let page = (base + bad) / PAGE * PAGE;
+            self.clip(base, &(page..page + PAGE)).filter(|part| part.len() >= WINDOW)?
+        };
+        let start = vector.start.saturating_sub(BEFORE).min(readable.end.saturating_sub(WINDOW));
+        let start = start.max(readable.start).next_multiple_of(WIDEST);
+        Some(start..(start + WINDOW).min(readable.end).max(start))
+    }
+
+    fn bad_bytes(&self, offsets: &Range<usize>, bad: &[State]) -> Option<Vec<bool>> {
         let (host, device) = self.sides(offsets)?;
-        let words = offsets.clone().step_by(WORD).zip(host.chunks(WORD).zip(device.chunks(WORD)));
         let is_bad = |(offset, (host, device))| match self.states[offset / self.grain] {
             state @ (State::HostNewer | State::DeviceNewer) => {
                 bad.contains(&state) && host != device
             }
             state => bad.contains(&state),
         };
-        Some(words.map(is_bad).collect())
+        Some(offsets.clone().zip(host.iter().zip(&device)).map(is_bad).collect())
     }
 }
 
 /// Whether bad lanes recur with a period at which one of the loaded lanes is always good.
-fn alternates(bad: &[bool], loaded: Range<usize>) -> bool {
+/// Some of those may lie outside `bad`.
+fn alternates(bad: &[bool], loaded: Range<isize>) -> bool {
     (2..=bad.len() / 2).any(|period| {
-        let is_always_good =
-            |lane: usize| !bad.iter().skip(lane % period).step_by(period).any(|&is| is);
+        let is_always_good = |lane: isize| {
+            let first = lane.rem_euclid(period as isize) as usize;
+            !bad.iter().skip(first).step_by(period).any(|&is| is)
+        };
         let recurs = bad.iter().zip(&bad[period..]).any(|(&one, &other)| one && other);
         recurs && loaded.clone().any(is_always_good)
     })
