@@ -95,8 +95,7 @@ impl<'a> Sighting<'a> {
     /// A number of unknown type is taken to be a word.
     pub fn may_be_unused_lanes(&self) -> bool {
         const WORD: u64 = 4;
-        let size = self.number_bytes().unwrap_or(WORD);
-        self.check.halves && size <= self.check.bytes.min(WORD)
+        self.check.halves && self.number_bytes().unwrap_or(WORD) <= self.check.bytes.min(WORD)
     }
 
     /// The size of the number at the first byte; of the narrowest, in a union. What is inside a
@@ -111,6 +110,7 @@ impl<'a> Sighting<'a> {
         let variable = self.variable()?;
         let element = variable.element.as_ref()?;
         let members = variable.members_at(self.offset()).map(|it| size(it.encoding, it.bytes));
+        // `None` is the least, so one unknown member makes a union unknown.
         members.min().unwrap_or_else(|| size(element.encoding, element.bytes))
     }
 
