@@ -90,6 +90,20 @@ impl Frame {
         self.slot < stack_pointer && stack_pointer <= self.stack && self.stack == stack().end
     }
 
+    /// Whether unwinding shows that the function has returned. It is slow, but not misled by a later
+    /// frame that has left the return address in place.
+    pub fn is_unwound(&self) -> bool {
+        let mut above = None;
+        if self.stack == stack().end {
+            walk(|return_address, pointer| {
+                let slot = pointer - size_of::<usize>();
+                above = (self.slot..self.stack).contains(&slot).then_some((slot, return_address));
+                above.is_none()
+            });
+        }
+        above.is_some_and(|found| found != (self.slot, self.return_address))
+    }
+
     /// Whether the function is still running. Another call from the same place looks the same.
     pub fn lives(&self) -> bool {
         if self.stack != stack().end {

@@ -223,6 +223,39 @@ void stack_reused(void) { // @ stack_reused
         printf("%g\n", with_local_scratch());
 }
 
+// The array is pages away from the return address, which a later, larger frame leaves as it was.
+__attribute__((noinline)) static double with_distant_scratch(void) {
+    struct { double work[N]; char rest[8192]; } locals;
+    double *work = locals.work, sum = 0;
+#pragma acc parallel loop create(work[0:N]) reduction(+: sum)
+    for (int i = 0; i < N; i++)
+        sum += work[i] = i + 0.1;
+    return sum;
+}
+
+__attribute__((noinline)) static double further_down(void) {
+    volatile double sums[64];
+    sums[0] = with_distant_scratch();
+    return sums[0];
+}
+
+__attribute__((noinline)) static void copy_half_filled(double first) {
+    static double kept[2000];
+    volatile double buffer[2000];
+    buffer[0] = first;
+    for (int i = 0; i < 2000; i++)
+        kept[i] = buffer[i];
+    printf("%.0f\n", kept[0]);
+}
+
+void stack_read_by_a_later_call(void) { // @ stack_read_by_a_later_call
+    copy_half_filled(with_distant_scratch());
+}
+
+void stack_read_from_further_up(void) { // @ stack_read_from_further_up
+    copy_half_filled(further_down());
+}
+
 void nan_as_data(void) { // @ nan_as_data
     double u[N];
     int missing = 0;

@@ -179,9 +179,15 @@ impl Observer for Ahead {
             if access.reads
                 && !awaited
                 && let Some((_, observation)) = shadow.judge_host_read(&offsets, false)
+                && step.notes.position(*key, &observation).is_none()
                 && let Some(observation) =
                     shadow.unless_unused(observation, access, shadow.host.start, BAD_ON_HOST)
             {
+                // Its return is only seen on a guarded page.
+                shadow.dead = shadow.frame.is_some_and(|frame| frame.is_unwound());
+                if shadow.dead {
+                    continue;
+                }
                 let trail = step.trail();
                 step.notes.sighting(*key, observation, trail);
             }

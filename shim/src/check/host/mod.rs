@@ -331,6 +331,8 @@ impl Checker {
                     shadow.judge_host_read(&offsets, done && access.writes)
                 && let Some(observation) =
                     shadow.unless_unused(observation, access, shadow.host.start, BAD_ON_HOST)
+                && !shadow.has_reported(&[what])
+                && !shadow.frame.is_some_and(|frame| frame.is_unwound())
                 && shadow.is_news(what)
             {
                 report::finding(0, &observation, trail);

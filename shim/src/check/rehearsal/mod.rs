@@ -110,6 +110,13 @@ impl Notes {
         }
     }
 
+    /// Where the sighting of this kind for a target is, if there is one.
+    pub fn position(&self, target: usize, observation: &Observation) -> Option<usize> {
+        let same =
+            |known: &Sighting| known.target == target && known.observation.what == observation.what;
+        self.sightings().iter().position(same)
+    }
+
     /// The one sighting of this kind for a target, which `first` supplies if there is none yet.
     pub fn sighting(
         &mut self,
@@ -117,9 +124,7 @@ impl Notes {
         observation: Observation,
         trail: impl FnOnce() -> Trail,
     ) -> Option<&mut Observation> {
-        let same =
-            |known: &Sighting| known.target == target && known.observation.what == observation.what;
-        let index = self.sightings().iter().position(same).unwrap_or(self.sighting_count);
+        let index = self.position(target, &observation).unwrap_or(self.sighting_count);
         let place = self.sightings.get_mut(index)?;
         if index == self.sighting_count {
             // Unwinding may end the copy, and what is known by then should count.
