@@ -21,6 +21,7 @@ pub struct Check {
     pub cause: SiteId,
     /// A vector was read in which good and bad lanes alternate, of `bytes` each but at most four.
     /// Unless they are parts of wider numbers, the bad ones may have been thrown away.
+    /// In a guess, the kernel was given such lanes, of up to eight bytes.
     pub halves: bool,
     pub seen: Seen,
 }

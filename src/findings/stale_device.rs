@@ -5,7 +5,6 @@ use super::{Finding, Kind, Severity, skipped_copy};
 use crate::catalog::{Encoding, SiteId};
 use crate::event::Certainty;
 use crate::model::Direction;
-use crate::symbols::KernelText;
 
 pub fn explain(sighting: &Sighting, after: SiteId, certainty: Certainty) -> Finding {
     let (kernel, certainty) = (sighting.check.directive, weigh(sighting, certainty));
@@ -54,15 +53,18 @@ pub fn copied_back(sighting: &Sighting, download: SiteId) -> Finding {
 
 /// On a GPU reads are only guessed at, and the kernel's source may say more.
 fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
-    let Some(name) = sighting.name().filter(|_| certainty != Certainty::Seen) else {
+    if certainty == Certainty::Seen {
         return certainty;
-    };
-    let kernel = KernelText::of(sighting.check.directive, sighting.catalog);
+    }
+    let (kernel, name) = (sighting.kernel_text(), sighting.name());
     let element = sighting.variable().and_then(|variable| variable.element.as_ref());
     let member = element.filter(|it| it.encoding == Encoding::Record).and(sighting.member());
-    if kernel.reduces(name) {
+    if name.is_some_and(|name| kernel.reduces(name)) {
         Certainty::Likely
-    } else if kernel.only_overwrites(name) || member.is_some_and(|it| !kernel.mentions(&it)) {
+    } else if name.is_some_and(|name| kernel.only_overwrites(name))
+        || member.is_some_and(|it| !kernel.mentions(&it))
+        || sighting.may_have_skipped(&kernel)
+    {
         Certainty::Possible
     } else {
         certainty

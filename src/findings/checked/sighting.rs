@@ -2,9 +2,13 @@
 
 use super::super::wording::{self, Wording};
 use super::super::{Context, Finding, Kind, Severity};
-use crate::catalog::{Catalog, Encoding, Language, SiteId, Storage, Variable};
-use crate::event::{Certainty, Check, Dialect};
+use crate::catalog::{Catalog, Encoding, Language, Member, SiteId, Storage, Variable};
+use crate::event::{Certainty, Check, Dialect, Seen};
 use crate::model::{Direction, Mapping, Moment, Process, Retired};
+use crate::symbols::KernelText;
+
+/// The size that a number of unknown type is taken to have.
+const WORD: u64 = 4;
 
 pub struct Sighting<'a> {
     pub context: &'a Context<'a>,
@@ -92,10 +96,30 @@ impl<'a> Sighting<'a> {
     }
 
     /// Whether the bad bytes may be numbers of their own, which a vector loaded only to drop them.
-    /// A number of unknown type is taken to be a word.
     pub fn may_be_unused_lanes(&self) -> bool {
-        const WORD: u64 = 4;
-        self.check.halves && self.number_bytes().unwrap_or(WORD) <= self.check.bytes.min(WORD)
+        let is_guess = matches!(
+            self.check.seen,
+            Seen::KernelReadStale { certainty, .. } | Seen::KernelReadReverted { certainty, .. }
+                if certainty != Certainty::Seen
+        );
+        !is_guess && self.has_good_numbers(self.check.bytes.min(WORD))
+    }
+
+    pub fn kernel_text(&self) -> KernelText {
+        KernelText::of(self.check.directive, self.catalog)
+    }
+
+    /// Whether a kernel that was given the row may have wanted only the good numbers among the bad.
+    /// Not so if it names the bad member.
+    pub fn may_have_skipped(&self, kernel: &KernelText) -> bool {
+        let is_named = |it: &Member| it.encoding != Encoding::Record && kernel.mentions(&it.name);
+        let names_it = |variable: &Variable| variable.members_at(self.offset()).any(is_named);
+        self.has_good_numbers(self.check.bytes) && !self.variable().is_some_and(names_it)
+    }
+
+    /// Whether good lanes of this size lie among the bad, and are not just parts of bad numbers.
+    fn has_good_numbers(&self, lane: u64) -> bool {
+        self.check.halves && self.number_bytes().unwrap_or(WORD) <= lane
     }
 
     /// The size of the number at the first byte; of the narrowest, in a union. What is inside a

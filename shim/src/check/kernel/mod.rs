@@ -242,8 +242,8 @@ impl Shadow {
 
     /// Where reads cannot be seen: a kernel that was given stale data and left it alone probably read it.
     fn guess_read(&mut self, state: State, offsets: &Range<usize>, likely: bool, pc: u64) {
-        let observation = self.misread(state, offsets);
         if self.is_news(What::KernelReadStale) {
+            let observation = self.mark_good_lanes(self.misread(state, offsets), state);
             report::finding(
                 pc,
                 &Observation { guessed: 1, detail: likely.into(), ..observation },

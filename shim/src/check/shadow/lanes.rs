@@ -1,7 +1,7 @@
-//! Vector loads that take in bad data only to throw it away.
+//! Good and bad data that alternate, as where one member of each struct is stale.
 //!
-//! To read one member of each struct, optimized code loads them all and shuffles. So where good and
-//! bad data alternate, a vector that holds both proves nothing.
+//! To read another member, optimized code loads them all and shuffles, so a vector that holds both
+//! proves nothing. Nor does a GPU's kernel that was given both.
 
 use super::super::contents::FINE;
 use super::{Shadow, State};
@@ -31,12 +31,7 @@ impl Shadow {
         };
         let window = self.window(base, &vector, observation.offset as usize)?;
         let bytes = self.bad_bytes(&window, bad)?;
-        let alternates_by = |&size: &usize| {
-            let lanes: Vec<bool> = bytes.chunks(size).map(|lane| lane.contains(&true)).collect();
-            let lane = |at: usize| (at as isize - window.start as isize).div_euclid(size as isize);
-            alternates(&lanes, lane(vector.start)..lane(vector.end - 1) + 1)
-        };
-        match [WIDEST, 4, 2, 1].into_iter().find(alternates_by) {
+        match widest_lane(&bytes, window.start, &vector) {
             None => Some(observation),
             Some(WIDEST) => None,
             Some(size) => {
@@ -45,6 +40,21 @@ impl Shadow {
                 let offset = first.map_or(observation.offset, |first| first as i64);
                 Some(Observation { halves: 1, offset, bytes: size as u64, ..observation })
             }
+        }
+    }
+
+    /// Marks the guess at a kernel's read of data in `state`, if good lanes lie all among that.
+    pub fn mark_good_lanes(&self, guess: Observation, state: State) -> Observation {
+        let lanes = self.states.chunks((WIDEST / self.grain).max(1));
+        let is_sparse =
+            4 * lanes.clone().filter(|it| it.contains(&state)).count() <= 3 * lanes.len();
+        let first = guess.offset as usize;
+        let start = first / WIDEST * WIDEST;
+        let window = start..(start + WINDOW).min(self.host.len());
+        let short_pattern = || widest_lane(&self.bad_bytes(&window, &[state])?, start, &window);
+        match is_sparse.then_some(WIDEST).or_else(short_pattern) {
+            Some(size) => Observation { halves: 1, bytes: size as u64, ..guess },
+            None => guess,
         }
     }
 
@@ -72,6 +82,15 @@ impl Shadow {
         };
         Some(offsets.clone().zip(host.iter().zip(&device)).map(is_bad).collect())
     }
+}
+
+/// The widest lanes that alternate among the `loaded` offsets. `bad` tells of each byte from `start`.
+fn widest_lane(bad: &[bool], start: usize, loaded: &Range<usize>) -> Option<usize> {
+    [WIDEST, 4, 2, 1].into_iter().find(|&size| {
+        let lanes: Vec<bool> = bad.chunks(size).map(|lane| lane.contains(&true)).collect();
+        let lane = |at: usize| (at as isize - start as isize).div_euclid(size as isize);
+        alternates(&lanes, lane(loaded.start)..lane(loaded.end - 1) + 1)
+    })
 }
 
 /// Whether bad lanes recur with a period at which one of the loaded lanes is always good.

@@ -12,8 +12,8 @@ record! {
         device: u16,
         /// 1 where the access itself was not seen, and the rest only suggests it.
         guessed: u16,
-        /// 1 where a vector was read whose bad lanes, of `bytes` each, may be unused if they are numbers
-        /// of their own.
+        /// 1 where a vector was read, or a kernel given data, whose bad lanes of `bytes` each may be
+        /// unused if they are numbers of their own.
         halves: u16,
         /// Where the mapping starts on the host.
         host: u64,
