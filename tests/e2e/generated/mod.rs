@@ -2,7 +2,8 @@
 //! on the right variable. A program counts as correct once it prints what it does without offloading.
 //!
 //! `ACCSCOPE_TEST_PROGRAMS=1000` runs that many in place of a slice, and `=240..250` just those.
-//! `--nocapture` shows the figures.
+//! `--nocapture` shows the figures. `ACCSCOPE_TEST_SOURCES=FOLDER` keeps the correct OpenACC programs
+//! there, for tests/gpu/cases.
 
 mod c;
 mod copies;
@@ -70,6 +71,11 @@ impl Batch {
         };
         let optimization = if number.is_multiple_of(2) { "-O0" } else { "-O2" };
         let correct: Vec<_> = plans.iter().step_by(2).cloned().collect();
+        let folder = std::env::var_os("ACCSCOPE_TEST_SOURCES").map(in_repository);
+        if let Some(folder) = folder.filter(|_| toolchain == Toolchain::OpenAcc) {
+            let path = folder.join(format!("{number}{optimization}-{file}"));
+            std::fs::write(path, writer.program(&correct)).unwrap();
+        }
         Self {
             label: format!("{language:?}, {toolchain:?}, {optimization}"),
             offloaded: source(plans).with(toolchain).flags(&[optimization]).build(),
