@@ -1,13 +1,13 @@
 //! `stale-device`: a kernel read data that is newer on the host, or such data was copied back.
 
-use super::checked::Sighting;
+use super::checked::{Sighting, guess};
 use super::{Finding, Kind, Severity, skipped_copy};
-use crate::catalog::{Encoding, SiteId};
+use crate::catalog::SiteId;
 use crate::event::Certainty;
 use crate::model::Direction;
 
 pub fn explain(sighting: &Sighting, after: SiteId, certainty: Certainty) -> Finding {
-    let (kernel, certainty) = (sighting.check.directive, weigh(sighting, certainty));
+    let (kernel, certainty) = (sighting.check.directive, guess::weigh(sighting, certainty));
     let message =
         format!("a kernel {} {}, which is newer on the host", certainty.verb(), sighting.subject());
     let label = format!("the device still has the old value of {}", sighting.element());
@@ -49,24 +49,4 @@ pub fn copied_back(sighting: &Sighting, download: SiteId) -> Finding {
         sighting.place(sighting.check.cause, "the host's write")
     ));
     finding
-}
-
-/// On a GPU reads are only guessed at, and the kernel's source may say more.
-fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
-    if certainty == Certainty::Seen {
-        return certainty;
-    }
-    let (kernel, name) = (sighting.kernel_text(), sighting.name());
-    let element = sighting.variable().and_then(|variable| variable.element.as_ref());
-    let member = element.filter(|it| it.encoding == Encoding::Record).and(sighting.member());
-    if name.is_some_and(|name| kernel.reduces(name)) {
-        Certainty::Likely
-    } else if name.is_some_and(|name| kernel.only_overwrites(name))
-        || member.is_some_and(|it| !kernel.mentions(&it))
-        || sighting.may_have_skipped(&kernel)
-    {
-        Certainty::Possible
-    } else {
-        certainty
-    }
 }

@@ -1,6 +1,6 @@
 //! `stale-host`: the host used data that is newer on the device.
 
-use super::checked::Sighting;
+use super::checked::{Sighting, guess};
 use super::{Finding, Kind, Severity, skipped_copy};
 use crate::catalog::SiteId;
 use crate::event::Certainty;
@@ -34,9 +34,7 @@ pub fn read(sighting: &Sighting) -> Finding {
 
 /// The host's old values went back to the device, and a kernel read them.
 pub fn uploaded(sighting: &Sighting, upload: SiteId, certainty: Certainty) -> Finding {
-    let is_doubtful =
-        certainty == Certainty::Likely && sighting.may_have_skipped(&sighting.kernel_text());
-    let certainty = if is_doubtful { Certainty::Possible } else { certainty };
+    let certainty = guess::temper(sighting, certainty);
     let message = format!(
         "a kernel {} {} after the host's old values had replaced an earlier kernel's result",
         certainty.verb(),

@@ -4,6 +4,7 @@
 //! So only a variable's first alarm is kept, unless a later one names the cause.
 
 mod descriptors;
+pub(super) mod guess;
 mod sighting;
 mod updates;
 

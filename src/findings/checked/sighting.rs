@@ -5,7 +5,6 @@ use super::super::{Context, Finding, Kind, Severity};
 use crate::catalog::{Catalog, Encoding, Language, Member, SiteId, Storage, Variable};
 use crate::event::{Certainty, Check, Dialect, Seen};
 use crate::model::{Direction, Mapping, Moment, Process, Retired};
-use crate::symbols::KernelText;
 
 /// The size that a number of unknown type is taken to have.
 const WORD: u64 = 4;
@@ -105,20 +104,14 @@ impl<'a> Sighting<'a> {
         !is_guess && self.has_good_numbers(self.check.bytes.min(WORD))
     }
 
-    pub fn kernel_text(&self) -> KernelText {
-        KernelText::of(self.check.directive, self.catalog)
-    }
-
-    /// Whether a kernel that was given the row may have wanted only the good numbers among the bad.
-    /// Not so if it names the bad member.
-    pub fn may_have_skipped(&self, kernel: &KernelText) -> bool {
-        let is_named = |it: &Member| it.encoding != Encoding::Record && kernel.mentions(&it.name);
-        let names_it = |variable: &Variable| variable.members_at(self.offset()).any(is_named);
-        self.has_good_numbers(self.check.bytes) && !self.variable().is_some_and(names_it)
+    /// The members that hold the first byte: several, in a union.
+    pub fn members(&self) -> impl Iterator<Item = &'a Member> {
+        let offset = self.offset();
+        self.variable().into_iter().flat_map(move |variable| variable.members_at(offset))
     }
 
     /// Whether good lanes of this size lie among the bad, and are not just parts of bad numbers.
-    fn has_good_numbers(&self, lane: u64) -> bool {
+    pub fn has_good_numbers(&self, lane: u64) -> bool {
         self.check.halves && self.number_bytes().unwrap_or(WORD) <= lane
     }
 
@@ -131,9 +124,8 @@ impl<'a> Sighting<'a> {
             Encoding::Complex => Some(bytes / 2),
             _ => Some(bytes),
         };
-        let variable = self.variable()?;
-        let element = variable.element.as_ref()?;
-        let members = variable.members_at(self.offset()).map(|it| size(it.encoding, it.bytes));
+        let element = self.variable()?.element.as_ref()?;
+        let members = self.members().map(|it| size(it.encoding, it.bytes));
         // `None` is the least, so one unknown member makes a union unknown.
         members.min().unwrap_or_else(|| size(element.encoding, element.bytes))
     }

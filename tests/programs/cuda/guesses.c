@@ -50,3 +50,39 @@ void named_member(void)
     for (int i = 0; i < N; i++) sum += cells[i].depth;
   }
 }
+
+static double east[N], west[N];
+
+static void change(double *values)
+{
+  for (int i = 0; i < N; i++) values[i] = i + 0.1;
+}
+
+static void sum_member(int changes_it)
+{
+  struct { double *wanted, *other; } grid = {east, west};
+  double sum = 0;
+#pragma acc enter data copyin(grid)
+#pragma acc enter data copyin(grid.wanted[0:N], grid.other[0:N])
+  change(changes_it ? grid.wanted : grid.other);
+#pragma acc parallel loop present(grid) reduction(+: sum)
+  for (int i = 0; i < N; i++) sum += grid.wanted[i];
+}
+
+void other_attached_member(void) { sum_member(0); }
+void attached_member(void) { sum_member(1); }
+
+/* All are in one allocation, so the device's `tail.values` points into one of the others. */
+void section_after_stale_data(void)
+{
+  double before[N] = {0}, sum = 0;
+  struct { double *values; } tail = {east};
+#pragma acc enter data copyin(tail)
+#pragma acc data copyin(before) copyin(tail.values[50:100]) copyin(west)
+  {
+    change(before);
+    change(west);
+#pragma acc parallel loop present(tail) reduction(+: sum)
+    for (int i = 50; i < 150; i++) sum += tail.values[i];
+  }
+}

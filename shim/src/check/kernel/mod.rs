@@ -20,7 +20,7 @@ use crate::device::{self, memory};
 use crate::fault::Fault;
 use accscope_wire::records::check::{Observation, What};
 use queued::Meanwhile;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// A mapping this small is looked at around every launch.
@@ -41,6 +41,7 @@ pub struct Launch {
     concurrent: bool,
     /// The mappings that it can reach, and whether each is being looked at.
     reach: Vec<(Key, bool)>,
+    given: BTreeSet<Key>,
     suspects: Vec<pointers::Suspect>,
     /// The mappings in which every store to stale data is known.
     rehearsed: Vec<Key>,
@@ -69,7 +70,8 @@ impl Launch {
         queued: Option<&Queued>,
     ) -> Option<Self> {
         with(|checker| {
-            let (keys, suspects) = checker.trace_pointers(device, pc, arguments, roots);
+            let pointers::Reach { keys, given, suspects } =
+                checker.trace_pointers(device, pc, arguments, roots);
             let reach: Vec<_> =
                 keys.into_iter().map(|key| (key, checker.look_before(key))).collect();
             let meanwhile = |&(key, looking): &(Key, bool)| {
@@ -83,6 +85,7 @@ impl Launch {
                 pc,
                 concurrent,
                 reach,
+                given,
                 suspects,
                 rehearsed: Vec::new(),
                 touched: Vec::new(),
@@ -178,8 +181,8 @@ impl Checker {
 
     fn look_after(&mut self, key: Key, looking: bool, launch: &mut Launch) {
         let Some(shadow) = self.shadows.get_mut(&key) else { return };
-        let before =
-            (self.space == Space::Gpu).then(|| STALE.map(|state| shadow.first_stale(state)));
+        let is_guessed = self.space == Space::Gpu && launch.given.contains(&key);
+        let before = is_guessed.then(|| STALE.map(|state| shadow.first_stale(state)));
         if looking {
             self.budget.charge(shadow.cost(&shadow.all()));
             // Another thread's kernel or upload may have made some of the changes.

@@ -12,6 +12,7 @@ use crate::arch::{Access, FORBIDDEN_HALF};
 use crate::device::memory;
 use accscope_wire::records::check::{Observation, What};
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 /// How much of a mapping is searched for pointers at every launch, and at the first ones.
@@ -31,6 +32,15 @@ pub struct Suspect {
     flaw: Flaw,
 }
 
+pub struct Reach {
+    /// The mappings that a kernel may be able to reach.
+    pub keys: Vec<Key>,
+    /// Those that it was given. A section's pointer lies before the section, maybe in another mapping.
+    pub given: BTreeSet<Key>,
+    /// The pointers on the way that lead to no mapping.
+    pub suspects: Vec<Suspect>,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Flaw {
     OnHost,
@@ -46,20 +56,14 @@ enum Holder {
     Mapping { key: Key, offset: usize },
 }
 
-/// Whether a word is in the range of a user's address. Most numbers are not.
-fn is_plausible(value: usize, heap_end: usize) -> bool {
-    (1 << 44..1 << 47).contains(&value) || (1 << 22..heap_end.min(1 << 32)).contains(&value)
-}
-
 impl Checker {
-    /// The mappings that a kernel can reach, and the pointers on the way that lead to none.
     pub(super) fn trace_pointers(
         &mut self,
         device: u32,
         pc: u64,
         arguments: &[usize],
         roots: &[usize],
-    ) -> (Vec<Key>, Vec<Suspect>) {
+    ) -> Reach {
         let mut reach: Vec<Key> = Vec::new();
         let mut known = BTreeSet::new();
         let declared = self
@@ -75,9 +79,10 @@ impl Checker {
         {
             reach.extend(known.insert(key).then_some(key));
         }
+        let mut given = known.clone();
         let depth = if self.budget.allows(pc, 0) { AT_FIRST } else { USUALLY };
-        // SAFETY: it only reads the break.
-        let heap_end = unsafe { libc::sbrk(0) } as usize;
+        let likely = self.likely_addresses();
+        let is_plausible = |value: usize| likely.iter().any(|range| range.contains(&value));
         let (mut suspects, mut probes, mut next) = (Vec::new(), 0, 0);
         let mut words: Vec<(Holder, usize)> = arguments
             .iter()
@@ -85,15 +90,15 @@ impl Checker {
             .map(|(index, &value)| (Holder::Argument(index), value))
             .collect();
         loop {
-            for (holder, value) in
-                words.drain(..).filter(|&(_, value)| is_plausible(value, heap_end))
-            {
+            for (holder, value) in words.drain(..).filter(|&(_, value)| is_plausible(value)) {
                 suspects.extend(self.moved(holder, value));
-                let attached = || self.key_attached(holder, value);
-                if let Some(key) =
-                    self.key_at(value).or_else(attached).or_else(|| self.key_after(value))
-                {
-                    reach.extend(known.insert(key).then_some(key));
+                let (inside, attached) = (self.key_at(value), self.key_attached(holder, value));
+                if let Some(key) = attached.or(inside).or_else(|| self.key_after(value)) {
+                    let is_given =
+                        matches!(holder, Holder::Mapping { key, .. } if given.contains(&key));
+                    given.extend(attached.filter(|_| is_given));
+                    let keys = [key, inside.unwrap_or(key)];
+                    reach.extend(keys.into_iter().filter(|&key| known.insert(key)));
                 } else if self.space == Space::Local
                     && suspects.len() < MOST_SUSPECTS
                     && probes < MOST_PROBES
@@ -102,7 +107,7 @@ impl Checker {
                     suspects.extend(self.suspect(holder, value));
                 }
             }
-            let Some(&key) = reach.get(next) else { return (reach, suspects) };
+            let Some(&key) = reach.get(next) else { return Reach { keys: reach, given, suspects } };
             next += 1;
             let shadow = &self.shadows[&key];
             let word = |(index, bytes): (usize, &[u8; 8])| {
@@ -122,9 +127,22 @@ impl Checker {
                     .iter()
                     .enumerate()
                     .map(word)
-                    .filter(|&(_, value)| is_plausible(value, heap_end)),
+                    .filter(|&(_, value)| is_plausible(value)),
             );
         }
+    }
+
+    /// Where a pointer may lead: to mapped memory, the heap or a GPU's. Most numbers lie elsewhere.
+    fn likely_addresses(&self) -> [Range<usize>; 3] {
+        const MAPPED: Range<usize> = 1 << 44..1 << 47;
+        // SAFETY: it only reads the break.
+        let heap_end = unsafe { libc::sbrk(0) } as usize;
+        let below = if self.space == Space::Gpu { MAPPED.start } else { 0 };
+        let mut low =
+            self.shadows.range(..below).map(|(&key, shadow)| key..key + shadow.host.len());
+        let on_gpu =
+            low.next().map_or(0..0, |first| first.start / 2..low.next_back().unwrap_or(first).end);
+        [MAPPED, 1 << 22..heap_end.min(1 << 32), on_gpu]
     }
 
     /// A pointer for a section points before it, mostly by little.
@@ -132,12 +150,15 @@ impl Checker {
         self.shadows.range(address..address.saturating_add(4096)).next().map(|(&key, _)| key)
     }
 
-    /// The section that a mapped pointer lies before by just as much as the host's pointer does.
+    /// The section that a mapped pointer lies in or before, just as the host's pointer does.
     fn key_attached(&self, holder: Holder, value: usize) -> Option<Key> {
         let Holder::Mapping { key, offset } = holder else { return None };
         let on_host = self.shadows[&key].host_word_seen(offset).filter(|&word| word != value)?;
-        let mut sections = self.by_host.range((on_host, 0)..).take(MOST_SECTIONS);
-        sections.find(|&&(start, key)| key.wrapping_sub(value) == start - on_host).map(|it| it.1)
+        let inside = self.key_at(value).map(|key| (self.shadows[&key].host.start, key));
+        let later = self.by_host.range((on_host, 0)..).take(MOST_SECTIONS).copied();
+        let is_alike =
+            |&(start, key): &(usize, Key)| key.wrapping_sub(value) == start.wrapping_sub(on_host);
+        inside.into_iter().chain(later).find(is_alike).map(|(_, key)| key)
     }
 
     fn moved(&self, holder: Holder, value: usize) -> Option<Suspect> {

@@ -1,0 +1,42 @@
+//! Whether a kernel on a GPU read the stale data that it was given. Its source may tell.
+
+use super::Sighting;
+use crate::catalog::{Encoding, Member};
+use crate::event::Certainty;
+use crate::symbols::KernelText;
+
+/// For data that the host has written.
+pub fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
+    let reduces = |name| KernelText::of(sighting.check.directive, sighting.catalog).reduces(name);
+    if certainty != Certainty::Seen && sighting.name().is_some_and(reduces) {
+        Certainty::Likely
+    } else {
+        temper(sighting, certainty)
+    }
+}
+
+/// Lowers a guess where the kernel may have done without the data.
+pub fn temper(sighting: &Sighting, certainty: Certainty) -> Certainty {
+    if certainty != Certainty::Likely {
+        return certainty;
+    }
+    let kernel = KernelText::of(sighting.check.directive, sighting.catalog);
+    let is_doubtful = sighting.name().is_some_and(|name| has_no_need_of(&kernel, name))
+        || may_want_another_part(&kernel, sighting);
+    if is_doubtful { Certainty::Possible } else { certainty }
+}
+
+/// A kernel may know a variable by another name, but not a member that is mapped on its own.
+fn has_no_need_of(kernel: &KernelText, name: &str) -> bool {
+    kernel.only_overwrites(name) || name.contains(['.', '%', '>']) && !kernel.mentions(name)
+}
+
+fn may_want_another_part(kernel: &KernelText, sighting: &Sighting) -> bool {
+    let element = sighting.variable().and_then(|variable| variable.element.as_ref());
+    let member = element.filter(|it| it.encoding == Encoding::Record).and(sighting.member());
+    let is_named_number =
+        |it: &Member| it.encoding != Encoding::Record && kernel.mentions(&it.name);
+    member.is_some_and(|it| !kernel.mentions(&it))
+        || sighting.has_good_numbers(sighting.check.bytes)
+            && !sighting.members().any(is_named_number)
+}
