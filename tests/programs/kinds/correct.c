@@ -1,6 +1,7 @@
 /* Correct programs that a careless checker would flag. */
 #include "common.h"
 #include <openacc.h>
+#include <unistd.h>
 
 void scratch_array(void) { // @ scratch_array
     double *u = ramp(N), *work = ramp(N);
@@ -254,6 +255,21 @@ void stack_read_by_a_later_call(void) { // @ stack_read_by_a_later_call
 
 void stack_read_from_further_up(void) { // @ stack_read_from_further_up
     copy_half_filled(further_down());
+}
+
+// No rehearsal gets past the sleep, so a watchpoint sees the read, and only once it has happened.
+void good_number_beside_stale_ones(void) { // @ good_number_beside_stale_ones
+    static int counts[LARGE];
+    static volatile double first;
+#pragma acc data copyin(counts)
+    {
+#pragma acc parallel loop
+        for (int i = 1; i < LARGE; i++)
+            counts[i] = i;
+        usleep(1);
+        first = counts[0];
+    }
+    printf("%g\n", first);
 }
 
 void nan_as_data(void) { // @ nan_as_data

@@ -235,7 +235,21 @@ impl Context {
             .filter(touches)
             .min_by_key(|a| (a.reads, std::cmp::Reverse(a.addresses.len())))
         {
-            return access.clone();
+            // Without its prefix, an instruction may seem to load more than it did.
+            let is_shorter = |other: &&Access| {
+                let Range { start, end } = other.addresses;
+                !other.writes
+                    && start <= word.start
+                    && word.end <= end
+                    && end < access.addresses.end
+            };
+            let may_shrink = !access.writes && !access.wide;
+            return operands
+                .iter()
+                .filter(|_| may_shrink)
+                .find(is_shorter)
+                .unwrap_or(access)
+                .clone();
         }
         let next = self.instruction();
         let mut strings = candidates
