@@ -125,3 +125,22 @@ void result_passed_by_value(void) {
     }
     show(u, N);
 }
+
+// The kernel's threads load a library as they exit, just as the host's code is to be rehearsed.
+void read_after_another_directive(void) {
+    int counts[100] = {0}, other[100] = {0}, sum = 0;
+#pragma omp target enter data map(to: counts)
+#pragma omp target teams distribute parallel for num_threads(2) // @ read_after_another_directive stale-host|skipped-copy counts
+    for (int i = 0; i < 100; i++)
+        counts[i] = i + 1;
+#pragma omp target data map(to: other)
+    {
+#ifdef FIXED
+#pragma omp target update from(counts)
+#endif
+        for (int i = 30; i < 92; i += 7)
+            sum += counts[i];
+    }
+#pragma omp target exit data map(delete: counts)
+    printf("%d\n", sum);
+}

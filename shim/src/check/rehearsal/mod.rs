@@ -70,6 +70,8 @@ pub struct Notes {
     pub gaps: bool,
     /// There were more runs than fit.
     overflowed: bool,
+    /// The futex that the copy would have waited on for ever, or 0.
+    awaited_lock: usize,
     run_count: usize,
     sighting_count: usize,
     sightings: [Sighting; 128],
@@ -84,6 +86,15 @@ impl Notes {
     /// Whether the runs take in every store to the stale data of small mappings.
     pub fn knows_stores(&self) -> bool {
         self.finished && !self.overflowed
+    }
+
+    /// Whether another thread was loading a library at the fork, as the first to exit does.
+    fn met_the_loader(&self) -> bool {
+        // SAFETY: it takes no pointer.
+        let loader = || unsafe { libc::getauxval(libc::AT_BASE) } as usize;
+        self.awaited_lock != 0
+            && crate::modules::around(self.awaited_lock)
+                .is_some_and(|it| it.span().contains(&loader()))
     }
 
     pub fn runs(&self) -> &[Run] {
@@ -187,6 +198,25 @@ impl Drop for Shared {
 
 /// Forks. The copy runs for at most `limit` of processor time under what `prepare` sets up there.
 pub fn begin(
+    budget: &mut Budget,
+    limit: Duration,
+    mut prepare: impl FnMut() -> (Vec<Guard>, Box<dyn Observer>),
+) -> Outcome {
+    // Waiting for the loader's lock itself could deadlock, since its holder may need the checks.
+    for milliseconds in [1, 4, 16] {
+        match attempt(budget, limit, &mut prepare) {
+            Outcome::Done(notes) if notes.met_the_loader() && budget.is_rich() => {
+                let pause = Duration::from_millis(milliseconds);
+                budget.charge(pause);
+                std::thread::sleep(pause);
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt(budget, limit, prepare)
+}
+
+fn attempt(
     budget: &mut Budget,
     limit: Duration,
     prepare: impl FnOnce() -> (Vec<Guard>, Box<dyn Observer>),

@@ -255,6 +255,10 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
                 context.set_result(0);
                 true
             }
+            (libc::SYS_futex, [lock, ..]) => {
+                notes().awaited_lock = lock;
+                false
+            }
             (libc::SYS_ioctl, _) => {
                 context.set_result(-libc::ENOTTY as isize);
                 true
