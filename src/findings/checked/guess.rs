@@ -7,23 +7,32 @@ use crate::symbols::KernelText;
 
 /// For data that the host has written.
 pub fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
-    let reduces = |name| KernelText::of(sighting.check.directive, sighting.catalog).reduces(name);
-    if certainty != Certainty::Seen && sighting.name().is_some_and(reduces) {
+    if certainty == Certainty::Seen {
+        return certainty;
+    }
+    let kernel = KernelText::of(sighting.check.directive, sighting.catalog);
+    if sighting.name().is_some_and(|name| kernel.reduces(name)) {
         Certainty::Likely
+    } else if is_doubtful(&kernel, sighting) {
+        Certainty::Possible
     } else {
-        temper(sighting, certainty)
+        certainty
     }
 }
 
 /// Lowers a guess where the kernel may have done without the data.
 pub fn temper(sighting: &Sighting, certainty: Certainty) -> Certainty {
-    if certainty != Certainty::Likely {
-        return certainty;
+    let kernel = || KernelText::of(sighting.check.directive, sighting.catalog);
+    if certainty == Certainty::Likely && is_doubtful(&kernel(), sighting) {
+        Certainty::Possible
+    } else {
+        certainty
     }
-    let kernel = KernelText::of(sighting.check.directive, sighting.catalog);
-    let is_doubtful = sighting.name().is_some_and(|name| has_no_need_of(&kernel, name))
-        || may_want_another_part(&kernel, sighting);
-    if is_doubtful { Certainty::Possible } else { certainty }
+}
+
+fn is_doubtful(kernel: &KernelText, sighting: &Sighting) -> bool {
+    sighting.name().is_some_and(|name| has_no_need_of(kernel, name))
+        || may_want_another_part(kernel, sighting)
 }
 
 /// A kernel may know a variable by another name, but not a member that is mapped on its own.

@@ -92,7 +92,8 @@ impl Checker {
         loop {
             for (holder, value) in words.drain(..).filter(|&(_, value)| is_plausible(value)) {
                 suspects.extend(self.moved(holder, value));
-                let (inside, attached) = (self.key_at(value), self.key_attached(holder, value));
+                let inside = self.key_at(value);
+                let attached = self.key_attached(holder, value, inside);
                 if let Some(key) = attached.or(inside).or_else(|| self.key_after(value)) {
                     let is_given =
                         matches!(holder, Holder::Mapping { key, .. } if given.contains(&key));
@@ -151,10 +152,10 @@ impl Checker {
     }
 
     /// The section that a mapped pointer lies in or before, just as the host's pointer does.
-    fn key_attached(&self, holder: Holder, value: usize) -> Option<Key> {
+    fn key_attached(&self, holder: Holder, value: usize, inside: Option<Key>) -> Option<Key> {
         let Holder::Mapping { key, offset } = holder else { return None };
         let on_host = self.shadows[&key].host_word_seen(offset).filter(|&word| word != value)?;
-        let inside = self.key_at(value).map(|key| (self.shadows[&key].host.start, key));
+        let inside = inside.map(|key| (self.shadows[&key].host.start, key));
         let later = self.by_host.range((on_host, 0)..).take(MOST_SECTIONS).copied();
         let is_alike =
             |&(start, key): &(usize, Key)| key.wrapping_sub(value) == start.wrapping_sub(on_host);
