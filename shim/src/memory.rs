@@ -1,4 +1,4 @@
-//! Reads the program's memory at addresses that may be invalid.
+//! Asks the kernel about memory: reads addresses that may be invalid, and faults pages in.
 
 use crate::arch::PAGE;
 use zerocopy::{FromBytes, IntoBytes};
@@ -59,4 +59,14 @@ pub fn is_mapped(address: usize, bytes: usize) -> bool {
     let start = address - address % PAGE;
     // SAFETY: with MS_ASYNC it only looks the range up.
     unsafe { libc::msync(start as _, (address - start).saturating_add(bytes), libc::MS_ASYNC) == 0 }
+}
+
+/// Takes the page faults of the first writes to `value` now.
+pub fn fault_in<T>(value: &T) {
+    let address = std::ptr::from_ref(value) as usize;
+    let start = address - address % PAGE;
+    // SAFETY: it changes no contents, and an old kernel only refuses it.
+    unsafe {
+        libc::madvise(start as _, address - start + size_of::<T>(), libc::MADV_POPULATE_WRITE)
+    };
 }

@@ -26,6 +26,10 @@ static PLACES: [Place; 1 << 15] = [const {
 /// How many neighbouring entries a place may use.
 const WAYS: usize = 4;
 
+pub fn fault_in() {
+    crate::memory::fault_in(&PLACES);
+}
+
 pub fn after_fork() {
     for place in PLACES.iter().filter(|place| place.address.load(Relaxed) != 0) {
         place.address.store(0, Relaxed);

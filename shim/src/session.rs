@@ -1,6 +1,6 @@
 //! The connection to the recorder.
 
-use crate::{arch, futex, stop, thread};
+use crate::{arch, futex, memory, places, stop, thread};
 use accscope_wire::layout::{self, Config, Header, Slot};
 use accscope_wire::records::process::{Caveat, Hello};
 use accscope_wire::records::{Head, Record};
@@ -208,15 +208,9 @@ fn join() -> Option<Session> {
         return None;
     };
     if is_on_gpu() {
-        // Beside a GPU's start-up this costs nothing, and it spares the first kernels the ring's page faults.
-        // SAFETY: it changes no contents, and an old kernel only refuses it.
-        unsafe {
-            libc::madvise(
-                std::ptr::from_ref(slot) as _,
-                size_of::<Slot>(),
-                libc::MADV_POPULATE_WRITE,
-            )
-        };
+        // Beside a GPU's start-up this costs nothing, and it spares the first kernels page faults.
+        memory::fault_in(slot);
+        places::fault_in();
     }
     Session { slot }.stop(&Default::default(), &file.hello, "");
     if !ABANDONED.load(Relaxed) {

@@ -6,7 +6,7 @@
 //! columns, which compress far better than their mixture. Each chunk starts afresh.
 
 use super::Error;
-use crate::event::{Event, EventKind};
+use crate::event::{DriverCall, Event, EventKind};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 
@@ -16,6 +16,9 @@ const LITERAL: u64 = 0;
 const NEW_TEMPLATE: u64 = 1;
 /// From here on: twice a template's number, plus one if differences follow.
 const FIRST_TEMPLATE: u64 = 2;
+
+/// Past this many templates a driver call gets no new one: its addresses may never come again.
+const CROWDED: usize = 512;
 
 const OPS: usize = 0;
 const TIMES: usize = 1;
@@ -78,9 +81,10 @@ impl Encoder {
         if template.is_some_and(|old| same_origin(old, event) && old.kind == event.kind) {
             put(&mut self.columns[OPS], FIRST_TEMPLATE + 2 * likely as u64);
             self.latest = likely;
-        } else if let Some(key) = key(event) {
-            let index =
-                self.push_like(key, event).unwrap_or_else(|| self.push_template(key, event));
+        } else if let Some(key) = key(event)
+            && let Some(index) =
+                self.push_like(key, event).or_else(|| self.push_template(key, event))
+        {
             self.templates[self.latest].successor = index;
             self.latest = index;
         } else {
@@ -109,8 +113,11 @@ impl Encoder {
     }
 
     #[cold]
-    fn push_template(&mut self, key: u64, event: &Event) -> usize {
+    fn push_template(&mut self, key: u64, event: &Event) -> Option<usize> {
         let index = self.templates.len();
+        if index >= CROWDED && matches!(event.kind, EventKind::Driver(_)) {
+            return None;
+        }
         self.by_key.insert(key, index);
         self.stamps += 1;
         self.templates.push(Template {
@@ -119,7 +126,7 @@ impl Encoder {
             successor: 0,
         });
         self.push_whole(NEW_TEMPLATE, event);
-        index
+        Some(index)
     }
 
     fn push_whole(&mut self, op: u64, event: &Event) {
@@ -161,6 +168,18 @@ fn key(event: &Event) -> Option<u64> {
             directive.items.iter().for_each(|item| item.var.hash(&mut hasher));
         }
         EventKind::Placed(placed) => placed.addresses.len().hash(&mut hasher),
+        // These take no differences, so each set of arguments has a template of its own.
+        EventKind::Driver(driver) => {
+            std::mem::discriminant(&driver.call).hash(&mut hasher);
+            match driver.call {
+                DriverCall::Alloc { address, bytes, .. } => (address, bytes).hash(&mut hasher),
+                DriverCall::Free { address, .. } => address.hash(&mut hasher),
+                DriverCall::Copy { to, from, bytes, .. } => (to, from, bytes).hash(&mut hasher),
+                DriverCall::Launch { name, stream, .. } => (name, stream).hash(&mut hasher),
+                DriverCall::Control { verb, handle, .. } => (verb as u8, handle).hash(&mut hasher),
+                _ => return None,
+            }
+        }
         _ => return None,
     }
     Some(hasher.finish())

@@ -50,6 +50,11 @@ fn from_another_build(bytes: &[u8]) -> Vec<u8> {
     })
 }
 
+fn upload(to: u64, from: u64, device: DeviceId) -> EventKind {
+    let call = DriverCall::Copy { route: Route::Upload, to, from, bytes: 8, stream: None };
+    EventKind::Driver(Driver { device, caller: Caller::Runtime, call })
+}
+
 fn any_event() -> impl Strategy<Value = Event> {
     let number = || prop_oneof![0..3_u64, any::<u64>()];
     let item = (number(), number(), number(), 0..2_u32, any::<bool>()).prop_map(
@@ -70,7 +75,9 @@ fn any_event() -> impl Strategy<Value = Event> {
     let placed = (prop::collection::vec((number(), number()), 0..3), 0..2_u16).prop_map(
         |(addresses, device)| EventKind::Placed(Placed { device, addresses: addresses.into() }),
     );
-    let kind = prop_oneof![4 => directive, 2 => placed, 1 => Just(EventKind::End), 1 => number().prop_map(EventKind::Lost)];
+    let driver =
+        (number(), number(), 0..2_u16).prop_map(|(to, from, device)| upload(to, from, device));
+    let kind = prop_oneof![4 => directive, 2 => placed, 3 => driver, 1 => Just(EventKind::End), 1 => number().prop_map(EventKind::Lost)];
     (number(), 0..2_u32, 0..2_u32, kind)
         .prop_map(|(time, site, thread, kind)| Event { thread, ..sample::event(time, site, kind) })
 }
@@ -270,4 +277,23 @@ fn a_ticket_does_not_outlast_its_template() {
         let mut read = Events::new(encoder.take()).unwrap();
         written.into_iter().for_each(|event| assert_eq!(read.read(), Some(event)));
     }
+}
+
+#[test]
+fn driver_calls_come_back_whole_and_in_a_loop_take_two_bytes_each() {
+    let encoded_bytes = |addresses: u64| {
+        let event = |index| sample::event(index, 0, upload(index % addresses, 1 << 46, 0));
+        let (events, mut encoder): (Vec<_>, _) =
+            ((0..5000).map(event).collect(), codec::Encoder::default());
+        for event in &events {
+            encoder.push(event);
+        }
+        let raw = encoder.take();
+        let (bytes, mut decoded) = (raw.len(), Events::new(raw).unwrap());
+        assert!(std::iter::from_fn(|| decoded.read().cloned()).eq(events));
+        bytes
+    };
+    assert!(encoded_bytes(10) < 2 * 5000 + 300);
+    // Some of these find no room for a template.
+    assert!(encoded_bytes(1000) < encoded_bytes(5000));
 }

@@ -3,6 +3,7 @@
 //! The caller's thread encodes. A second compresses and stores. A third, the [`Follower`], analyses
 //! what was stored, however far behind it falls.
 
+use super::backlog::Backlog;
 use super::chunk::{Chunk, Entry, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
 use super::codec::{Encoder, Ticket};
 use super::flood::Flood;
@@ -74,7 +75,8 @@ impl Writer {
         let lags = read_back.is_some();
         let stored = Arc::new(AtomicU64::new(0));
         let mut flood = (lags && options.gives_way).then(|| Flood::new(stored.clone()));
-        let storer = Storer { store: store.clone(), read_back, work, tickets, stored };
+        let backlog = Backlog::new();
+        let storer = Storer { store: store.clone(), read_back, backlog, work, tickets, stored };
         thread::Builder::new().name("trace-store".into()).spawn(|| storer.run(to_store))?;
         let mut follower = Follower::new(store.clone(), options.keep, to_follow, to_redeem);
         let finishing = Arc::new(AtomicBool::new(false));
@@ -193,6 +195,7 @@ impl Sink for Writer {
 struct Storer {
     store: SharedStore,
     read_back: Option<Arc<File>>,
+    backlog: Backlog<Work>,
     work: Sender<Work>,
     tickets: SyncSender<()>,
     /// How many events it has stored.
@@ -200,7 +203,7 @@ struct Storer {
 }
 
 impl Storer {
-    fn run(self, chunks: Receiver<(Label, Vec<u8>)>) {
+    fn run(mut self, chunks: Receiver<(Label, Vec<u8>)>) {
         // The whole trace depends on the definitions, so each batch is stored again a little later.
         let mut copy = None;
         for (label, raw) in chunks {
@@ -216,6 +219,7 @@ impl Storer {
             }
         }
         self.store_again(copy);
+        self.send_backlog();
     }
 
     fn store_again(&self, copy: Option<Chunk>) {
@@ -224,15 +228,24 @@ impl Storer {
         }
     }
 
-    /// A send fails only if the follower has panicked, and then the events are still stored.
-    fn pass_on(&self, chunk: Chunk, entry: Option<Entry>) {
-        let work = match entry.zip(self.read_back.clone()) {
-            Some((entry, file)) => Work::Stored(entry, file),
+    fn pass_on(&mut self, chunk: Chunk, entry: Option<Entry>) {
+        let is_due = match entry.zip(self.read_back.clone()) {
+            Some((entry, file)) => self.backlog.add(Work::Stored(entry, file), entry.count()),
             None => {
                 self.tickets.send(()).ok();
-                Work::Held(chunk)
+                self.backlog.add(Work::Held(chunk), 0);
+                true
             }
         };
-        self.work.send(work).ok();
+        if is_due {
+            self.send_backlog();
+        }
+    }
+
+    /// A send fails only if the follower has panicked, and then the events are still stored.
+    fn send_backlog(&mut self) {
+        for work in self.backlog.take() {
+            self.work.send(work).ok();
+        }
     }
 }
