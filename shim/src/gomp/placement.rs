@@ -10,7 +10,11 @@ use crate::session::Session;
 use crate::{real, shield, thread};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, kind};
 use accscope_wire::records::process::Placed;
+use smallvec::SmallVec;
 use std::cell::Cell;
+
+/// Something for each item. Most kernels report their places, and need not use the heap for that.
+type Items<T> = SmallVec<[T; 16]>;
 
 /// The request that a thread's call to libgomp is carrying out.
 pub struct Current<'a> {
@@ -230,10 +234,10 @@ impl Current<'_> {
     fn report(&self) {
         self.places.set(Places::Nothing);
         shield(|| {
-            let hosts: Vec<u64> =
+            let hosts: Items<u64> =
                 self.request.maps().filter(Map::may_allocate).map(|map| map.host).collect();
             let pairs = hosts.iter().copied().zip(self.locate(&hosts));
-            let placed: Vec<[u64; 2]> =
+            let placed: Items<[u64; 2]> =
                 pairs.map(<[u64; 2]>::from).filter(|pair| pair[1] != 0).collect();
             if !placed.is_empty() {
                 self.session.emit(
@@ -269,9 +273,9 @@ impl Current<'_> {
     }
 
     /// The device address of each host address, or 0. Asking changes no count.
-    fn locate(&self, hosts: &[u64]) -> Vec<u64> {
+    fn locate(&self, hosts: &[u64]) -> Items<u64> {
         if hosts.is_empty() || self.request.device == ON_HOST {
-            return Vec::new();
+            return Items::new();
         }
         if !self.request.is_openmp() {
             let routine = real!(acc_deviceptr).require(self.pc);
@@ -282,9 +286,9 @@ impl Current<'_> {
         }
         // GCC 12 has no omp_get_mapped_ptr, but a region of use_device_ptr items translates them in place.
         // It also matches the end of a neighbour, so it is asked about the second byte.
-        let mut addresses: Vec<u64> = hosts.iter().map(|host| host.wrapping_add(1)).collect();
-        let (sizes, kinds) =
-            (vec![0usize; hosts.len()], vec![u16::from(kind::USE_DEVICE_IF_PRESENT); hosts.len()]);
+        let mut addresses: Items<u64> = hosts.iter().map(|host| host.wrapping_add(1)).collect();
+        let sizes = Items::from_elem(0usize, hosts.len());
+        let kinds = Items::from_elem(u16::from(kind::USE_DEVICE_IF_PRESENT), hosts.len());
         type Begin = unsafe extern "C" fn(i32, usize, *mut u64, *const usize, *const u16);
         // SAFETY: those are their types, and the arrays are of one length.
         unsafe {
