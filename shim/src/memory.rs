@@ -64,9 +64,7 @@ pub fn is_mapped(address: usize, bytes: usize) -> bool {
 /// Takes the page faults of the first writes to `value` now.
 pub fn fault_in<T>(value: &T) {
     let address = std::ptr::from_ref(value) as usize;
-    let start = address - address % PAGE;
+    let pages = crate::fault::pages_around(&(address..address + size_of::<T>()));
     // SAFETY: it changes no contents, and an old kernel only refuses it.
-    unsafe {
-        libc::madvise(start as _, address - start + size_of::<T>(), libc::MADV_POPULATE_WRITE)
-    };
+    unsafe { libc::madvise(pages.start as _, pages.len(), libc::MADV_POPULATE_WRITE) };
 }

@@ -13,10 +13,6 @@ use crate::session::Manner;
 use crate::{check, either_way, hook, thread};
 use accscope_wire::records::cuda::{Operation, memory, object, op, route, status};
 
-// The hot code fits in two pages if it starts on one, and each page can cost a miss in the TLB.
-// With a limit on padding, this aligns the section wherever in it the directive lands.
-std::arch::global_asm!(".pushsection .text.hot,\"ax\",@progbits", ".balign 4096,,1", ".popsection");
-
 /// Smaller allocations and copies are over in microseconds.
 const LEAST_TIMED_BYTES: u64 = 4 << 10;
 
