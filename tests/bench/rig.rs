@@ -117,19 +117,25 @@ impl Rig {
     pub fn alternate<const N: usize>(
         &self,
         rounds: usize,
-        mut commands: [Command; N],
+        commands: [Command; N],
         measure: fn(&Ran) -> f64,
     ) -> [f64; N] {
-        let mut results: [Vec<f64>; N] = std::array::from_fn(|_| Vec::new());
+        self.take_turns(rounds, commands).map(|runs| median(&runs, measure))
+    }
+
+    /// Every run of each command.
+    pub fn take_turns<const N: usize>(
+        &self,
+        rounds: usize,
+        mut commands: [Command; N],
+    ) -> [Vec<Ran>; N] {
+        let mut runs: [Vec<Ran>; N] = std::array::from_fn(|_| Vec::new());
         for _ in 0..rounds {
-            for (command, results) in commands.iter_mut().zip(&mut results) {
-                results.push(measure(&self.run(command)));
+            for (command, runs) in commands.iter_mut().zip(&mut runs) {
+                runs.push(self.run(command));
             }
         }
-        results.map(|mut results| {
-            results.sort_by(f64::total_cmp);
-            results[results.len() / 2]
-        })
+        runs
     }
 
     /// The number of events in [`TRACE`], once it is known that none was lost.
@@ -152,4 +158,10 @@ pub fn row(measure: &str, result: String, goal: &str) {
 pub fn ratio([base, other]: [f64; 2]) -> String {
     let time = |nanoseconds: f64| accscope::text::duration(nanoseconds as u64);
     format!("{:.3}× ({} against {})", other / base, time(other), time(base))
+}
+
+pub fn median(runs: &[Ran], measure: fn(&Ran) -> f64) -> f64 {
+    let mut results: Vec<f64> = runs.iter().map(measure).collect();
+    results.sort_by(f64::total_cmp);
+    results[results.len() / 2]
 }

@@ -1,6 +1,6 @@
 //! What recording costs the program.
 
-use crate::rig::{Ran, Rig, ratio, row};
+use crate::rig::{Ran, Rig, median, ratio, row};
 
 pub fn start_up(rig: &Rig) {
     let program = [&rig.workload("constructs", false), "kernel", "1"];
@@ -30,14 +30,12 @@ pub fn data_constructs(rig: &Rig) {
         row(&format!("{what}, traced ÷ untraced"), ratio(times), "≤ 2×");
         row("Its trace", format!("{:.1} bytes an event", rig.bytes_per_event()), "≤ 8");
     }
-    let [short, long] = ["2000000", "20000000"]
-        .map(|count| rig.run(&mut rig.traced("virtual", false, &[&constructs, "data", count])));
-    let growth = format!(
-        "{:.1}× the time; {:.0} MB against {:.0} MB",
-        long.seconds / short.seconds,
-        long.peak_megabytes,
-        short.peak_megabytes
-    );
+    let sizes = ["2000000", "20000000"]
+        .map(|count| rig.traced("virtual", false, &[&constructs, "data", count]));
+    let runs = rig.take_turns(7, sizes);
+    let [short, long] = runs.each_ref().map(|runs| median(runs, |ran| ran.seconds));
+    let [less, more] = runs.each_ref().map(|runs| median(runs, |ran| ran.peak_megabytes));
+    let growth = format!("{:.1}× the time; {more:.0} MB against {less:.0} MB", long / short);
     row("Ten times the events", growth, "≤ 10×; no more memory");
 }
 
