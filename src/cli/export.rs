@@ -2,8 +2,8 @@
 
 use super::inputs::{InputArgs, finish_output};
 use crate::export::{self, Format};
+use crate::output_file::{self, Contents};
 use anyhow::{Context, Result, bail, ensure};
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -39,9 +39,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(path) => {
             let is_input = inputs.iter().any(|input| same_file(&input.path, path));
             ensure!(!is_input, "{} is an input, and cannot be the output too", path.display());
-            Box::new(
-                File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
-            )
+            let file = output_file::create(path, Contents::Export);
+            Box::new(file.with_context(|| format!("cannot write {}", path.display()))?)
         }
     };
     match export::write(&traces, args.format, &mut BufWriter::new(out), !to_terminal) {

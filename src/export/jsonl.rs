@@ -10,6 +10,12 @@ use std::io::{self, Write};
 
 pub struct JsonLines;
 
+/// Whether it is a [`Line`], by its first fields.
+pub fn is_line(text: &str) -> bool {
+    (text.starts_with(r#"{"event":"#) || text.starts_with(r#"{"trace":"#))
+        && [r#","time_ns":"#, r#","rank":"#, r#","process":"#].iter().all(|key| text.contains(key))
+}
+
 #[derive(Serialize)]
 struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -60,6 +60,14 @@ impl Exporter for Log {
     }
 }
 
+/// Whether a file that begins with `head` was written in one of the formats.
+pub fn is_export(head: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(head);
+    // The last line may be cut short.
+    let lines = || text.rsplit_once('\n').map_or(&*text, |(whole, _)| whole).split('\n');
+    perfetto::is_start(head) || lines().all(jsonl::is_line) || lines().all(log::is_line)
+}
+
 /// Writes the traces one after another, and returns what is missing from them.
 pub fn write(
     traces: &[TraceFile],

@@ -300,6 +300,16 @@ impl Perfetto {
     }
 }
 
+/// Whether these bytes begin as every export does, with the track of a process that is numbered 1.
+pub fn is_start(bytes: &[u8]) -> bool {
+    const PACKET_FIELD: &[u8] = &[0x0a];
+    let process = || {
+        let packet = Packet::decode_length_delimited(bytes.strip_prefix(PACKET_FIELD)?).ok()?;
+        packet.track_descriptor.filter(|track| track.uuid == 1)?.process
+    };
+    process().is_some_and(|process| process.pid == 1)
+}
+
 fn describe(lane: Lane, uuid: u64, owner: Owner) -> TrackDescriptor {
     let name = match lane {
         Lane::Process => {

@@ -6,10 +6,9 @@ use crate::findings::Kind;
 use crate::tui::View;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_MEBIBYTES: u64 = 1;
 const MOST_RANKS: u32 = 16;
 /// The keys that answer a question.
 pub const LETTERS: [char; 4] = ['a', 'b', 'c', 'd'];
@@ -73,11 +72,8 @@ pub enum Place {
 impl Lesson {
     pub fn load(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MOST_BYTES + 1).read_to_string(&mut text))
+        let text = crate::text_file::read(path, MAX_MEBIBYTES)
             .with_context(|| format!("cannot read {name}"))?;
-        ensure!(text.len() as u64 <= MOST_BYTES, "{name} is too large for a lesson, at over 1 MiB");
         let folder = std::path::absolute(path)?.with_file_name("").canonicalize()?;
         Self::parse(&text, &name, &folder)
     }

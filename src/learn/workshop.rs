@@ -2,6 +2,7 @@
 
 use super::Lesson;
 use crate::doctor::Program;
+use crate::output_file::{self, Contents};
 use crate::record::live::{Breakpoint, Live, Stops};
 use crate::record::{Config, Options, Tape};
 use crate::trace::Writer;
@@ -9,7 +10,6 @@ use crate::tui::{self, Session};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -153,6 +153,5 @@ impl Workshop {
 }
 
 pub fn create(trace: &Path) -> std::io::Result<Writer> {
-    let file = File::options().read(true).write(true).create(true).truncate(true).open(trace)?;
-    Writer::new(file, Default::default())
+    Writer::new(output_file::create(trace, Contents::Trace)?, Default::default())
 }

@@ -20,6 +20,21 @@ pub fn line(event: &Event, analysis: &Analysis, catalog: &Catalog) -> String {
     format!("{number} {seconds}.{micros:06} {letter}{process}.t{} {place} {what}", event.thread)
 }
 
+/// Whether the text is a [`line`], perhaps after the name of its trace.
+pub fn is_line(text: &str) -> bool {
+    let is_number = |word: &str| word.parse::<u64>().is_ok();
+    let is_pair = |word: &str, joint| {
+        word.split_once(joint).is_some_and(|(left, right)| is_number(left) && is_number(right))
+    };
+    text.split(": ").any(|part| match part.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        [number, time, thread, _] => {
+            let thread = thread.strip_prefix(['p', 'r']).unwrap_or_default();
+            is_number(number) && is_pair(time, ".") && is_pair(thread, ".t")
+        }
+        _ => false,
+    })
+}
+
 /// What was asked and then, after an arrow, what came of it for each item. It is safe to print.
 pub fn describe(event: &Event, effects: &[Effect], catalog: &Catalog) -> String {
     let mut words = request(&event.kind, catalog);

@@ -3,11 +3,11 @@
 use super::Diagnostic;
 use crate::catalog::Language;
 use crate::findings::Kind;
-use anyhow::{Context, Result, anyhow, bail};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use crate::text_file;
+use anyhow::{Context, Result, anyhow};
+use std::path::PathBuf;
 
-const MOST_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILE_MEBIBYTES: u64 = 4;
 
 // The options that `run` and `report` share. A doc comment here would become their help.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -37,8 +37,9 @@ impl Filter {
         let allowed = self.allow.iter().map(|&kind| Rule { kind: Some(kind), ..Rule::default() });
         let mut rules: Vec<_> = allowed.collect();
         for path in &self.suppressions {
-            let text = read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            for (index, line) in text.lines().enumerate() {
+            let text = text_file::read(path, MAX_FILE_MEBIBYTES)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
                 let rule =
                     Rule::parse(line).with_context(|| format!("{}:{}", path.display(), index + 1));
                 rules.extend(rule?);
@@ -46,17 +47,6 @@ impl Filter {
         }
         Ok(Suppressions(rules))
     }
-}
-
-fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?)
-        .take(MOST_FILE_BYTES + 1)
-        .read_to_string(&mut text)?;
-    if text.len() as u64 > MOST_FILE_BYTES {
-        bail!("a suppressions file may hold 4 MiB at most");
-    }
-    Ok(text)
 }
 
 impl Suppressions {

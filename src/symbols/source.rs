@@ -11,7 +11,7 @@ use std::rc::Rc;
 const WHOLE: usize = 2000;
 /// Longer ones are stored in blocks of this many lines: the cited one and its two neighbours.
 const BLOCK: usize = 100;
-const MOST_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MEBIBYTES: u64 = 64;
 const MOST_LINE_CHARACTERS: usize = 2000;
 
 pub(crate) struct Source {
@@ -24,12 +24,12 @@ pub(crate) struct Source {
 
 impl Source {
     fn read(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok()?;
-        (metadata.is_file() && metadata.len() <= MOST_FILE_BYTES).then_some(())?;
-        let text = std::fs::read(path).ok()?;
+        path.is_file().then_some(())?;
+        let text = crate::text_file::read(path, MAX_FILE_MEBIBYTES).ok()?;
         let clipped = |line: &str| line.chars().take(MOST_LINE_CHARACTERS).collect();
-        let lines = String::from_utf8_lossy(&text).lines().map(clipped).collect();
-        let may_declare = text.windows(7).any(|word| word.eq_ignore_ascii_case(b"declare"));
+        let lines = text.lines().map(clipped).collect();
+        let may_declare =
+            text.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"declare"));
         Some(Self { lines, may_declare, declarations: RefCell::default() })
     }
 
