@@ -126,6 +126,9 @@ impl Symbols {
         let Some((own, callers)) = matching.scope.activations.split_first() else { return vec![] };
         self.note_what_is_missing(own);
         let site = own.place.site.clone();
+        site.file.iter().for_each(|file| own.machine.frame.loaded.module.add_source(file));
+        let lines =
+            lines.filter(|_| !site.file.as_deref().is_some_and(|file| self.is_outdated(file)));
         let site = lines.map_or(site.clone(), |lines| at(site, lines));
         [site].into_iter().chain(site::users(callers.iter().map(|caller| &caller.place))).collect()
     }

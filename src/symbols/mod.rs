@@ -51,6 +51,7 @@ const MOST_CALLERS: usize = 8;
 pub struct Symbols {
     modules: module::Modules,
     sources: source::Sources,
+    outdated: rustc_hash::FxHashMap<String, bool>,
     /// Each caveat so far, and how many of them have been taken.
     caveats: (Vec<String>, usize),
 }
@@ -130,9 +131,28 @@ impl Symbols {
 
     /// Interns a site, and stores the source around it.
     pub fn intern_site(&mut self, site: Site, interner: &mut Interner) -> SiteId {
-        if let (Some(file), Some(line)) = (&site.file, site.line) {
+        if let (Some(file), Some(line)) = (&site.file, site.line)
+            && !self.is_outdated(file)
+        {
             self.sources.store(file, line, interner);
         }
         interner.site(site)
+    }
+
+    /// Whether a source file is newer than what was built from it, so that its lines may have moved.
+    fn is_outdated(&mut self, file: &str) -> bool {
+        if let Some(&known) = self.outdated.get(file) {
+            return known;
+        }
+        let module = self.modules.built_before(file);
+        self.caveats.0.extend(module.map(|module| {
+            let (name, module) = (file.rsplit('/').next().unwrap_or(file), module.name());
+            format!(
+                "{name} is newer than `{module}`, so it is not quoted, and line numbers are those of \
+                 the build; rebuild, or `touch` the binary if the source has not changed"
+            )
+        }));
+        self.outdated.insert(file.to_owned(), module.is_some());
+        module.is_some()
     }
 }

@@ -5,7 +5,7 @@ use super::elf::{self, Elf};
 use super::space::{AddressSpace, Region};
 use super::system;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -28,6 +28,8 @@ pub(super) struct Module {
     exports: OnceCell<FxHashMap<&'static str, u64>>,
     by_name: OnceCell<FxHashMap<&'static str, Symbol>>,
     debug: OnceCell<Option<DebugInfo>>,
+    /// The source files that its code has been traced to so far.
+    sources: RefCell<FxHashSet<String>>,
 }
 
 impl Module {
@@ -42,6 +44,7 @@ impl Module {
             exports: OnceCell::new(),
             by_name: OnceCell::new(),
             debug: OnceCell::new(),
+            sources: RefCell::default(),
         })
     }
 
@@ -61,6 +64,13 @@ impl Module {
     pub fn debug(&self) -> Option<&DebugInfo> {
         let folder = self.path.parent().unwrap_or(Path::new("/"));
         self.debug.get_or_init(|| DebugInfo::load(self.debug_file(), folder)).as_ref()
+    }
+
+    /// Notes a source file that it was built from.
+    pub fn add_source(&self, file: &str) {
+        if !self.sources.borrow().contains(file) {
+            self.sources.borrow_mut().insert(file.to_owned());
+        }
     }
 
     /// Whether a source file has changed since the module was built, or at least been touched.
@@ -167,6 +177,13 @@ impl Modules {
 
     pub fn at(&self, space: &AddressSpace, pc: u64) -> Option<Loaded> {
         self.load(space, &space.code(pc)?)
+    }
+
+    /// A module that was built from `source` before that was last changed.
+    pub fn built_before(&self, source: &str) -> Option<&'static Module> {
+        let modules = self.0.borrow();
+        let mut all = modules.values().flatten().copied();
+        all.find(|module| module.sources.borrow().contains(source) && module.is_older_than(source))
     }
 
     /// The executable, then the libraries that are not the system's.

@@ -59,6 +59,7 @@ pub(super) fn places(loaded: Loaded, pc: u64, thorough: bool) -> Vec<Place> {
             Some((file, _)) => system::is_source(file),
             None => function.as_deref().is_some_and(system::is_function),
         };
+        line.iter().for_each(|(file, _)| module.add_source(file));
         let site = Site {
             address: line.is_none().then(|| format!("{}+{pc:#x}", module.name())),
             line: line.as_ref().map(|&(_, line)| line),
