@@ -3,7 +3,7 @@
 //! These calls may come from a child of `vfork`, so they take no lock and allocate nothing.
 
 use crate::arch::Call;
-use crate::{libc_function, session, tap};
+use crate::{libc_function, lifecycle, session, tap};
 use std::ffi::{CStr, c_char};
 
 unsafe extern "C" {
@@ -44,18 +44,22 @@ fn notice(call: &Call, from: Environment) {
 }
 
 macro_rules! starters {
-    ($($($name:ident),+ => $from:expr;)*) => {$($(
+    ($($($name:ident),+ => $from:expr, replaces: $replaces:literal;)*) => {$($(
         tap!(#[unsafe(no_mangle)] $name => |call| {
             use Environment::*;
             notice(call, $from);
+            if $replaces {
+                lifecycle::note_end();
+            }
             libc_function!($name).require(call.pc())
         });
     )+)*};
 }
 
 starters! {
-    execv, execvp, execl, execlp, system, popen => Inherited;
-    execve, execvpe, fexecve => Argument(2);
-    posix_spawn, posix_spawnp => Argument(5);
-    execle => AfterList;
+    execv, execvp, execl, execlp => Inherited, replaces: true;
+    system, popen => Inherited, replaces: false;
+    execve, execvpe, fexecve => Argument(2), replaces: true;
+    posix_spawn, posix_spawnp => Argument(5), replaces: false;
+    execle => AfterList, replaces: true;
 }

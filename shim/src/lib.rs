@@ -23,6 +23,7 @@ pub mod frames;
 mod futex;
 pub mod gomp;
 pub mod guarded;
+mod lifecycle;
 pub mod llvm;
 pub mod memory;
 pub mod modules;
@@ -61,6 +62,7 @@ static CONSTRUCTOR: extern "C" fn() = {
             watch::heap::prepare();
         }
         watch::prepare();
+        shield(lifecycle::note_start);
         CONSTRUCTED.store(true, Relaxed);
     }
     construct

@@ -5,6 +5,7 @@
 mod demo;
 mod diff;
 mod doctor;
+mod exit_status;
 mod explain;
 mod export;
 mod inputs;

@@ -1,5 +1,6 @@
 //! `accscope report`
 
+use super::exit_status;
 use super::inputs::InputArgs;
 use crate::progress::Progress;
 use crate::report::{Filter, Look, Report};
@@ -20,7 +21,7 @@ pub struct Args {
     at: Option<u64>,
     #[command(flatten)]
     filter: Filter,
-    /// Exit with this status if there is an error or a warning
+    /// Exit with N on any error or warning, and if the run fell back to the host or was not seen whole
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
 }
@@ -42,7 +43,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Sarif => report.sarif(&std::env::current_dir().unwrap_or_default(), &mut out),
     };
     super::inputs::finish_output(written.and_then(|()| out.flush()))?;
-    Ok(args.error_exitcode.filter(|_| report.has_alarms()).unwrap_or(0).into())
+    Ok(exit_status::on_error(args.error_exitcode, &report, &report.shortfalls())
+        .unwrap_or(0)
+        .into())
 }
 
 fn read(inputs: &[Input], options: &Inputs, at: Option<u64>) -> Result<Report> {

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::clock::Clock;
+use super::death::DeathWatch;
 use super::decode::{Context, Decoder, Decoders, Names, Origin, Raw};
 use super::life::{Identity, Life};
 use super::repeats::{Keeping, Repeats};
@@ -48,6 +49,7 @@ enum Mailbox {
 pub struct Followed {
     pub index: usize,
     pub identity: Identity,
+    pub death: DeathWatch,
     slot: Mapped<Slot>,
     origin: Origin,
     decoders: Decoders,
@@ -62,11 +64,19 @@ pub struct Followed {
 
 impl Followed {
     pub fn new(index: usize, slot: Mapped<Slot>, pid: u32, id: ProcessId) -> Self {
+        let identity = Identity::of(pid);
         Self {
             index,
-            identity: Identity::of(pid),
+            identity,
+            death: DeathWatch::new(identity),
             slot,
-            origin: Origin { id, pid, space: AddressSpace::of(pid), places: Default::default() },
+            origin: Origin {
+                id,
+                pid,
+                rank: None,
+                space: AddressSpace::of(pid),
+                places: Default::default(),
+            },
             decoders: Decoders::default(),
             repeats: Repeats::default(),
             position: 0,
@@ -79,6 +89,10 @@ impl Followed {
 
     pub fn id(&self) -> ProcessId {
         self.origin.id
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        self.origin.rank
     }
 
     pub fn stop_always(&self, on: bool) {

@@ -20,6 +20,8 @@ struct Status {
     session: u32,
     threads: u64,
     started: u64,
+    /// As `wait` will give it, once the process has ended.
+    exit_code: Option<i32>,
 }
 
 impl Identity {
@@ -37,6 +39,12 @@ impl Identity {
             None if self.exists() => Life::Running,
             None => Life::Gone,
         }
+    }
+
+    /// The status of a process that has ended, until its parent collects it.
+    pub fn zombie_status(self) -> Option<i32> {
+        let status = status(self.pid).filter(|status| Some(status.started) == self.started)?;
+        status.exit_code.filter(|_| matches!(status.state, 'Z' | 'X'))
     }
 
     pub fn signal(self, signal: rustix::process::Signal) {
@@ -100,5 +108,6 @@ fn status(pid: u32) -> Option<Status> {
         session: fields.get(3)?.parse().ok()?,
         threads: fields.get(17)?.parse().ok()?,
         started: fields.get(19)?.parse().ok()?,
+        exit_code: fields.get(49).and_then(|code| code.parse().ok()),
     })
 }

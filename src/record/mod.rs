@@ -2,6 +2,7 @@
 
 pub mod batch;
 mod clock;
+mod death;
 mod decode;
 mod followed;
 mod launch;
@@ -17,6 +18,7 @@ mod stopped;
 mod tape;
 
 pub use accscope_wire::layout::Config;
+pub use death::UNKNOWN_SIGNAL;
 pub use launch::Launched;
 pub use recorder::Recorder;
 pub use stopped::Side;

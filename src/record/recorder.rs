@@ -10,10 +10,11 @@ use super::preload::Libraries;
 use super::shared::Shared;
 use super::stopped::Stopped;
 use crate::catalog::SiteId;
-use crate::event::{Event, EventKind, Exit, ProcessId};
+use crate::event::{Event, EventKind, Exit, ProcessId, ProcessInfo};
 use crate::text;
 use accscope_wire::layout::{RING_WORDS, SLOTS};
 use rustix::process::Signal;
+use std::collections::BTreeSet;
 use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,6 +42,8 @@ pub struct Recorder<O> {
     taken: [bool; SLOTS],
     /// How many processes have joined.
     joined: u32,
+    /// The ranks of those that are no longer followed.
+    ranks_joined: BTreeSet<u32>,
     stop_always: bool,
     /// The doorbell's count before the latest look at the rings.
     rings: u32,
@@ -66,6 +69,7 @@ impl<O: Observer> Recorder<O> {
             reader: Reader::new(clock),
             taken: [false; SLOTS],
             joined: 0,
+            ranks_joined: BTreeSet::new(),
             stop_always: false,
             sleep: Duration::ZERO,
             roll_called: Instant::now(),
@@ -162,7 +166,9 @@ impl<O: Observer> Recorder<O> {
         }
         for mut process in left {
             process.drain(&mut self.reader, &mut self.observer);
+            self.ranks_joined.extend(process.rank());
         }
+        self.note_idle_ranks();
         if let Some(reason) = self.if_untraced.take().filter(|_| self.joined == 0) {
             self.note(EventKind::Caveat(reason));
         }
@@ -181,6 +187,20 @@ impl<O: Observer> Recorder<O> {
         }
         self.note(EventKind::Finished(self.exit));
         self.observer
+    }
+
+    /// Records the ranks that ran here and never offloaded, so that they do not count as missing.
+    fn note_idle_ranks(&mut self) {
+        let started: BTreeSet<_> = self.shared.header.ranks.iter().collect();
+        let idle = started.into_iter().filter(|(rank, _)| !self.ranks_joined.contains(rank));
+        for ((rank, ranks), id) in idle.zip(self.joined..) {
+            let (rank, host) = (Some(rank), Some(super::host_name()));
+            let info = ProcessInfo { rank, ranks, host, ..ProcessInfo::default() };
+            for kind in [EventKind::Started(Box::new(info)), EventKind::Ended(None)] {
+                self.observer
+                    .event(&Event { process: ProcessId(id), ..of_the_run(self.now(), kind) });
+            }
+        }
     }
 
     /// Starts to follow the processes that have claimed a slot.
@@ -245,15 +265,22 @@ impl<O: Observer> Recorder<O> {
                 index += 1;
                 continue;
             }
-            let is_child = process.identity.pid == self.child.id();
-            self.reap_child();
-            self.end(index, self.exit.filter(|_| is_child));
+            let exit = if process.identity.pid == self.child.id() {
+                self.reap_child();
+                self.exit
+            } else {
+                process
+                    .death
+                    .signal(self.shared.header.ended_orderly[process.index].load(Relaxed) != 0)
+            };
+            self.end(index, exit);
         }
     }
 
     fn end(&mut self, index: usize, exit: Option<Exit>) {
         let process = self.followed.remove(index);
         let slot = process.index;
+        self.ranks_joined.extend(process.rank());
         process.end(exit, &mut self.reader, &mut self.observer);
         self.shared.free(slot);
         self.taken[slot] = false;

@@ -93,6 +93,7 @@ impl Shared {
             self.file.write_all_at(&vec![0; length as usize], offset).is_ok()
         };
         if cleared {
+            self.header.ended_orderly[index].store(0, Release);
             self.header.owners[index].store(0, Release);
         }
     }

@@ -3,6 +3,7 @@
 use super::table::{Row, Table};
 use super::{Diagnostic, Rank, Report};
 use crate::event::{DeviceInfo, DeviceKind, Exit};
+use crate::record::UNKNOWN_SIGNAL;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -168,6 +169,7 @@ fn driver(rank: &Rank) -> Value {
 fn exit(exit: Exit) -> Value {
     match exit {
         Exit::Code(code) => json!({ "code": code }),
+        Exit::Signal(UNKNOWN_SIGNAL) => json!({ "signal": null }),
         Exit::Signal(signal) => json!({ "signal": signal }),
     }
 }

@@ -115,6 +115,12 @@ impl Report {
         self
     }
 
+    /// Says that it is of one rank, and is not expected to cover the job's others.
+    pub fn one_rank(mut self) -> Self {
+        self.limits.expect_one_rank();
+        self
+    }
+
     /// Says why one of the job's traces is missing.
     pub fn leave_out(&mut self, reason: String) {
         self.limits.unreadable.push(reason);

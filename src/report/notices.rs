@@ -1,10 +1,12 @@
 //! Everything that limits what a report can promise.
 
-use super::Report;
+use super::text::ending;
+use super::{Rank, Report};
 use crate::event::{DeviceKind, Exit};
 use crate::model::Model;
-use crate::text::counted;
+use crate::text::{self, counted};
 use crate::trace::Condition;
+use std::collections::BTreeSet;
 
 const MOST_CAVEATS: usize = 32;
 
@@ -30,11 +32,17 @@ pub(super) struct Limits {
     caveats: Vec<String>,
     /// The size of the job, where a launcher told it.
     job: u32,
+    /// The ranks that were seen, whether they offloaded or not.
+    seen: BTreeSet<u32>,
 }
 
 impl Limits {
     pub fn of(model: &Model, omitted: u64) -> Self {
         let processes = model.processes.values();
+        let seen: BTreeSet<_> = processes.clone().filter_map(|process| process.info.rank).collect();
+        // Where a launcher tells no size, the ranks below the highest still exist.
+        let at_least =
+            seen.last().filter(|_| !model.run.imported).map(|rank| rank.saturating_add(1));
         Self {
             lost: model.lost,
             unfinished: u64::from(!model.finished),
@@ -43,7 +51,12 @@ impl Limits {
             on_host: processes.clone().map(|process| process.on_host).sum(),
             omitted,
             caveats: model.caveats.clone(),
-            job: processes.filter_map(|process| process.info.ranks).max().unwrap_or(0),
+            job: processes
+                .filter_map(|process| process.info.ranks)
+                .chain(at_least)
+                .max()
+                .unwrap_or(0),
+            seen,
             ..Self::default()
         }
     }
@@ -61,6 +74,10 @@ impl Limits {
         self.growing = std::mem::take(&mut self.unfinished) > 0;
     }
 
+    pub fn expect_one_rank(&mut self) {
+        self.job = 0;
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.lost = self.lost.saturating_add(other.lost);
         self.damaged = self.damaged.saturating_add(other.damaged);
@@ -74,6 +91,7 @@ impl Limits {
         self.on_host += other.on_host;
         self.omitted += other.omitted;
         self.job = self.job.max(other.job);
+        self.seen.extend(other.seen);
         for caveat in other.caveats {
             if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(&caveat) {
                 self.caveats.push(caveat);
@@ -96,12 +114,61 @@ impl Report {
         self.limits.unfinished > 0 || !self.limits.cut.is_empty()
     }
 
+    /// Why the run cannot pass in CI, even with no finding: it did not end, or was not seen whole.
+    pub fn shortfalls(&self) -> Vec<String> {
+        let shortfalls = [
+            (self.was_denied_a_device(), "the run fell back to the host"),
+            (self.limits.lost > 0, "events were lost"),
+            (self.limits.names_damaged, "the trace is damaged"),
+            (self.stops_early(), "the trace is cut off"),
+            (!self.limits.unreadable.is_empty(), "not every trace could be read"),
+        ];
+        let shortfalls = shortfalls.into_iter().filter(|(holds, _)| *holds);
+        let program = self.exit.filter(|exit| matches!(exit, Exit::Signal(_)));
+        let killed =
+            self.killed().or(program.map(|exit| format!("the program was {}", ending(exit))));
+        shortfalls
+            .map(|(_, why)| why.to_owned())
+            .chain(killed)
+            .chain(self.missing_ranks())
+            .collect()
+    }
+
+    /// Names a traced process that a signal killed, unless it is the wrapped program alone.
+    fn killed(&self) -> Option<String> {
+        let mut killed: Vec<_> =
+            self.ranks.iter().filter(|rank| matches!(rank.exit, Some(Exit::Signal(_)))).collect();
+        killed.sort_by_key(|rank| !rank.failed_first);
+        let first =
+            killed.first().filter(|first| self.ranks.len() > 1 || first.exit != self.exit)?;
+        let who =
+            if self.ranks.len() > 1 { first.label() } else { "the traced process".to_owned() };
+        let others = match killed.len() as u64 - 1 {
+            0 => String::new(),
+            others => format!(" (and {others} more by a signal)"),
+        };
+        Some(format!("{who} was {}{others}", ending(first.exit?)))
+    }
+
+    fn missing_ranks(&self) -> Option<String> {
+        /// Beyond any real job.
+        const MAX_RANKS: u32 = 1 << 24;
+        let Limits { job, seen, growing, .. } = &self.limits;
+        let missing = (0..MAX_RANKS.min(*job)).filter(|rank| !seen.contains(rank));
+        (seen.len() < *job as usize && self.at.is_none()).then(|| {
+            let (missing, yet) = (text::ranks(missing), if *growing { " so far" } else { "" });
+            format!("this covers {} of the job's {job} ranks{yet}, and lacks {missing}", seen.len())
+        })
+    }
+
     /// Why an absence of findings proves little, in a few words each.
     pub(super) fn doubts(&self) -> Vec<&'static str> {
         let doubts = [
             (self.saw_nothing(), "nothing was intercepted"),
             (self.fell_back(), "the run fell back to the host"),
             (self.exit.is_some_and(|exit| exit != Exit::Code(0)), "the program did not succeed"),
+            (self.exit == Some(Exit::Code(0)) && self.killed().is_some(), "a process was killed"),
+            (self.missing_ranks().is_some(), "ranks are missing"),
             (self.run.imported, "a log shows only what the runtime printed"),
             (self.checks_were_off(), "checks were off"),
             (self.limits.lost > 0, "events were lost"),
@@ -132,11 +199,14 @@ impl Report {
 
     /// A few directives on the host are the program's own choice, by `if(false)`.
     fn fell_back(&self) -> bool {
-        let on_host = |rank: &super::Rank| {
-            !rank.devices.is_empty() && rank.devices.iter().all(|d| d.kind == DeviceKind::Host)
-        };
-        self.ranks.iter().any(on_host)
+        self.was_denied_a_device()
             || self.limits.on_host > 0 && self.limits.on_host == self.limits.directives
+    }
+
+    fn was_denied_a_device(&self) -> bool {
+        self.ranks.iter().any(|rank: &Rank| {
+            !rank.devices.is_empty() && rank.devices.iter().all(|d| d.kind == DeviceKind::Host)
+        })
     }
 
     fn checks_were_off(&self) -> bool {
@@ -187,13 +257,8 @@ pub(super) fn word(report: &Report) -> Vec<String> {
             counted(limits.dropped, "event")
         ),
     );
-    let seen =
-        report.ranks.iter().filter_map(|rank| rank.rank).collect::<std::collections::BTreeSet<_>>();
-    say(
-        !seen.is_empty() && seen.len() < limits.job as usize,
-        &format!("this covers {} of the job's {} ranks", seen.len(), limits.job),
-    );
     say(limits.omitted > 0, &format!("{} left out", counted(limits.omitted, "further finding")));
+    notices.extend(report.killed().into_iter().chain(report.missing_ranks()));
     notices.extend(limits.unreadable.first().map(|reason| match limits.unreadable.len() - 1 {
         0 => reason.clone(),
         others => format!("{reason} (nor {})", counted(others as u64, "other trace")),

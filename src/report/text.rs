@@ -5,6 +5,7 @@ use super::table::{Row, Table};
 use super::{Look, Rank, Report};
 use crate::event::{DeviceKind, Exit};
 use crate::findings::Severity;
+use crate::record::UNKNOWN_SIGNAL;
 use crate::text::{self, columns, counted, printable};
 use std::collections::BTreeSet;
 
@@ -245,6 +246,7 @@ fn more(total: usize, shown: usize, noun: &str) -> Option<String> {
 pub(super) fn ending(exit: Exit) -> String {
     match exit {
         Exit::Code(code) => format!("exit status {code}"),
+        Exit::Signal(UNKNOWN_SIGNAL) => "killed by a signal".to_owned(),
         Exit::Signal(signal) => match signal_hook::low_level::signal_name(signal) {
             Some(name) => format!("killed by {name}"),
             None => format!("killed by signal {signal}"),

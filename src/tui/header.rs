@@ -5,6 +5,7 @@ use super::{Scene, Session, Theme, View};
 use crate::event::{DeviceKind, Exit};
 use crate::findings::Severity;
 use crate::model::Process;
+use crate::record::UNKNOWN_SIGNAL;
 use crate::record::live::Reason;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -102,6 +103,7 @@ fn state(session: &Session, theme: &Theme) -> Span<'static> {
         _ => match process.exit.or(model.exit) {
             Some(Exit::Code(0)) => ("exited 0".into(), Style::new()),
             Some(Exit::Code(code)) => (format!("✖ exited {code}"), theme.error),
+            Some(Exit::Signal(UNKNOWN_SIGNAL)) => ("✖ killed".into(), theme.error),
             Some(Exit::Signal(signal)) => {
                 let name = signal_hook::low_level::signal_name(signal);
                 (

@@ -62,3 +62,43 @@ fn inside_mpirun_only_the_failing_rank_gives_a_verdict() {
     );
     assert_eq!(program.report(&["job"]).finding("not-present")["ranks"], serde_json::json!([2]));
 }
+
+#[test]
+fn under_an_unknown_launcher_every_rank_starts_and_has_its_own_files() {
+    let scratch = Scratch::new();
+    let files = || std::fs::read_dir(scratch.path("job")).unwrap().count();
+    // The second job takes the numbers of the first.
+    for _ in 0..2 {
+        let mut run = scratch.accscope(&["run", "-o", "job/%r.acct", "--log", "job/%r.log"]);
+        run.args(["sh", "-c", "echo ready; cat"]);
+        let mut ranks = [(); 3].map(|()| run.start());
+        ranks.iter().for_each(|rank| rank.await_stdout("ready"));
+        let logs = ranks.each_mut().map(|rank| rank.wait().success().stderr).concat();
+        assert!(logs.contains("no known launcher has given a rank"), "{logs}");
+        assert_eq!(files(), 6);
+        assert_eq!(scratch.report(&["job"])["summary"]["complete"], true);
+    }
+}
+
+#[test]
+fn an_unfinished_trace_keeps_its_number_where_locks_do_not_reach() {
+    let scratch = Scratch::new();
+    let run = || scratch.accscope(&["run", "-o", "%r.acct", "true"]).finish().success();
+    run();
+    let start = std::fs::read(scratch.path("0.acct")).unwrap()[..20].to_vec();
+    scratch.write("0.acct", &start);
+    run();
+    assert_eq!(std::fs::read(scratch.path("0.acct")).unwrap(), start);
+    assert_eq!(scratch.report(&["1.acct"])["summary"]["complete"], true);
+}
+
+#[test]
+fn a_batch_script_and_an_allocations_shell_are_not_rank_0_of_the_job() {
+    let program = Source::file("jobs/ends.c").build();
+    for mark in [("ENVIRONMENT", "BATCH"), ("SLURM_STEP_ID", "4294967290")] {
+        let mut run = program.recorder(&[], &[PROGRAM]);
+        let done = run.envs([("SLURM_PROCID", "0"), ("SLURM_NTASKS", "4"), mark]).finish();
+        assert!(done.stderr.contains("accscope: no errors or warnings\n"), "{}", done.stderr);
+        program.accscope(&["report", "--error-exitcode", "9", TRACE]).finish().success();
+    }
+}

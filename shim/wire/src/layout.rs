@@ -1,7 +1,7 @@
 //! The session's memory file: a [`Header`], then one [`Slot`] for each process. All of it starts as zeros.
 
 use crate::ring::Ring;
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"accscope");
@@ -26,6 +26,42 @@ pub struct Header {
     pub escaped: AtomicU32,
     /// The pid that owns each slot, or 0. A shim claims one; the recorder clears and frees it.
     pub owners: [AtomicU32; SLOTS],
+    /// For each slot, set once its owner has called `exit` or `exec`.
+    pub ended_orderly: [AtomicU32; SLOTS],
+    pub ranks: RankSet,
+}
+
+impl Header {
+    pub fn note_orderly_end(&self, pid: u32) {
+        let slots = self.owners.iter().zip(&self.ended_orderly);
+        for (_, ended) in slots.filter(|(owner, _)| owner.load(Relaxed) == pid) {
+            ended.store(1, Relaxed);
+        }
+    }
+}
+
+/// The ranks that have started on this node, whether or not they offload and so claim a slot.
+/// It is a hash table, whose entries hold the job's size (or 0) above the rank plus one.
+#[repr(C)]
+pub struct RankSet([AtomicU64; SLOTS]);
+
+impl RankSet {
+    pub fn insert(&self, rank: u32, ranks: Option<u32>) {
+        let key = u64::from(ranks.unwrap_or(0)) << 32 | u64::from(rank.saturating_add(1));
+        let (before, after) = self.0.split_at(rank as usize % SLOTS);
+        for entry in after.iter().chain(before) {
+            if entry.compare_exchange(0, key, Relaxed, Relaxed).err().is_none_or(|old| old == key) {
+                return;
+            }
+        }
+    }
+
+    /// Each rank, with the size of its job.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, Option<u32>)> {
+        self.0.iter().map(|entry| entry.load(Relaxed)).filter_map(|key| {
+            Some(((key as u32).checked_sub(1)?, Some((key >> 32) as u32).filter(|&size| size > 0)))
+        })
+    }
 }
 
 /// Written before the program starts, and never again. The switches are 0 or 1.

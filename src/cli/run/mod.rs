@@ -19,6 +19,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use summary::Summary;
 
 /// Launchers that start their processes from a daemon, usually on other nodes.
 const REMOTE_LAUNCHERS: [&str; 5] = ["srun", "aprun", "jsrun", "ibrun", "lrun"];
@@ -45,7 +46,7 @@ pub struct Args {
     /// Keep the whole table and its ledger, but only about SIZE of the latest events
     #[arg(long, value_name = "SIZE", value_parser = device::size)]
     keep: Option<u64>,
-    /// Exit with N on any error or warning, in place of the program's status
+    /// Exit with N on any error or warning, and if the run fell back to the host or was not seen whole
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
     #[command(flatten)]
@@ -76,14 +77,13 @@ fn record_and_report(args: &Args) -> Result<ExitCode> {
     let name = program.path.display();
     let if_untraced = program.obstacle().map(|(what, fix)| format!("`{name}` {what}; {fix}"));
     let options = Options { command: args.command.clone(), config, if_untraced };
-    let log = args.log(&program.path)?;
-    let output = Output::trace(args.output.as_deref(), &program.path)?;
+    let (output, log) = output::open(args.output.as_deref(), args.log.as_deref(), &program.path)?;
     if let Some(warning) = options.if_untraced.clone().or_else(|| remote_launch(&program.path)) {
         say(&format!("warning: {warning}"));
     }
     let outcome = match stops {
         Some(stops) => {
-            let writer = output.writer(args.keep).with_context(|| unwritable(&output))?;
+            let writer = output.writer(args.keep).with_context(|| output.unwritable())?;
             let live = Live::start(&options, stops, Tape::new(writer, log), output.path.clone())
                 .inspect_err(|_| output.discard())?;
             tui::show(tui::Session::live(&live, suppressions.clone())?, &args.screen, None)?;
@@ -91,8 +91,9 @@ fn record_and_report(args: &Args) -> Result<ExitCode> {
         }
         None => batch(&options, &output, args.keep, log).inspect_err(|_| output.discard())?,
     };
-    let alarmed = summary::print(&outcome, &output.path, &suppressions);
-    Ok(args.error_exitcode.filter(|_| alarmed).unwrap_or(summary::status(outcome.exit)).into())
+    let summary = Summary::new(&outcome, &suppressions);
+    summary.print(&output.path);
+    Ok(summary.status(args.error_exitcode, remote_launch(&program.path).is_some()).into())
 }
 
 fn batch(
@@ -103,7 +104,7 @@ fn batch(
 ) -> Result<Outcome> {
     let tell = |notice| match notice {
         Notice::Unwritable(error) => {
-            say(&format!("{}: {error}; the program runs on", unwritable(output)))
+            say(&format!("{}: {error}; the program runs on", output.unwritable()))
         }
         Notice::Analysing if io::stderr().is_terminal() => say("analysing the last events"),
         Notice::Analysing => {}
@@ -115,15 +116,11 @@ fn batch(
             let nowhere = File::options().write(true).open("/dev/null")?;
             (Writer::new(nowhere, Default::default())?, Some(error))
         }
-        opened => (opened.with_context(|| unwritable(output))?, None),
+        opened => (opened.with_context(|| output.unwritable())?, None),
     };
     let mut outcome = record::batch::run(options, Tape::new(writer, log), tell)?;
     outcome.written.error = full.or(outcome.written.error);
     Ok(outcome)
-}
-
-fn unwritable(output: &Output) -> String {
-    format!("cannot write {}", output.path.display())
 }
 
 impl Args {
@@ -148,14 +145,6 @@ impl Args {
              record without them, and step through the trace with `accscope replay`"
         );
         Ok(None)
-    }
-
-    fn log(&self, program: &Path) -> Result<Option<Log>> {
-        ensure!(
-            self.log.is_none() || self.log != self.output,
-            "the log and the trace cannot be one file"
-        );
-        self.log.as_deref().map(|pattern| output::log(pattern, program)).transpose()
     }
 }
 

@@ -1,7 +1,7 @@
 //! What `run` says at the end, and its exit status.
 
 use super::output::job_rank;
-use crate::cli::say;
+use crate::cli::{exit_status, say};
 use crate::event::Exit;
 use crate::record::{self, Outcome};
 use crate::report::{Look, Report, Suppressions};
@@ -9,40 +9,87 @@ use crate::text::printable;
 use std::io::Write;
 use std::path::Path;
 
-/// Prints the report, and returns whether it has an error or a warning.
-pub fn print(outcome: &Outcome, path: &Path, suppressions: &Suppressions) -> bool {
-    let written = &outcome.written;
-    let report = Report::of(&written.analysis, &written.catalog).finish(suppressions);
-    let trace = path.display();
-    let whereabouts = match &written.error {
-        Some(error) => format!("the trace in {trace} is cut short: {error}"),
-        None => format!("step through the run with `accscope replay {trace}`"),
-    };
-    let mut ranks = written.analysis.model.processes.values().map(|process| process.info.rank);
-    match job_rank().filter(|&rank| ranks.all(|other| other == Some(rank))) {
-        None => {
-            write(&report.text(Look::stderr()));
-            say(&whereabouts);
-        }
-        // A job's log is shared by hundreds of ranks.
-        Some(rank) => match report.verdict() {
-            Some(verdict) => write(&format!("{verdict}  note: {}\n", printable(&whereabouts))),
-            None if has_crashed(outcome.exit) => {
-                say(&format!("rank {rank} on {} crashed; {whereabouts}", record::host_name()));
+pub struct Summary<'a> {
+    outcome: &'a Outcome,
+    report: Report,
+    /// Our rank, if the run is one rank of a job whose others have their own accscope.
+    rank: Option<u32>,
+}
+
+impl<'a> Summary<'a> {
+    pub fn new(outcome: &'a Outcome, suppressions: &Suppressions) -> Self {
+        let written = &outcome.written;
+        let mut ranks = written.analysis.model.processes.values().map(|process| process.info.rank);
+        let rank = job_rank().filter(|&rank| ranks.all(|other| other == Some(rank)));
+        let report = Report::of(&written.analysis, &written.catalog);
+        let report = if rank.is_some() { report.one_rank() } else { report };
+        Self { outcome, report: report.finish(suppressions), rank }
+    }
+
+    pub fn print(&self, path: &Path) {
+        let trace = path.display();
+        let whereabouts = match &self.outcome.written.error {
+            Some(error) => format!("the trace in {trace} is cut short: {error}"),
+            None => format!("step through the run with `accscope replay {trace}`"),
+        };
+        match self.rank {
+            None => {
+                write(&self.report.text(Look::stderr()));
+                say(&whereabouts);
             }
-            None if written.error.is_some() => say(&whereabouts),
+            Some(rank) => self.print_for_job(rank, path, &whereabouts),
+        }
+        if let Some(error) = &self.outcome.log_error {
+            say(&format!("the log is cut short: {error}"));
+        }
+    }
+
+    /// A job's log is shared by hundreds of ranks, so only rank 0 has the notes that all would have.
+    fn print_for_job(&self, rank: u32, path: &Path, whereabouts: &str) {
+        let (who, shortfalls) =
+            (format!("rank {rank} on {}", record::host_name()), self.shortfalls());
+        let notices = self.report.notices.iter().filter(|_| rank == 0);
+        let notes: String = notices.map(|note| format!("\nnote: {}", printable(note))).collect();
+        match self.report.verdict() {
+            Some(verdict) => write(&format!("{verdict}  note: {}\n", printable(whereabouts))),
+            None if has_crashed(self.outcome.exit) => say(&format!("{who} crashed; {whereabouts}")),
+            None if !shortfalls.is_empty() => {
+                say(&format!("{who}: {}; {whereabouts}{notes}", shortfalls.join(", and ")));
+            }
             None if rank == 0 => {
                 let folder = path.parent().filter(|folder| *folder != Path::new(""));
                 let folder = folder.unwrap_or(Path::new(".")).display();
-                say(&format!("see all ranks together with `accscope report {folder}`"));
+                say(&format!("see all ranks together with `accscope report {folder}`{notes}"));
             }
             None => {}
-        },
+        }
     }
-    if let Some(error) = &outcome.log_error {
-        say(&format!("the log is cut short: {error}"));
+
+    /// A signal that killed the program itself is left out: the status tells of that, and of which.
+    fn shortfalls(&self) -> Vec<String> {
+        if matches!(self.outcome.exit, Some(Exit::Signal(_))) {
+            return Vec::new();
+        }
+        let mut shortfalls = self.report.shortfalls();
+        let unwritten = self.outcome.written.error.is_some();
+        shortfalls.extend(unwritten.then(|| "the trace could not be written whole".to_owned()));
+        shortfalls
     }
-    report.has_alarms()
+
+    /// The status that a shell gives for the program, unless `--error-exitcode` applies.
+    pub fn status(&self, error_exitcode: Option<u8>, launches_ranks: bool) -> u8 {
+        let mut shortfalls = self.shortfalls();
+        let processes = &self.outcome.written.analysis.model.processes;
+        if launches_ranks && processes.is_empty() && self.outcome.exit == Some(Exit::Code(0)) {
+            shortfalls.push("no rank of the job was seen on this node".to_owned());
+        }
+        let own = match self.outcome.exit {
+            Some(Exit::Code(code)) => code as u8,
+            Some(Exit::Signal(signal)) => 128 + signal as u8,
+            None => 0,
+        };
+        exit_status::on_error(error_exitcode, &self.report, &shortfalls).unwrap_or(own)
+    }
 }
 
 /// Whether the program died of its own doing, and not because the job was ended.
@@ -53,13 +100,4 @@ fn has_crashed(exit: Option<Exit>) -> bool {
 
 fn write(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-/// The status that a shell gives for the program.
-pub fn status(exit: Option<Exit>) -> u8 {
-    match exit {
-        Some(Exit::Code(code)) => code as u8,
-        Some(Exit::Signal(signal)) => 128 + signal as u8,
-        None => 0,
-    }
 }

@@ -21,6 +21,7 @@ pub struct Names {
 pub struct Origin {
     pub id: ProcessId,
     pub pid: u32,
+    pub rank: Option<u32>,
     pub space: AddressSpace,
     pub(in crate::record) places: FxHashMap<u64, Place>,
 }

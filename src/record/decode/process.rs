@@ -24,7 +24,9 @@ impl Decoder for Process {
                 EventKind::Placed(Placed { device, addresses: pairs.collect() })
             }
             wire::Hello::KIND => {
-                started(record.parts().map(|(hello, _)| hello)?, context.origin.pid)
+                let (hello, _) = record.parts::<wire::Hello>()?;
+                context.origin.rank = hello.rank();
+                started(hello, context.origin.pid)
             }
             wire::Device::KIND => record.parts().and_then(|(body, tail)| device(body, tail))?,
             wire::Fatal::KIND => EventKind::Fatal(record.parts::<wire::Fatal>()?.1.text()),

@@ -1,15 +1,7 @@
 //! Records that belong to no runtime. A text tail is padded with zero bytes.
 
+use crate::launcher::Membership;
 use crate::record;
-
-/// The variables in which launchers give a process its rank and the job's size, most specific first.
-const RANK_VARIABLES: [(&str, &str); 5] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("PMIX_RANK", "SLURM_NTASKS"),
-    ("SLURM_PROCID", "SLURM_NTASKS"),
-];
 
 record! {
     /// The first record of a process, always stopped. A rank or size of `u32::MAX` is unknown.
@@ -22,10 +14,11 @@ record! {
 impl Hello {
     /// This process's place in its job, as its launcher told it.
     pub fn from_environment() -> Self {
-        let number = |name: &str| std::env::var(name).ok()?.parse().ok();
-        let ranked = |(rank, size): &(&str, &str)| Some((number(rank)?, number(size)));
-        let (rank, ranks) = RANK_VARIABLES.iter().find_map(ranked).unwrap_or((u32::MAX, None));
-        Self { rank, ranks: ranks.unwrap_or(u32::MAX) }
+        let member = Membership::from_environment();
+        Self {
+            rank: member.map_or(u32::MAX, |member| member.rank),
+            ranks: member.and_then(|member| member.ranks).unwrap_or(u32::MAX),
+        }
     }
 
     pub fn rank(&self) -> Option<u32> {

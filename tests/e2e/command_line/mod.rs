@@ -1,5 +1,8 @@
 //! What the command line says to mistakes, and where it puts files.
 
+mod exit_status;
+mod files;
+
 use crate::support::*;
 
 #[test]
@@ -59,30 +62,31 @@ fn input_output_arguments_and_status_are_the_programs() {
 }
 
 #[test]
-fn a_file_is_replaced_only_when_it_is_named() {
+fn the_default_name_is_always_a_new_one() {
     let scratch = Scratch::new();
     scratch.write("true.acct", "precious");
     scratch.accscope(&["run", "true"]).finish().success();
     assert_eq!(files(&scratch, ""), ["true-2.acct", "true.acct"]);
-    scratch.accscope(&["run", "-o", "true.acct", "./absent"]).finish();
     assert_eq!(scratch.read("true.acct"), "precious");
-    scratch.accscope(&["run", "-o", "true.acct", "true"]).finish().success();
-    assert_eq!(scratch.report(&["true.acct"])["summary"]["complete"], true);
 }
 
 #[test]
 fn the_output_expands_each_launchers_rank_and_gets_its_folder() {
     let scratch = Scratch::new();
-    for (variable, rank) in
-        [("OMPI_COMM_WORLD_RANK", "1"), ("PMI_RANK", "2"), ("SLURM_PROCID", "3")]
-    {
-        scratch
-            .accscope(&["run", "-o", "a/b/%r%%.acct", "true"])
-            .env(variable, rank)
-            .finish()
-            .success();
+    let variables = [
+        "OMPI_COMM_WORLD_RANK",
+        "PMI_RANK",
+        "SLURM_PROCID",
+        "FLUX_TASK_RANK",
+        "PALS_RANKID",
+        "ALPS_APP_PE",
+        "JSM_NAMESPACE_RANK",
+    ];
+    for (variable, rank) in variables.into_iter().zip(1..) {
+        let mut run = scratch.accscope(&["run", "-o", "a/b/%r%%.acct", "true"]);
+        run.env(variable, rank.to_string()).finish().success();
     }
-    assert_eq!(files(&scratch, "a/b"), ["1%.acct", "2%.acct", "3%.acct"]);
+    assert_eq!(files(&scratch, "a/b"), [1, 2, 3, 4, 5, 6, 7].map(|rank| format!("{rank}%.acct")));
     let mut running = scratch.accscope(&["run", "-o", "c/%h.%p", "true"]).start();
     running.wait().success();
     let expected = format!("{}.{}", accscope::record::host_name(), running.pid().as_raw_nonzero());
