@@ -137,7 +137,6 @@ fn find(handle: *mut c_void, name: &CStr, caller: u64) -> Option<(usize, Option<
 }
 
 fn in_executable(address: u64) -> bool {
-    let base = |address| real::module_at(address).map(|(_, base)| base);
     // SAFETY: it takes no pointer.
-    base(address) == base(unsafe { libc::getauxval(libc::AT_PHDR) })
+    real::module_base(address) == real::module_base(unsafe { libc::getauxval(libc::AT_PHDR) })
 }

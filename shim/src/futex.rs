@@ -46,12 +46,15 @@ impl Lock {
         Some(Held(self))
     }
 
-    /// Unlocks, for a holder that has forgotten its guard.
-    pub fn release(&self) {
+    /// # Safety
+    /// This thread holds the lock, and has forgotten its guard.
+    pub unsafe fn release(&self) {
         drop(Held(self));
     }
 
-    pub fn reset(&self) {
+    /// # Safety
+    /// No thread that holds the lock exists any more, as in a forked child.
+    pub unsafe fn reset(&self) {
         self.holder.store(0, Release);
     }
 }

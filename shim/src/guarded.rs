@@ -10,14 +10,14 @@ pub struct Guarded<T> {
 }
 
 // SAFETY: the value is reached only by the thread that holds the lock, and only once at a time.
-unsafe impl<T> Sync for Guarded<T> {}
+unsafe impl<T: Send> Sync for Guarded<T> {}
 
 /// The locks that are held across a fork, innermost first.
-static ACROSS_FORKS: [OnceLock<&'static Lock>; 8] = [const { OnceLock::new() }; 8];
+static ACROSS_FORKS: [OnceLock<&'static Lock>; 16] = [const { OnceLock::new() }; 16];
 
 thread_local! {
     /// A bit for each of those that this thread took in order to fork.
-    static TAKEN: Cell<u8> = const { Cell::new(0) };
+    static TAKEN: Cell<u16> = const { Cell::new(0) };
 }
 
 impl<T> Guarded<T> {
@@ -47,7 +47,8 @@ impl<T> Guarded<T> {
         extern "C" fn release() {
             let taken =
                 ACROSS_FORKS.iter().enumerate().filter(|(index, _)| TAKEN.get() >> index & 1 != 0);
-            taken.filter_map(|(_, lock)| lock.get()).for_each(|lock| lock.release());
+            // SAFETY: `take` locked these on this thread, and forgot their guards.
+            taken.filter_map(|(_, lock)| lock.get()).for_each(|lock| unsafe { lock.release() });
         }
         if ACROSS_FORKS.iter().position(|place| place.set(&self.lock).is_ok()) == Some(0) {
             // SAFETY: the handlers only touch the shim's own locks.

@@ -28,6 +28,8 @@ const SYSTEM: [&str; 16] = [
     "libcuda",
 ];
 
+const EXECUTABLE: &str = "/proc/self/exe";
+
 pub struct Module {
     pub path: PathBuf,
     /// What is added to the file's addresses.
@@ -58,6 +60,12 @@ fn search(mut visit: impl FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]) -> boo
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) != 0 }
 }
 
+/// A module's path, which is empty for the executable.
+fn name(info: &libc::dl_phdr_info) -> &[u8] {
+    // SAFETY: only `search` has such a description, and the loader's names are C strings.
+    unsafe { info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) }.to_bytes()
+}
+
 fn holds(info: &libc::dl_phdr_info, header: &libc::Elf64_Phdr, address: usize) -> bool {
     (address as u64).wrapping_sub(info.dlpi_addr.wrapping_add(header.p_vaddr)) < header.p_memsz
 }
@@ -69,6 +77,11 @@ pub fn all() -> Vec<Module> {
         false
     });
     list
+}
+
+/// Whether the file name of any module begins with `prefix`.
+pub fn has(prefix: &str) -> bool {
+    search(|info, _| file_name(name(info)).starts_with(prefix.as_bytes()))
 }
 
 /// The module that an address lies in.
@@ -84,8 +97,11 @@ pub fn around(address: usize) -> Option<Module> {
 
 /// Whether the file name of the module around an address begins with `prefix`.
 pub fn is_within(address: u64, prefix: &str) -> bool {
-    crate::real::module_at(address)
-        .is_some_and(|(path, _)| file_name(path.to_bytes()).starts_with(prefix.as_bytes()))
+    search(|info, headers| {
+        let loaded =
+            |h: &libc::Elf64_Phdr| h.p_type == libc::PT_LOAD && holds(info, h, address as usize);
+        headers.iter().any(loaded) && file_name(name(info)).starts_with(prefix.as_bytes())
+    })
 }
 
 /// Whether an address lies in a module's code or constants.
@@ -103,9 +119,7 @@ fn file_name(path: &[u8]) -> &[u8] {
 
 impl Module {
     fn new(info: &libc::dl_phdr_info, headers: &[libc::Elf64_Phdr]) -> Self {
-        // SAFETY: only `search` has such a description, and the loader's names are C strings.
-        let name = unsafe { info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) };
-        let name = name.to_bytes();
+        let name = name(info);
         let bias = info.dlpi_addr as usize;
         let segment = |header: &libc::Elf64_Phdr| {
             let start = bias.wrapping_add(header.p_vaddr as usize);
@@ -115,8 +129,7 @@ impl Module {
             }
         };
         let loaded = headers.iter().filter(|h| h.p_type == libc::PT_LOAD);
-        let path =
-            if name.is_empty() { "/proc/self/exe".into() } else { OsStr::from_bytes(name).into() };
+        let path = if name.is_empty() { EXECUTABLE.into() } else { OsStr::from_bytes(name).into() };
         let dynamic = headers
             .iter()
             .find(|h| h.p_type == libc::PT_DYNAMIC)
@@ -135,8 +148,15 @@ impl Module {
 
     /// Whether it belongs to the system, a runtime or accscope, rather than to the program.
     pub fn is_system(&self) -> bool {
-        let ours = self.span().contains(&(all as fn() -> Vec<Module> as usize));
-        ours || SYSTEM.iter().any(|prefix| self.is_named(prefix))
+        self.is_ours() || SYSTEM.iter().any(|prefix| self.is_named(prefix))
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.span().contains(&(all as fn() -> Vec<Module> as usize))
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.path.as_os_str() == EXECUTABLE
     }
 
     /// Makes the module's calls to these imports go elsewhere: all of them, or else none.
@@ -151,6 +171,10 @@ impl Module {
                 open.then(|| (slot as *mut usize).write_volatile(address)).is_some()
             }
         })
+    }
+
+    pub fn imports(&self, name: &CStr) -> bool {
+        self.import_slot(name).is_some()
     }
 
     /// Where the module's calls to an import find its address.

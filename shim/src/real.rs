@@ -1,9 +1,8 @@
 //! Finds the functions that the hooks stand in front of.
 
 use libloading::os::unix::{Library, RTLD_LAZY};
-use std::ffi::{CStr, OsStr};
 use std::mem::ManuallyDrop;
-use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -87,26 +86,31 @@ impl Real {
 }
 
 /// A loaded file: its path, and the address that it starts at.
-pub fn module_at(address: u64) -> Option<(&'static CStr, usize)> {
+pub fn module_at(address: u64) -> Option<(PathBuf, usize)> {
+    let module = crate::modules::around(address as usize)?;
+    let start = crate::fault::pages_around(&module.span()).start;
+    Some((module.path, start))
+}
+
+/// The address that a loaded file starts at. It allocates nothing.
+pub fn module_base(address: u64) -> Option<usize> {
     let mut info = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: dladdr accepts any address, and fills `info` when it returns non-zero. The name
-    // lives as long as the module, and callers use it at once.
+    // SAFETY: dladdr accepts any address, and fills `info` when it returns non-zero.
     unsafe {
         (libc::dladdr(address as _, info.as_mut_ptr()) != 0)
-            .then(|| info.assume_init())
-            .filter(|info| !info.dli_fname.is_null())
-            .map(|info| (CStr::from_ptr(info.dli_fname), info.dli_fbase as usize))
+            .then(|| info.assume_init().dli_fbase as usize)
     }
 }
 
 pub fn is_ours(address: u64) -> bool {
-    let base = |address| module_at(address).map(|(_, base)| base);
-    base(address) == base(is_ours as fn(u64) -> bool as usize as u64)
+    module_base(address) == module_base(is_ours as fn(u64) -> bool as usize as u64)
 }
 
 /// The library around an address. The handle is never closed, so what is found in it stays valid.
 pub fn library_at(address: u64) -> Option<ManuallyDrop<Library>> {
-    let path = OsStr::from_bytes(module_at(address)?.0.to_bytes());
+    let path = module_at(address)?.0;
     // SAFETY: with RTLD_NOLOAD no initialiser runs.
-    unsafe { Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok().map(ManuallyDrop::new)
+    unsafe { Library::open(Some(path.as_os_str()), RTLD_LAZY | libc::RTLD_NOLOAD) }
+        .ok()
+        .map(ManuallyDrop::new)
 }

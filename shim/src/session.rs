@@ -165,8 +165,10 @@ fn open() -> Option<File> {
 /// A child is a process of its own, and joins when it first has something to say.
 extern "C" fn after_fork() {
     SLOT.store(std::ptr::null_mut(), Release);
-    CONNECTING.reset();
-    stop::after_fork();
+    // SAFETY: the child has only the thread that forked, which was not connecting.
+    unsafe { CONNECTING.reset() };
+    // SAFETY: as above.
+    unsafe { stop::after_fork() };
 }
 
 /// Maps part of the session's file for good. `T` is valid whatever its bytes.

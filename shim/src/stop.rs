@@ -38,8 +38,11 @@ pub fn offer_device_reader(reader: DeviceReader) {
     let _ = DEVICE_READER.set(reader);
 }
 
-pub(crate) fn after_fork() {
-    MAILBOX.reset();
+/// # Safety
+/// This is a forked child, whose one thread is at no stop.
+pub(crate) unsafe fn after_fork() {
+    // SAFETY: the caller's promise.
+    unsafe { MAILBOX.reset() };
     LEFT_BEHIND[0].store(0, Relaxed);
     places::after_fork();
 }

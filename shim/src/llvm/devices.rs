@@ -170,6 +170,6 @@ fn describe(device: u16, visible: u32) -> Device {
 fn runtime_name(near: u64) -> String {
     let path = real!(__tgt_register_lib).find(near).and_then(|at| real::module_at(at as u64));
     let version =
-        path.and_then(|(path, _)| path.to_str().ok()?.rsplit_once(".so.")?.1.split('.').next());
+        path.as_ref().and_then(|(path, _)| path.to_str()?.rsplit_once(".so.")?.1.split('.').next());
     version.map_or("libomptarget".to_owned(), |version| format!("libomptarget {version}"))
 }
