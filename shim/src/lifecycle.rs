@@ -11,13 +11,8 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-fn header() -> Option<&'static accscope_wire::layout::Header> {
-    // SAFETY: it is the address of the header, which stays mapped.
-    session::address().map(|address| unsafe { &*(address as *const _) })
-}
-
 pub(crate) fn note_start() {
-    let Some(header) = header() else { return };
+    let Some(header) = session::header() else { return };
     if let Some(member) = Membership::from_environment() {
         header.ranks.insert(member.rank, member.ranks);
     }
@@ -31,7 +26,7 @@ pub(crate) fn note_start() {
 
 /// The program is exiting, or is about to be replaced by another.
 pub(crate) fn note_end() {
-    if let Some(header) = header() {
+    if let Some(header) = session::header() {
         header.note_orderly_end(std::process::id());
     }
 }

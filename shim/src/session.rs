@@ -116,10 +116,15 @@ pub fn caveat(text: &str) {
     }
 }
 
+/// The session's header, if it is open already. This takes no lock.
+pub(crate) fn header() -> Option<&'static Header> {
+    Some(FILE.get()?.as_ref()?.header)
+}
+
 /// A program is being started that will not find the session.
 pub(crate) fn note_escape() {
-    if let Some(Some(file)) = FILE.get() {
-        file.header.escaped.store(1, Relaxed);
+    if let Some(header) = header() {
+        header.escaped.store(1, Relaxed);
     }
 }
 

@@ -93,7 +93,8 @@ pub fn choose(call: &Call, requested: i64) -> u16 {
         };
         let count = count(pc);
         let device = if (0..count).contains(&number) { number as u16 } else { ON_HOST };
-        if device != ON_HOST || count == 0 {
+        // The host is a fallback unless the directive itself asks for it.
+        if device != ON_HOST || count == 0 || requested == DEFAULT {
             introduce(pc, device, count as u32);
         }
         Some(device)
