@@ -45,6 +45,11 @@ pub fn running_kernel() -> Option<(u32, u64)> {
     KERNEL.get().or_else(|| latest().map(|latest| ((latest >> 48) as u32, latest << 16 >> 16)))
 }
 
+/// Whether this thread has launched a kernel, and is running it.
+pub fn is_launching_thread() -> bool {
+    KERNEL.get().is_some()
+}
+
 /// Libraries of device code, where a runtime loads those by itself.
 static IMAGES: Guarded<Vec<Range<usize>>> = Guarded::new(Vec::new());
 
@@ -99,6 +104,16 @@ pub fn copy_within(to: usize, from: usize, bytes: usize) -> bool {
         // SAFETY: both ranges lie in device memory.
         unsafe { copy(from, to, bytes) };
         check::overwritten(to..to + bytes);
+    }
+    valid
+}
+
+pub fn fill(address: usize, value: u8, bytes: usize) -> bool {
+    let valid = memory::holds(address, bytes);
+    if valid {
+        // SAFETY: the range lies in device memory.
+        unsafe { std::ptr::write_bytes(address as *mut u8, value, bytes) };
+        check::overwritten(address..address + bytes);
     }
     valid
 }

@@ -62,10 +62,17 @@ impl Launch {
 
 /// The device for a directive whose first argument is libgomp's inverted flags.
 #[inline(always)]
-fn device(call: &Call) -> u16 {
+fn device(call: &mut Call) -> u16 {
     const HOST_FALLBACK: i32 = 1;
+    /// The `self` clause.
+    const LOCAL_DEVICE: i32 = 2;
     let device = selection::openacc(call);
-    if !call.int(0) & HOST_FALLBACK == 0 { device } else { wire::ON_HOST }
+    if !call.int(0) & (HOST_FALLBACK | LOCAL_DEVICE) == 0 {
+        return device;
+    }
+    // libgomp treats the two alike, but one from before GCC 14 knows only the first.
+    call.set_arg(0, (call.int(0) & !HOST_FALLBACK) as usize);
+    wire::ON_HOST
 }
 
 #[inline(always)]

@@ -6,6 +6,7 @@ mod fatal;
 mod globals;
 pub mod gpu;
 mod managed;
+mod on_device;
 pub mod placement;
 mod plugin;
 mod request;

@@ -4,12 +4,13 @@
 #![allow(non_snake_case)]
 
 use super::placement::{self, with_current};
-use super::{globals, selection};
+use super::{globals, on_device, selection};
 use crate::device::deferred::{Download, Upload};
 use crate::device::queue::{Operation, Queue};
 use crate::device::{self, Kernel, Transfer};
-use crate::{hook, real, session, shield, tap};
+use crate::{hook, real, session, shield};
 use accscope_wire::records::gomp::{Construct, kind};
+use std::cell::Cell;
 use std::ffi::c_char;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -105,6 +106,15 @@ unsafe fn call_with_team(function: usize, arguments: *mut usize, launch: usize) 
             call_directly(function, arguments, launch)
         };
     }
+    thread_local!(static FUNCTION: Cell<usize> = const { Cell::new(0) });
+    unsafe extern "C-unwind" fn marked(arguments: *mut usize) {
+        if let Some((device, _)) = device::running_kernel() {
+            on_device::mark_task(device, LIBGOMP.load(Relaxed));
+        }
+        // SAFETY: libgomp calls this at once, on this thread, with the kernel's arguments.
+        unsafe { call_directly(FUNCTION.get(), arguments, 0) }
+    }
+    FUNCTION.set(function);
     const HOST_FALLBACK: i32 = -2;
     type Target =
         unsafe extern "C-unwind" fn(i32, usize, usize, *mut usize, usize, usize, u32, usize, usize);
@@ -113,7 +123,7 @@ unsafe fn call_with_team(function: usize, arguments: *mut usize, launch: usize) 
     unsafe {
         std::mem::transmute::<usize, Target>(target)(
             HOST_FALLBACK,
-            function,
+            marked as unsafe extern "C-unwind" fn(*mut usize) as usize,
             0,
             arguments,
             0,
@@ -161,6 +171,8 @@ unsafe fn describe_image(device: u32, key: usize, table: *mut *mut Bounds) -> Op
         let address = global.copy_on(device)?;
         bounds.push(Bounds(address, address + if global.is_link() { 8 } else { global.bytes() }));
     }
+    // From GCC 15 the list must end with the device's OpenMP settings, or with zeros for none.
+    bounds.extend((GCC.load(Relaxed) >= 15).then_some(Bounds(0, 0)));
     // SAFETY: the block is made large enough, and the caller promises the rest.
     unsafe {
         let block =
@@ -193,7 +205,7 @@ plugin! {
         NATIVE_EXEC | OPENMP_400 | OPENACC_200
     }
     fn get_num_devices(requires: u32) -> i32 {
-        const SHARED_MEMORY_OR_REVERSE_OFFLOAD: u32 = 0x20 | 0x80;
+        const SHARED_MEMORY_OR_REVERSE_OFFLOAD: u32 = 0x20 | 0x400 | 0x80;
         let Some(config) = session::config().filter(|config| config.virtual_device != 0) else { return 0 };
         if GCC.load(Relaxed) >= 13 && requires & SHARED_MEMORY_OR_REVERSE_OFFLOAD != 0 {
             session::caveat("the program requires unified shared memory or reverse offload, which the virtual device lacks");
@@ -220,6 +232,7 @@ plugin! {
         Transfer { device, pc: site(), host, address, bytes }.download()
     }
     fn dev2dev(_: u32, to: usize, from: usize, bytes: usize) -> bool { device::copy_within(to, from, bytes) }
+    fn memset(_: u32, address: usize, value: i32, bytes: usize) -> bool { device::fill(address, value as u8, bytes) }
     fn run(device: u32, function: usize, address: usize, context: usize) {
         placement::launching();
         let count = with_current(|current| current.map_or(0, |current| current.request.arrays.hosts.len()));
@@ -300,16 +313,3 @@ plugin! {
         true
     }
 }
-
-extern "C" fn no() -> i32 {
-    0
-}
-
-// A kernel is host code here, so the runtime's own answer would be that it runs on the host.
-tap!(#[unsafe(no_mangle)] omp_is_initial_device => |call| {
-    if device::running_kernel().is_some() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device).require(call.pc()) }
-});
-
-tap!(#[unsafe(no_mangle)] omp_is_initial_device_ => |call| {
-    if device::running_kernel().is_some() { no as extern "C" fn() -> i32 as usize } else { real!(omp_is_initial_device_).require(call.pc()) }
-});

@@ -64,6 +64,7 @@ fn ask(routine: &real::Real, near: u64, argument: i32) -> Option<i32> {
 /// GCC's major version, as far as the routines that each one added can tell.
 pub fn libgomp_version(near: u64) -> u32 {
     let added = [
+        (16, real!(omp_target_memset)),
         (15, real!(GOMP_interop)),
         (14, real!(GOMP_target_map_indirect_ptr)),
         (13, real!(GOMP_PLUGIN_target_rev)),
