@@ -1,8 +1,9 @@
 //! The shapes in which the driver is asked to copy.
 
 use super::describe::word;
-use super::driver;
+use super::{driver, unrecorded};
 use crate::arch::Call;
+use crate::cu;
 use accscope_wire::records::cuda::{Operation, op, route};
 
 #[derive(Clone, Copy)]
@@ -15,6 +16,10 @@ pub enum Copies {
     Batch,
     Plane,
     Volume,
+    /// `(block)`.
+    Block,
+    /// `(count, blocks)`.
+    BlockBatch,
 }
 
 /// `CUmemorytype`.
@@ -67,6 +72,35 @@ pub struct Volume {
     extent: [u64; 3],
 }
 
+/// `CUmemcpy3DOperand`.
+#[repr(C)]
+struct BlockEnd {
+    kind: u32,
+    /// A pointer or an array.
+    address: u64,
+    layout: [u64; 3],
+}
+
+/// `CUDA_MEMCPY3D_BATCH_OP`.
+#[repr(C)]
+struct Block {
+    from: BlockEnd,
+    to: BlockEnd,
+    /// In an array's elements if either end is one, and otherwise in bytes.
+    extent: [u64; 3],
+    options: [u32; 2],
+}
+
+/// `CUDA_ARRAY3D_DESCRIPTOR`.
+#[repr(C)]
+#[derive(Default)]
+struct ArrayDescriptor {
+    extent: [u64; 3],
+    format: u32,
+    channels: u32,
+    flags: u32,
+}
+
 /// An address, and whether it is a device's.
 type End = (u64, bool);
 
@@ -103,6 +137,51 @@ impl Volume {
     }
 }
 
+impl Block {
+    fn operation(&self, blank: Operation) -> Operation {
+        const ARRAY_OPERAND: u32 = 2;
+        let array = |end: &BlockEnd| (end.kind == ARRAY_OPERAND).then_some(end.address);
+        let end = |end| array(end).map_or_else(|| unified(end.address), |array| (array, true));
+        let element = array(&self.from).or(array(&self.to)).map_or(1, element_bytes);
+        let [width, height, depth] = self.extent;
+        between(end(&self.to), end(&self.from), &[element, width, height, depth], blank)
+    }
+}
+
+fn element_bytes(array: u64) -> u64 {
+    let mut descriptor = ArrayDescriptor::default();
+    // SAFETY: the driver has just accepted the array, and the result is a local.
+    unsafe { cu!(cuArray3DGetDescriptor_v2(&raw mut descriptor, array)) };
+    // `CUarray_format`: the unsigned, signed and floating-point types.
+    let channel_bytes = match descriptor.format {
+        0x01 | 0x08 => 1,
+        0x02 | 0x09 | 0x10 => 2,
+        0x03 | 0x0a | 0x20 => 4,
+        _ => {
+            unrecorded::PACKED_ARRAYS.tell();
+            return 1;
+        }
+    };
+    channel_bytes * u64::from(descriptor.channels)
+}
+
+/// The copies that three arrays describe: destinations, sources and sizes.
+///
+/// # Safety
+/// Each array has `count` words, for as long as the result is used.
+pub unsafe fn batch(
+    arrays: [usize; 3],
+    count: usize,
+    blank: Operation,
+) -> impl Iterator<Item = Operation> {
+    let copy = move |index| {
+        // SAFETY: the caller's promise.
+        let [to, from, bytes] = arrays.map(|array| unsafe { word(array + 8 * index) });
+        between(unified(to), unified(from), &[bytes], blank)
+    };
+    (0..count).map(copy).filter(|copy| copy.bytes > 0)
+}
+
 fn between(to: End, from: End, extent: &[u64], blank: Operation) -> Operation {
     let detail = (u8::from(to.1) * route::UPLOAD) | (u8::from(from.1) * route::DOWNLOAD);
     let bytes = extent.iter().copied().fold(1, u64::saturating_mul);
@@ -133,10 +212,15 @@ pub unsafe fn each(
         }
         Copies::Unified => record(between(unified(arg(0)), unified(arg(1)), &[arg(2)], blank)),
         Copies::Batch => {
-            for index in 0..call.arg(3) {
-                // SAFETY: each of the three arrays has that many words.
-                let [to, from, bytes] = [0, 1, 2].map(|n| unsafe { word(call.arg(n) + 8 * index) });
-                record(between(unified(to), unified(from), &[bytes], blank));
+            // SAFETY: the caller's promise.
+            unsafe { batch([0, 1, 2].map(|n| call.arg(n)), call.arg(3), blank) }.for_each(record);
+        }
+        // SAFETY: the caller's promise.
+        Copies::Block => record(unsafe { &*(call.arg(0) as *const Block) }.operation(blank)),
+        Copies::BlockBatch => {
+            for index in 0..call.arg(0) {
+                // SAFETY: the caller's promise.
+                record(unsafe { &*(call.arg(1) as *const Block).add(index) }.operation(blank));
             }
         }
         // SAFETY: the caller's promise.

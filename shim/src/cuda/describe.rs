@@ -1,6 +1,7 @@
 //! Turns a call's arguments into operations.
 
 use super::copies::{self, Copies};
+use super::unrecorded::Gap;
 use super::{driver, graph};
 use crate::arch::Call;
 use accscope_wire::records::cuda::{HOST, Operation, memory, object, op};
@@ -11,6 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub enum Does {
     /// Only its errors are recorded.
     Nothing,
+    /// It does something that the trace leaves out, and the report says so.
+    Unrecorded(Gap),
     LookUp,
     /// `(out, bytes)`, of this kind of memory.
     Alloc(u8),
@@ -33,6 +36,8 @@ pub enum Does {
     Prefetch {
         located: bool,
     },
+    /// `(addresses, sizes, count, places, the first address of each place, count of places)`.
+    PrefetchBatch,
     /// `(address, bytes, advice, place)`.
     Advise {
         located: bool,
@@ -152,6 +157,19 @@ pub unsafe fn success(
         Does::Free(_) if done.address == 0 => return,
         // SAFETY: the call has succeeded.
         Does::Copy(copies) => return unsafe { copies::each(copies, call, blank, record) },
+        Does::PrefetchBatch => {
+            let mut group = 0;
+            for index in 0..call.arg(2) {
+                if group + 1 < call.arg(5) && behind(4, 8 * (group + 1)) == index as u64 {
+                    group += 1;
+                }
+                let (address, bytes) = (behind(0, 8 * index), behind(1, 8 * index));
+                let other = place(behind(3, 8 * group), true);
+                record(Operation { op: op::PREFETCH, address, bytes, other, ..blank });
+            }
+            return;
+        }
+        Does::Unrecorded(gap) => return gap.tell(),
         Does::DefineGraph(handle) => {
             let handle = if let Handle::Out = handle { behind(0, 0) } else { call.arg(0) as u64 };
             return graph::define(handle, call.arg(1));

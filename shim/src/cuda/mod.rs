@@ -10,6 +10,7 @@ pub mod driver;
 mod graph;
 mod python;
 mod table;
+mod unrecorded;
 
 use crate::arch::Call;
 use crate::dlsym::Wrapper;

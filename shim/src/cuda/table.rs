@@ -2,12 +2,13 @@
 //!
 //! The 32-bit forms that predate `_v2` are left alone. So are `cuInit` and the other functions by
 //! which a program asks whether there is a driver at all, so that a weak reference to one is not
-//! fooled.
+//! fooled. A test holds this table against cuda.h, and lists whatever else is left alone.
 
 use super::Function;
 use super::copies::Copies::*;
 use super::describe::Does::*;
 use super::describe::Handle::{Arg, Current, Out};
+use super::unrecorded::{ARRAYS, DECOMPRESSION, EDITED_GRAPHS, FABRIC, OLD_LAUNCHES};
 use accscope_wire::records::cuda::{memory, object, op, route};
 
 /// Each line is `NAMES [on STREAM] => WHAT IT DOES;`.
@@ -85,6 +86,10 @@ functions! {
     cuMemcpy3DPeerAsync, cuMemcpy3DPeerAsync_ptsz on 1 => Copy(Volume);
     cuMemcpyBatchAsync, cuMemcpyBatchAsync_ptsz on 8 => Copy(Batch);
     cuMemcpyBatchAsync_v2, cuMemcpyBatchAsync_v2_ptsz on 7 => Copy(Batch);
+    cuMemcpyWithAttributesAsync, cuMemcpyWithAttributesAsync_ptsz on 4 => Copy(Unified);
+    cuMemcpy3DBatchAsync, cuMemcpy3DBatchAsync_ptsz on 4 => Copy(BlockBatch);
+    cuMemcpy3DBatchAsync_v2, cuMemcpy3DBatchAsync_v2_ptsz on 3 => Copy(BlockBatch);
+    cuMemcpy3DWithAttributesAsync, cuMemcpy3DWithAttributesAsync_ptsz on 2 => Copy(Block);
 
     cuMemsetD8_v2, cuMemsetD8_v2_ptds => Fill(1);
     cuMemsetD16_v2, cuMemsetD16_v2_ptds => Fill(2);
@@ -101,6 +106,8 @@ functions! {
 
     cuMemPrefetchAsync, cuMemPrefetchAsync_ptsz on 3 => Prefetch { located: false };
     cuMemPrefetchAsync_v2, cuMemPrefetchAsync_v2_ptsz on 4 => Prefetch { located: true };
+    cuMemPrefetchBatchAsync, cuMemPrefetchBatchAsync_ptsz on 7 => PrefetchBatch;
+    cuMemDiscardAndPrefetchBatchAsync, cuMemDiscardAndPrefetchBatchAsync_ptsz on 7 => PrefetchBatch;
     cuMemAdvise => Advise { located: false };
     cuMemAdvise_v2 => Advise { located: true };
 
@@ -114,9 +121,10 @@ functions! {
     cuStreamBeginCapture, cuStreamBeginCapture_ptsz => BeginCapture;
     cuStreamBeginCapture_v2, cuStreamBeginCapture_v2_ptsz => BeginCapture;
     cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph_ptsz => BeginCapture;
+    cuStreamBeginRecaptureToGraph, cuStreamBeginRecaptureToGraph_ptsz => BeginCapture;
     cuStreamEndCapture, cuStreamEndCapture_ptsz => Nothing;
 
-    cuStreamCreate, cuStreamCreateWithPriority => Control(op::CREATE, object::STREAM, Out);
+    cuStreamCreate, cuStreamCreateWithPriority, cuGreenCtxStreamCreate => Control(op::CREATE, object::STREAM, Out);
     cuStreamDestroy, cuStreamDestroy_v2 => Control(op::DESTROY, object::STREAM, Arg(0));
     cuStreamSynchronize, cuStreamSynchronize_ptsz => Control(op::SYNCHRONIZE, object::STREAM, Arg(0));
     cuStreamWaitEvent, cuStreamWaitEvent_ptsz on 0 => Control(op::AWAIT, object::EVENT, Arg(1));
@@ -133,4 +141,13 @@ functions! {
     cuDevicePrimaryCtxRetain => RetainPrimary;
     cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2 => ReleasePrimary;
     cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2 => ReleasePrimary;
+
+    cuArrayCreate_v2, cuArray3DCreate_v2, cuMipmappedArrayCreate => Unrecorded(ARRAYS);
+    cuFabricCpyBatchAsync, cuFabricCpyBatchAsync_ptsz => Unrecorded(FABRIC);
+    cuMemBatchDecompressAsync, cuMemBatchDecompressAsync_ptsz => Unrecorded(DECOMPRESSION);
+    cuLaunch, cuLaunchGrid, cuLaunchGridAsync => Unrecorded(OLD_LAUNCHES);
+    cuLaunchCooperativeKernelMultiDevice => Unrecorded(OLD_LAUNCHES);
+    cuGraphExecMemcpyNodeSetParams, cuGraphExecMemsetNodeSetParams => Unrecorded(EDITED_GRAPHS);
+    cuGraphExecChildGraphNodeSetParams, cuGraphExecNodeSetParams => Unrecorded(EDITED_GRAPHS);
+    cuGraphNodeSetEnabled => Unrecorded(EDITED_GRAPHS);
 }

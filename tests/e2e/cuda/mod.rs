@@ -1,6 +1,8 @@
 //! The CUDA driver, against a stand-in that is compiled with NVIDIA's own headers.
 
 mod bugs;
+mod graphs;
+mod header;
 mod kernels;
 mod memory;
 mod pages;
@@ -8,12 +10,11 @@ mod routes;
 
 use crate::support::*;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
-/// Where tests/run puts NVIDIA's headers.
 fn headers() -> PathBuf {
-    let folder = in_repository("target/cuda/nvidia/cu13/include");
-    assert!(folder.join("cuda.h").exists(), "NVIDIA's headers are missing; tests/run fetches them");
-    folder
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| fetched("cuda-13.5"));
+    FOLDER.join("nvidia/cu13/include")
 }
 
 /// A file of tests/programs/cuda, with the headers and the stand-in's folder at hand.

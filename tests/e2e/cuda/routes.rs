@@ -93,38 +93,6 @@ fn a_directives_calls_are_tied_to_it_and_counted_once() {
     assert!(log.contains("Stand-in"), "{log}");
 }
 
-/// The stand-in has only the newest form of each function, so the header vouches for the rest.
-#[test]
-fn the_table_of_functions_agrees_with_the_header() {
-    let mut gcc = Scratch::new().command("gcc");
-    gcc.current_dir(headers()).args(["-E", "-P", "-D__CUDA_API_VERSION_INTERNAL", "cuda.h"]);
-    let header = gcc.finish().success().stdout;
-    let table = std::fs::read_to_string(in_repository("shim/src/cuda/table.rs")).unwrap();
-    let lines = table.lines().filter_map(|line| line.strip_prefix("    cu")?.split_once(" =>"));
-    let mut checked = 0;
-    for (line, _) in lines {
-        let line = format!("cu{line}");
-        let (names, stream) =
-            line.split_once(" on ").map_or((&*line, None), |(a, b)| (a, b.parse().ok()));
-        for name in names.split(", ") {
-            let (_, rest) =
-                header.split_once(&format!(" {name}(")).unwrap_or_else(|| panic!("no {name}"));
-            let parameters: Vec<_> = rest.split(')').next().unwrap().split(',').collect();
-            let by_value = |kind| parameters.iter().any(|p| p.contains(kind) && !p.contains('*'));
-            assert!(!by_value("float") && !by_value("double"), "{name}: {parameters:?}");
-            if let Some::<usize>(index) = stream {
-                let holders = ["CUstream ", "CUlaunchConfig "];
-                assert!(
-                    holders.iter().any(|kind| parameters[index].contains(kind)),
-                    "{name}: {parameters:?}"
-                );
-            }
-            checked += 1;
-        }
-    }
-    assert!(checked > 150, "only {checked} functions were read from the table");
-}
-
 #[test]
 fn a_call_from_python_has_its_line() {
     let scratch = Scratch::new();

@@ -77,6 +77,9 @@ static void copy_lines(void)
   size_t bytes[] = {add(&uploads, 109), add(&downloads, 229)}, first = 0;
   CUmemcpyAttributes attributes = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
   CU(cuMemcpyBatchAsync, to, from, bytes, 2, &attributes, &first, 1, stream);
+#if CUDA_VERSION >= 13050
+  CU(cuMemcpyWithAttributesAsync, a, (CUdeviceptr)pinned, add(&uploads, 113), &attributes, stream);
+#endif
 }
 
 #define HOST(end) .end##MemoryType = CU_MEMORYTYPE_HOST, .end##Host = pinned, .end##Pitch = 64
@@ -95,6 +98,20 @@ static void copy_shapes(void)
   CUDA_MEMCPY3D_PEER peer = {DEVICE(dst, b), DEVICE(src, a), VOLUME, .srcContext = context, .dstContext = context};
   CU(cuMemcpy3DPeer, &peer), add(&device_copies, 600);
   CU(cuMemcpy3DPeerAsync, &peer, stream), add(&device_copies, 600);
+}
+
+#define POINTER(at) {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = (CUdeviceptr)(at)}
+
+static void copy_blocks(void)
+{
+  CUDA_MEMCPY3D_BATCH_OP blocks[] = {
+      {POINTER(pinned), POINTER(a), {7, 3, 2}, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM},
+      {POINTER(b), POINTER((char *)pinned + 4096), {11, 3, 2}, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM},
+  };
+  CU(cuMemcpy3DBatchAsync, 2, blocks, 0, stream), add(&uploads, 42), add(&downloads, 66);
+#if CUDA_VERSION >= 13050
+  CU(cuMemcpy3DWithAttributesAsync, &blocks[1], 0, stream), add(&downloads, 66);
+#endif
 }
 
 static void fill(void)
@@ -133,6 +150,17 @@ static void launch(void)
   CU(cuGraphInstantiateWithFlags, &executable, graph, 0);
   for (int i = 0; i < 3; i++, kernels += 2)
     CU(cuGraphLaunch, executable, stream), add(&uploads, 1009), add(&memsets, 100);
+
+  /* So does what it allocates and frees. */
+  CUdeviceptr scratch;
+  CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  CU(cuMemAllocAsync, &scratch, 7000, stream);
+  LAUNCH(idle, stream);
+  CU(cuMemFreeAsync, scratch, stream);
+  CU(cuStreamEndCapture, stream, &graph);
+  CU(cuGraphInstantiateWithFlags, &executable, graph, 0);
+  for (int i = 0; i < 2; i++, kernels++)
+    CU(cuGraphLaunch, executable, stream), add(&allocations, 7000);
 }
 
 static void synchronize(void)
@@ -161,6 +189,7 @@ int main(void)
   allocate();
   copy_lines();
   copy_shapes();
+  copy_blocks();
   fill();
   launch();
   synchronize();

@@ -31,7 +31,9 @@ pub(super) fn before(does: Does, origin: impl FnOnce() -> u64) {
         Does::Launch | Does::LaunchConfigured | Does::LaunchGraph => {
             migrations::note_launch(cupti.now(), origin());
         }
-        Does::Prefetch { .. } => migrations::note_prefetch(cupti.now(), origin()),
+        Does::Prefetch { .. } | Does::PrefetchBatch => {
+            migrations::note_prefetch(cupti.now(), origin())
+        }
         Does::Free(memory::DEVICE)
         | Does::ReleasePrimary
         | Does::Control(op::DESTROY, object::CONTEXT, _) => cupti.flush(),

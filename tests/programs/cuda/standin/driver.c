@@ -235,6 +235,21 @@ API(cuGraphInstantiateWithFlags, CUgraphExec *executable, CUgraph graph, unsigne
 API(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType *type) { return *type = node->type, 0; }
 API(cuGraphMemcpyNodeGetParams, CUgraphNode node, CUDA_MEMCPY3D *copy) { return *copy = node->copy, 0; }
 API(cuGraphMemsetNodeGetParams, CUgraphNode node, CUDA_MEMSET_NODE_PARAMS *fill) { return *fill = node->fill, 0; }
+API(cuGraphMemAllocNodeGetParams, CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS *memory) { return *memory = node->memory, 0; }
+API(cuGraphMemFreeNodeGetParams, CUgraphNode node, CUdeviceptr *address) { return *address = node->memory.dptr, 0; }
+API(cuGraphNodeGetParams, CUgraphNode node, CUgraphNodeParams *all) { return *all = (CUgraphNodeParams){node->type, .memcpyBatch = node->batch}, 0; }
+API(cuGraphCreate, CUgraph *graph, unsigned flags) { return *graph = calloc(1, sizeof **graph), 0; }
+API(cuGraphNodeSetEnabled, CUgraphExec graph, CUgraphNode node, unsigned enabled) { return 0; }
+
+API(cuGraphAddNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges, size_t number, CUgraphNodeParams *all)
+{
+  *node = &graph->nodes[graph->count++];
+  return (*node)->type = all->type, 0;
+}
+
+/* An array is only its description. */
+API(cuArray3DCreate, CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape) { return *array = memcpy(malloc(sizeof *shape), shape, sizeof *shape), 0; }
+API(cuArray3DGetDescriptor, CUDA_ARRAY3D_DESCRIPTOR *shape, CUarray array) { return memcpy(shape, array, sizeof *shape), 0; }
 
 API(cuGraphGetNodes, CUgraph graph, CUgraphNode *nodes, size_t *number)
 {

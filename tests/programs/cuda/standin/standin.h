@@ -31,6 +31,8 @@ struct CUgraphNode_st {
   CUgraphNodeType type;
   CUDA_MEMCPY3D copy;
   CUDA_MEMSET_NODE_PARAMS fill;
+  CUDA_MEM_ALLOC_NODE_PARAMS memory;
+  CUDA_MEMCPY_BATCH_NODE_PARAMS_V1 batch;
 };
 
 struct CUgraph_st {

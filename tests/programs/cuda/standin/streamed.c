@@ -43,10 +43,26 @@ static CUresult launch(CUfunction function, CUstream stream)
 
 typedef CUdeviceptr D;
 
-API(cuMemAllocAsync, D *address, size_t bytes, CUstream stream) { return allocate(DEVICE, address, bytes); }
+API(cuMemAllocAsync, D *address, size_t bytes, CUstream stream)
+{
+  CUgraphNode added = node(stream, CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+  CUresult result = allocate(DEVICE, address, bytes);
+  if (added) added->memory = (CUDA_MEM_ALLOC_NODE_PARAMS){.bytesize = bytes, .dptr = *address};
+  return result;
+}
+
+API(cuMemFreeAsync, D address, CUstream stream)
+{
+  CUgraphNode added = node(stream, CU_GRAPH_NODE_TYPE_MEM_FREE);
+  if (added) added->memory.dptr = address;
+  return release(DEVICE, address);
+}
+
 API(cuMemAllocFromPoolAsync, D *address, size_t bytes, CUmemoryPool pool, CUstream stream) { return allocate(DEVICE, address, bytes); }
-API(cuMemFreeAsync, D address, CUstream stream) { return release(DEVICE, address); }
 API(cuMemPrefetchAsync, D address, size_t bytes, CUmemLocation to, unsigned flags, CUstream stream) { return 0; }
+#define RANGES D *addresses, size_t *bytes, size_t count, CUmemLocation *to, size_t *firsts, size_t number
+API(cuMemPrefetchBatchAsync, RANGES, unsigned long long flags, CUstream stream) { return 0; }
+API(cuMemDiscardAndPrefetchBatchAsync, RANGES, unsigned long long flags, CUstream stream) { return 0; }
 
 API(cuMemcpy, D to, D from, size_t bytes) { return copy(to, from, bytes, 0); }
 API(cuMemcpyHtoD, D to, const void *from, size_t bytes) { return copy(to, (D)from, bytes, 0); }
@@ -67,7 +83,17 @@ API(cuMemcpy3D, const CUDA_MEMCPY3D *volume) { return sticky; }
 API(cuMemcpy3DAsync, const CUDA_MEMCPY3D *volume, CUstream stream) { return sticky; }
 API(cuMemcpy3DPeer, const CUDA_MEMCPY3D_PEER *volume) { return sticky; }
 API(cuMemcpy3DPeerAsync, const CUDA_MEMCPY3D_PEER *volume, CUstream stream) { return sticky; }
-API(cuMemcpyBatchAsync, D *to, D *from, size_t *bytes, size_t count, CUmemcpyAttributes *attributes, size_t *firsts, size_t number, CUstream stream) { return sticky; }
+API(cuMemcpyWithAttributesAsync, D to, D from, size_t bytes, CUmemcpyAttributes *attributes, CUstream stream) { return sticky; }
+API(cuMemcpy3DBatchAsync, size_t count, CUDA_MEMCPY3D_BATCH_OP *blocks, unsigned long long flags, CUstream stream) { return sticky; }
+API(cuMemcpy3DWithAttributesAsync, CUDA_MEMCPY3D_BATCH_OP *block, unsigned long long flags, CUstream stream) { return sticky; }
+
+/* A captured batch keeps the caller's arrays, where the real driver copies them. */
+API(cuMemcpyBatchAsync, D *to, D *from, size_t *bytes, size_t count, CUmemcpyAttributes *attributes, size_t *firsts, size_t number, CUstream stream)
+{
+  CUgraphNode added = node(stream, CU_GRAPH_NODE_TYPE_MEMCPY_BATCH);
+  if (added) added->batch = (CUDA_MEMCPY_BATCH_NODE_PARAMS_V1){.count = count, .dsts = to, .srcs = from, .sizes = bytes};
+  return sticky;
+}
 
 API(cuMemsetD8, D to, unsigned char value, size_t count) { return fill(to, 1, count, 1, 0); }
 API(cuMemsetD16, D to, unsigned short value, size_t count) { return fill(to, 2, count, 1, 0); }
@@ -89,6 +115,7 @@ API(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **
 API(cuGraphLaunch, CUgraphExec graph, CUstream stream) { return sticky; }
 
 API(cuStreamBeginCapture, CUstream stream, CUstreamCaptureMode mode) { return stream->capture = calloc(1, sizeof *stream->capture), 0; }
+API(cuStreamBeginRecaptureToGraph, CUstream stream, CUstreamCaptureMode mode, CUgraph graph, CUgraphRecaptureCallback differs, void *data) { return graph->count = 0, stream->capture = graph, 0; }
 API(cuStreamEndCapture, CUstream stream, CUgraph *graph) { return *graph = stream->capture, stream->capture = NULL, 0; }
 API(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status) { return *status = stream > CU_STREAM_PER_THREAD && stream->capture, 0; }
 API(cuStreamSynchronize, CUstream stream) { return sticky; }
