@@ -30,8 +30,8 @@ impl Label {
     }
 }
 
-/// Builds and records the `ok` or the `bug` twin of a case.
-pub fn record_twin(case: &str, twin: &str, optimization: &str) -> (Program, Run) {
+/// The `ok` or the `bug` twin of a case, and the toolchain that it is for.
+fn twin_source(case: &str, twin: &str) -> (Source, Toolchain) {
     let paths = ["c", "f90"].map(|end| in_repository(format!("tests/cases/{case}.{twin}.{end}")));
     let path = paths.iter().find(|path| path.exists()).unwrap();
     let toolchain = if case.starts_with("omp_") {
@@ -41,26 +41,48 @@ pub fn record_twin(case: &str, twin: &str, optimization: &str) -> (Program, Run)
     } else {
         Toolchain::OpenAcc
     };
-    let program = Source::file(path).flags(&[optimization]).with(toolchain).build();
+    (Source::file(path).with(toolchain), toolchain)
+}
+
+/// Builds and records a twin.
+pub fn record_twin(case: &str, twin: &str, optimization: &str) -> (Program, Run) {
+    record_twin_by(None, case, twin, optimization)
+}
+
+fn record_twin_by(
+    compiler: Option<Compiler>,
+    case: &str,
+    twin: &str,
+    optimization: &str,
+) -> (Program, Run) {
+    let (source, toolchain) = twin_source(case, twin);
+    let program = source.flags(&[optimization]).by(compiler).build();
     let run = if toolchain == Toolchain::Mpi { program.run_ranks(2, &[]) } else { program.run() };
     (program, run)
 }
 
 fn check(case: &str) {
     let label = Label::of(case);
-    for optimization in ["-O0", "-O2"] {
-        let (_folder, fixed) = record_twin(case, "ok", optimization);
+    let compilers: &[_] = match twin_source(case, "ok").1 {
+        Toolchain::Llvm => &[None, Some(Compiler::Clang22)],
+        Toolchain::Mpi => &[None, Some(Compiler::Mpich)],
+        _ => &GCCS,
+    };
+    let builds = compilers.iter().flat_map(|&compiler| [(compiler, "-O0"), (compiler, "-O2")]);
+    for (compiler, optimization) in builds {
+        eprintln!("by {compiler:?} at {optimization}");
+        let (_folder, fixed) = record_twin_by(compiler, case, "ok", optimization);
         fixed.assert_clean();
         assert!(fixed.report.count("kernels") > 0);
 
-        let (_folder, bug) = record_twin(case, "bug", optimization);
+        let (_folder, bug) = record_twin_by(compiler, case, "bug", optimization);
         let verdict = if bug.status == 0 { "passes" } else { "fails" };
         let alarms = bug.report.alarms();
         assert!(
             ["either", verdict].contains(&label.on_a_real_device.as_str())
                 && alarms.iter().any(|finding| label.fits(finding))
                 && alarms.len() <= MOST_ALARMS,
-            "at {optimization} it {verdict}; wanted {} on {} at {}\n{}",
+            "it {verdict}; wanted {} on {} at {}\n{}",
             label.kinds,
             label.variables,
             label.lines,

@@ -1,4 +1,4 @@
-//! The virtual device behaves as a GPU does, on libgomp 12 and 14, with or without an offload image.
+//! The virtual device behaves as a GPU does, on GCC 12, 14 and 16, with or without an offload image.
 
 use crate::support::*;
 
@@ -9,10 +9,10 @@ fn source(file: &str) -> Source {
 }
 
 /// A program in each way that it can meet the device.
-fn builds(source: impl Fn() -> Source) -> [Program; 4] {
-    let with_image = || source().flags(&IMAGE).flags(&["-O2"]);
-    [source(), with_image(), source().on_libgomp_14(), with_image().on_libgomp_14()]
-        .map(Source::build)
+fn builds(source: impl Fn() -> Source) -> impl Iterator<Item = Program> {
+    let with_and_without_image =
+        move |gcc| [source().by(gcc), source().by(gcc).flags(&IMAGE).flags(&["-O2"])];
+    GCCS.into_iter().flat_map(with_and_without_image).map(Source::build)
 }
 
 /// Runs it with checks and without. They must not change what it prints.
@@ -120,7 +120,8 @@ fn a_library_brings_its_declared_globals() {
 
 #[test]
 fn gccs_openmp_runs_on_it() {
-    for program in builds(|| source("target.c").with(Toolchain::OpenMp)) {
+    let real_calls = ["-fno-builtin-omp_is_initial_device"];
+    for program in builds(|| source("target.c").with(Toolchain::OpenMp).flags(&real_calls)) {
         let run = prints(&program, &[], &[], "2 1 192 0 9");
         assert_eq!((run.report.count("kernels"), run.report.count("downloads")), (4, 3));
     }
@@ -128,8 +129,8 @@ fn gccs_openmp_runs_on_it() {
 
 #[test]
 fn fortrans_routines_count_once() {
-    for source in [source("routines.f90"), source("routines.f90").on_libgomp_14()] {
-        let report = source.build().run().report;
+    for gcc in GCCS {
+        let report = source("routines.f90").by(gcc).build().run().report;
         let mut rows: Vec<_> = report
             .table()
             .iter()

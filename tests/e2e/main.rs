@@ -27,4 +27,5 @@ mod names;
 mod reports;
 mod screen;
 mod shadow;
+mod toolchains;
 mod tutorial;

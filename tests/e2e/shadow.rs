@@ -100,8 +100,13 @@ fn openacc_from_c() {
 }
 
 #[test]
-fn openacc_from_c_on_libgomp_14() {
-    check(openacc().on_libgomp_14());
+fn openacc_from_c_on_gcc_14() {
+    check(openacc().by(Compiler::Gcc14));
+}
+
+#[test]
+fn openacc_from_c_on_gcc_16() {
+    check(openacc().by(Compiler::Gcc16));
 }
 
 #[test]
@@ -110,8 +115,13 @@ fn openacc_from_fortran() {
 }
 
 #[test]
-fn openacc_from_fortran_on_libgomp_14() {
-    check(descriptors().on_libgomp_14());
+fn openacc_from_fortran_on_gcc_14() {
+    check(descriptors().by(Compiler::Gcc14));
+}
+
+#[test]
+fn openacc_from_fortran_on_gcc_16() {
+    check(descriptors().by(Compiler::Gcc16));
 }
 
 #[test]
@@ -120,6 +130,11 @@ fn openmp_from_c() {
 }
 
 #[test]
-fn openmp_from_c_on_libgomp_14() {
-    check(openmp().on_libgomp_14());
+fn openmp_from_c_on_gcc_14() {
+    check(openmp().by(Compiler::Gcc14));
+}
+
+#[test]
+fn openmp_from_c_on_gcc_16() {
+    check(openmp().by(Compiler::Gcc16));
 }

@@ -6,8 +6,8 @@
 #![allow(dead_code)]
 
 mod command;
+mod compiler;
 mod events;
-mod libgomp;
 mod program;
 mod pty;
 mod run;
@@ -15,6 +15,7 @@ mod scenes;
 mod scratch;
 
 pub use command::*;
+pub use compiler::*;
 pub use events::*;
 pub use program::*;
 pub use pty::*;

@@ -1,6 +1,6 @@
 //! Compiles test programs.
 
-use super::{Done, Run, Scratch, Start};
+use super::{Compiler, Done, Run, Scratch, Start};
 use std::path::{Path, PathBuf};
 
 /// How a built program is named on a command line in its folder.
@@ -30,6 +30,7 @@ pub struct Source {
     name: String,
     text: String,
     toolchain: Toolchain,
+    compiler: Option<Compiler>,
     flags: Vec<String>,
 }
 
@@ -43,11 +44,16 @@ impl Source {
 
     pub fn text(name: &str, text: &str) -> Self {
         let (name, text) = (name.to_owned(), text.to_owned());
-        Self { name, text, toolchain: Toolchain::OpenAcc, flags: Vec::new() }
+        Self { name, text, toolchain: Toolchain::OpenAcc, compiler: None, flags: Vec::new() }
     }
 
     pub fn with(self, toolchain: Toolchain) -> Self {
         Self { toolchain, ..self }
+    }
+
+    /// Builds it with another compiler than the toolchain's usual one; `None` keeps that.
+    pub fn by(self, compiler: impl Into<Option<Compiler>>) -> Self {
+        Self { compiler: compiler.into(), ..self }
     }
 
     pub fn flags(mut self, flags: &[&str]) -> Self {
@@ -63,7 +69,7 @@ impl Source {
     /// Builds [`PROGRAM`] in a folder that holds what it needs.
     pub fn build_within(self, scratch: Scratch) -> Program {
         self.build_in(&scratch, PROGRAM);
-        Program { scratch, source: self.text }
+        Program { scratch, source: self.text, compiler: self.compiler }
     }
 
     /// Builds a second program, an object or a library beside another.
@@ -81,15 +87,15 @@ impl Source {
             Toolchain::Mpi => (["mpicc", "mpicxx", "mpif90"], &["-fopenacc"]),
             Toolchain::Llvm => (
                 ["clang-19", "clang++-19", "flang-new-19"],
-                &[
-                    "-fopenmp",
-                    "-fopenmp-targets=x86_64-pc-linux-gnu",
-                    "-Wl,-rpath,/usr/lib/llvm-19/lib",
-                ],
+                &["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"],
             ),
             Toolchain::Plain => (gcc, &[]),
         };
-        let mut compiler = scratch.command(compilers[language]);
+        let compilers = self.compiler.map_or(compilers.map(PathBuf::from), Compiler::commands);
+        let mut compiler = scratch.command(&compilers[language]);
+        if (self.toolchain, self.compiler) == (Toolchain::Llvm, None) {
+            compiler.arg("-Wl,-rpath,/usr/lib/llvm-19/lib");
+        }
         if self.toolchain != Toolchain::Llvm
             && !self.flags.iter().any(|f| f.starts_with("-foffload="))
         {
@@ -104,6 +110,7 @@ impl Source {
 pub struct Program {
     scratch: Scratch,
     source: String,
+    compiler: Option<Compiler>,
 }
 
 impl Program {
@@ -119,8 +126,16 @@ impl Program {
 
     /// Records it under `mpirun`.
     pub fn run_ranks(&self, ranks: u32, arguments: &[&str]) -> Run {
-        let launcher = ["mpirun", "--oversubscribe", "-n", &ranks.to_string(), PROGRAM];
-        self.record(&[], &[&launcher, arguments].concat())
+        let ranks = ["-n", &ranks.to_string(), PROGRAM];
+        self.record(&[], &[self.launcher(), &ranks, arguments].concat())
+    }
+
+    /// The `mpirun` of the MPI that it was built with.
+    pub fn launcher(&self) -> &'static [&'static str] {
+        match self.compiler {
+            Some(Compiler::Mpich) => &["mpirun.mpich"],
+            _ => &["mpirun", "--oversubscribe"],
+        }
     }
 
     pub fn untraced(&self, arguments: &[&str]) -> Done {
