@@ -231,25 +231,37 @@ fn a_job_has_more_traces_than_may_be_open_at_once() {
     assert!(report.table()[0]["rank"].is_null(), "no launcher gave them ranks");
 }
 
-/// tests/traces/regenerate makes these. Later versions may add fields and findings.
+/// Whether `now` holds all that `then` did. Later versions may add fields.
+fn still_holds(now: &serde_json::Value, then: &serde_json::Value) -> bool {
+    use serde_json::Value::{Array, Object};
+    match (now, then) {
+        (_, Object(then)) => then.iter().all(|(field, then)| still_holds(&now[field], then)),
+        (Array(now), Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(a, b)| still_holds(a, b))
+        }
+        _ => now == then,
+    }
+}
+
+/// Beside each sample is the report of the build that wrote it. Later ones may reword findings,
+/// and add some.
 #[test]
-fn the_traces_of_every_format_version_still_open() {
+fn the_traces_of_every_format_version_give_their_old_counts_table_and_findings() {
     for version in 1..=accscope::trace::VERSION {
-        for name in ["failed", "kept"] {
-            let stem = in_repository(format!("tests/traces/v{version}/{name}"));
-            let now = Scratch::new().report(&[stem.with_extension("acct").to_str().unwrap()]);
-            let then = std::fs::read(stem.with_extension("json")).unwrap();
+        let folder = std::fs::read_dir(in_repository(format!("tests/traces/v{version}")));
+        let paths = folder.unwrap().map(|file| file.unwrap().path());
+        for trace in paths.filter(|path| path.extension() == Some("acct".as_ref())) {
+            let now = Scratch::new().report(&[trace.to_str().unwrap()]);
+            let then = std::fs::read(trace.with_extension("json")).unwrap();
             let then = Report(serde_json::from_slice(&then).unwrap());
-            let rows = now.table().iter().zip(then.table());
-            for (now, then) in rows.chain([(&now["summary"], &then["summary"])]) {
-                assert!(
-                    then.as_object().unwrap().iter().all(|(field, value)| now[field] == *value),
-                    "{now} {then}"
-                );
+            for part in ["summary", "table", "processes", "driver"] {
+                let (now, then) = (&now[part], &then[part]);
+                assert!(still_holds(now, then), "{trace:?} gives {now:#}, and gave {then:#}");
             }
-            assert_eq!(now.table().len(), then.table().len());
-            for old in then.alarms() {
-                assert_eq!(now.finding(old["kind"].as_str().unwrap())["line"], old["line"]);
+            for old in then.findings() {
+                let fields = ["kind", "severity", "variable", "line", "count"];
+                let is_same = |new: &serde_json::Value| fields.iter().all(|f| new[f] == old[f]);
+                assert!(now.findings().iter().any(is_same), "{trace:?} has lost {old:#}");
             }
         }
     }
