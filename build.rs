@@ -14,8 +14,8 @@ const FRONTS: [(&str, &str, &str); 2] = [
     ("watch.so", "libaccscope_watch.so", "accscope_watch_"),
 ];
 
-const SNAPSHOT_SOURCES: [&str; 5] =
-    ["src/event", "src/model", "src/findings", "src/trace/state.rs", "src/trace/usage.rs"];
+/// Everything that the model and the detectors could call, so that nothing can be left out.
+const SNAPSHOT_SOURCES: [&str; 3] = ["src", "shim/wire/src", "Cargo.lock"];
 
 fn main() {
     println!("cargo::rerun-if-changed=shim");

@@ -1,40 +1,45 @@
 //! Requests to an OpenACC or OpenMP runtime, in terms that no runtime owns.
 
-use super::DeviceId;
-use crate::catalog::VarId;
+use super::definition::VarId;
+use super::{DeviceId, list};
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Dialect {
     #[default]
-    OpenAcc,
-    OpenMp,
+    #[n(0)] OpenAcc,
+    #[n(1)] OpenMp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Construct {
     /// A structured region, open until its [`End`](super::EventKind::End).
-    Data,
+    #[n(0)] Data,
     /// A compute construct. It too holds its items until its `End`.
-    Kernel,
+    #[n(1)] Kernel,
     /// A region whose items are `UseDevice`. It too has an `End`.
-    HostData,
-    EnterData,
-    ExitData,
-    Update,
+    #[n(2)] HostData,
+    #[n(3)] EnterData,
+    #[n(4)] ExitData,
+    #[n(5)] Update,
     /// The host waits for `waits`, or `queue` does where there is one.
-    Wait,
+    #[n(6)] Wait,
     /// `acc_malloc` or `omp_target_alloc`; the item's `host` is the device address, 0 on failure.
-    Malloc,
+    #[n(7)] Malloc,
     /// `acc_free` or `omp_target_free`; the item's `host` is the device address.
-    Free,
+    #[n(8)] Free,
     /// A copy to or from a raw device address, which is the item's `other`.
-    Memcpy,
+    #[n(9)] Memcpy,
     /// The thread selects `device`.
-    SetDevice,
+    #[n(10)] SetDevice,
     /// The device is shut down, and its table goes with it.
-    Shutdown,
+    #[n(11)] Shutdown,
 }
 
 impl Construct {
@@ -63,27 +68,29 @@ impl Construct {
 }
 
 /// What is asked for one item. Under `Update` and `Memcpy`, `CopyIn` and `CopyOut` are the directions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Clause {
-    Copy,
-    CopyIn,
-    CopyOut,
-    Create,
-    Present,
+    #[n(0)] Copy,
+    #[n(1)] CopyIn,
+    #[n(2)] CopyOut,
+    #[n(3)] Create,
+    #[n(4)] Present,
     /// Counted if present, otherwise ignored.
-    NoCreate,
+    #[n(5)] NoCreate,
     /// Lowers the dynamic count and copies nothing.
-    Delete,
-    UseDevice,
-    DevicePtr,
+    #[n(6)] Delete,
+    #[n(7)] UseDevice,
+    #[n(8)] DevicePtr,
     /// `host` is the pointer's own address, and `other` the host address that it points to.
-    Attach,
-    Detach,
+    #[n(9)] Attach,
+    #[n(10)] Detach,
     /// Passed to a kernel by value, outside the table.
-    FirstPrivate,
+    #[n(11)] FirstPrivate,
     /// Ties `host` to the device address `other` for good: `acc_map_data`, a `declare`d global.
-    Associate,
-    Disassociate,
+    #[n(12)] Associate,
+    #[n(13)] Disassociate,
 }
 
 impl Clause {
@@ -114,6 +121,15 @@ impl Clause {
         };
         if dialect == Dialect::OpenMp { omp } else { acc }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[derive(Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
+pub enum Direction {
+    #[n(0)] Upload,
+    #[n(1)] Download,
 }
 
 bitflags::bitflags! {
@@ -150,17 +166,34 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl<C> Encode<C> for Modifiers {
+    fn encode<W: encode::Write>(
+        &self,
+        encoder: &mut Encoder<W>,
+        context: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        self.bits().encode(encoder, context)
+    }
+}
+
+impl<C> Decode<'_, C> for Modifiers {
+    fn decode(decoder: &mut Decoder, context: &mut C) -> Result<Self, decode::Error> {
+        Decode::decode(decoder, context).map(Self::from_bits_retain)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[rustfmt::skip]
 pub struct Item {
-    pub host: u64,
+    #[n(0)] pub host: u64,
     /// 0 asks about the address alone, and maps nothing.
-    pub bytes: u64,
+    #[n(1)] pub bytes: u64,
     /// A second address for the clauses that have one, otherwise 0. A descriptor has its array's,
     /// where the runtime sets that only when it maps the descriptor.
-    pub other: u64,
-    pub var: VarId,
-    pub clause: Clause,
-    pub modifiers: Modifiers,
+    #[n(2)] pub other: u64,
+    #[n(3)] pub var: VarId,
+    #[n(4)] pub clause: Clause,
+    #[n(5)] pub modifiers: Modifiers,
 }
 
 impl Item {
@@ -179,7 +212,10 @@ impl Item {
 }
 
 /// An async queue. A bare `async` is [`Queue::DEFAULT`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Encode, Decode, Serialize, Deserialize)]
+#[cbor(transparent)]
+#[rustfmt::skip]
 pub struct Queue(pub i32);
 
 impl Queue {
@@ -198,23 +234,25 @@ impl std::fmt::Display for Queue {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode, Serialize, Deserialize)]
+#[rustfmt::skip]
 pub struct Directive {
-    pub dialect: Dialect,
-    pub construct: Construct,
+    #[n(0)] pub dialect: Dialect,
+    #[n(1)] pub construct: Construct,
     /// Whether a routine such as `acc_copyin` made the request.
-    pub routine: bool,
+    #[n(2)] pub routine: bool,
     /// `None` where it runs on the host, after `if(false)` or a fallback, and changes no table.
-    pub device: Option<DeviceId>,
+    #[n(3)] pub device: Option<DeviceId>,
     /// `None` where it is synchronous.
-    pub queue: Option<Queue>,
-    pub waits: SmallVec<[Queue; 2]>,
-    pub items: SmallVec<[Item; 2]>,
+    #[n(4)] pub queue: Option<Queue>,
+    #[cbor(n(5), with = "list")] pub waits: SmallVec<[Queue; 2]>,
+    #[cbor(n(6), with = "list")] pub items: SmallVec<[Item; 2]>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Placed {
-    pub device: DeviceId,
+    #[n(0)] pub device: DeviceId,
     /// Host addresses, each with its device address.
-    pub addresses: SmallVec<[(u64, u64); 2]>,
+    #[cbor(n(1), with = "list")] pub addresses: SmallVec<[(u64, u64); 2]>,
 }

@@ -1,42 +1,49 @@
 //! Calls to the driver below the present table, and the pages that it moves.
 
 use super::DeviceId;
-use crate::catalog::{Catalog, VarId};
-use crate::text;
+use super::definition::VarId;
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 /// The unit in which managed memory is followed.
 pub const PAGE_BYTES: u64 = 4096;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Driver {
-    pub device: DeviceId,
-    pub caller: Caller,
-    pub call: DriverCall,
+    #[n(0)] pub device: DeviceId,
+    #[n(1)] pub caller: Caller,
+    #[n(2)] pub call: DriverCall,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Caller {
     /// The user's own code, directly or through CUDA's runtime library.
-    Program,
+    #[n(0)] Program,
     /// A library that manages memory for the program, such as PyTorch or cuBLAS.
-    Library,
+    #[n(1)] Library,
     /// The offload runtime. The site is its directive's, which already counts the work.
-    Runtime,
+    #[n(2)] Runtime,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Memory {
-    Device,
+    #[n(0)] Device,
     /// Stream-ordered, from a pool.
-    Pool,
+    #[n(1)] Pool,
     /// Made by `cuMemCreate`. Its address is a handle until it is mapped.
-    Physical,
-    Managed,
+    #[n(2)] Physical,
+    #[n(3)] Managed,
     /// Host memory that the driver allocated.
-    Pinned,
+    #[n(4)] Pinned,
     /// The program's own host memory, pinned in place.
-    Registered,
+    #[n(5)] Registered,
 }
 
 impl Memory {
@@ -68,20 +75,25 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Route {
-    Upload,
-    Download,
+    #[n(0)] Upload,
+    #[n(1)] Download,
     /// Within a device, or between two.
-    OnDevice,
-    OnHost,
+    #[n(2)] OnDevice,
+    #[n(3)] OnHost,
 }
 
 /// Where a managed page lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Serialize, Deserialize)]
+#[cbor(flat)]
+#[rustfmt::skip]
 pub enum Side {
-    Host,
-    Device(DeviceId),
+    #[n(0)] Host,
+    #[n(1)] Device(#[n(0)] DeviceId),
 }
 
 impl std::fmt::Display for Side {
@@ -94,31 +106,38 @@ impl std::fmt::Display for Side {
 }
 
 /// Why pages moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Pull {
-    Touch,
-    Prefetch,
+    #[n(0)] Touch,
+    #[n(1)] Prefetch,
     /// The device ran out of room.
-    Eviction,
+    #[n(2)] Eviction,
 }
 
 /// What tells of page migrations.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum PageSource {
     /// Only prefetch calls, which say nothing of what a touch moves.
     #[default]
-    Calls,
+    #[n(0)] Calls,
     /// CUPTI's unified-memory counters.
-    Counters,
+    #[n(1)] Counters,
     /// The virtual device's page faults.
-    Faults,
+    #[n(2)] Faults,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[cbor(flat)]
+#[rustfmt::skip]
 pub enum Advice {
-    ReadMostly,
-    Prefer(Side),
-    AccessedBy(Side),
+    #[n(0)] ReadMostly,
+    #[n(1)] Prefer(#[n(0)] Side),
+    #[n(2)] AccessedBy(#[n(0)] Side),
 }
 
 impl std::fmt::Display for Advice {
@@ -132,126 +151,103 @@ impl std::fmt::Display for Advice {
 }
 
 /// What the calls that move no data act on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Object {
-    Context,
-    Stream,
-    Event,
-    Pool,
-    Addresses,
+    #[n(0)] Context,
+    #[n(1)] Stream,
+    #[n(2)] Event,
+    #[n(3)] Pool,
+    #[n(4)] Addresses,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[rustfmt::skip]
 pub enum Verb {
-    Create,
-    Destroy,
+    #[n(0)] Create,
+    #[n(1)] Destroy,
     /// The host waits for it.
-    Synchronize,
-    Record,
+    #[n(2)] Synchronize,
+    #[n(3)] Record,
     /// A stream waits for it.
-    Await,
-    Trim,
+    #[n(4)] Await,
+    #[n(5)] Trim,
 }
 
 /// A stream's handle. 0 is the default stream, and 2 the thread's own.
 pub type Stream = u64;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+#[rustfmt::skip]
 pub enum DriverCall {
     /// The end of `context` frees it, unless that is 0.
-    Alloc {
-        memory: Memory,
-        address: u64,
-        bytes: u64,
-        context: u64,
-        var: VarId,
+    #[n(0)] Alloc {
+        #[n(0)] memory: Memory,
+        #[n(1)] address: u64,
+        #[n(2)] bytes: u64,
+        #[n(3)] context: u64,
+        #[n(4)] var: VarId,
     },
     /// Recorded before it is carried out, so a `Failed` may follow.
-    Free {
-        memory: Memory,
-        address: u64,
+    #[n(1)] Free { #[n(0)] memory: Memory, #[n(1)] address: u64 },
+    #[n(2)] Map { #[n(0)] address: u64, #[n(1)] bytes: u64, #[n(2)] handle: u64 },
+    #[n(3)] Unmap { #[n(0)] address: u64, #[n(1)] bytes: u64 },
+    #[n(4)] Copy {
+        #[n(0)] route: Route,
+        #[n(1)] to: u64,
+        #[n(2)] from: u64,
+        #[n(3)] bytes: u64,
+        #[n(4)] stream: Option<Stream>,
     },
-    Map {
-        address: u64,
-        bytes: u64,
-        handle: u64,
-    },
-    Unmap {
-        address: u64,
-        bytes: u64,
-    },
-    Copy {
-        route: Route,
-        to: u64,
-        from: u64,
-        bytes: u64,
-        stream: Option<Stream>,
-    },
-    Fill {
-        address: u64,
-        bytes: u64,
-        stream: Option<Stream>,
-    },
+    #[n(5)] Fill { #[n(0)] address: u64, #[n(1)] bytes: u64, #[n(2)] stream: Option<Stream> },
     /// One kernel, with its name; or all of a graph's.
-    Launch {
-        name: VarId,
-        kernels: u32,
-        stream: Stream,
+    #[n(6)] Launch { #[n(0)] name: VarId, #[n(1)] kernels: u32, #[n(2)] stream: Stream },
+    #[n(7)] Prefetch { #[n(0)] address: u64, #[n(1)] bytes: u64, #[n(2)] to: Side },
+    #[n(8)] Advise {
+        #[n(0)] address: u64,
+        #[n(1)] bytes: u64,
+        #[n(2)] advice: Advice,
+        #[n(3)] set: bool,
     },
-    Prefetch {
-        address: u64,
-        bytes: u64,
-        to: Side,
-    },
-    Advise {
-        address: u64,
-        bytes: u64,
-        advice: Advice,
-        set: bool,
-    },
-    Control {
-        verb: Verb,
-        object: Object,
-        handle: u64,
-    },
-    Failed(Box<Failure>),
+    #[n(9)] Control { #[n(0)] verb: Verb, #[n(1)] object: Object, #[n(2)] handle: u64 },
+    #[n(10)] Failed(#[n(0)] Box<Failure>),
     /// From now on, this tells of migrations.
-    Watching(PageSource),
+    #[n(11)] Watching(#[n(0)] PageSource),
     /// Managed pages moved. The site is the line that pulled them.
-    Migrated {
-        address: u64,
-        bytes: u64,
-        to: Side,
-        pull: Pull,
+    #[n(12)] Migrated {
+        #[n(0)] address: u64,
+        #[n(1)] bytes: u64,
+        #[n(2)] to: Side,
+        #[n(3)] pull: Pull,
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Failure {
     /// `cuMemAlloc`, without its variant's suffix.
-    pub function: String,
+    #[n(0)] pub function: String,
     /// `CUDA_ERROR_OUT_OF_MEMORY`.
-    pub name: String,
+    #[n(1)] pub name: String,
     /// The driver's own words.
-    pub message: String,
-    pub cause: Cause,
+    #[n(2)] pub message: String,
+    #[n(3)] pub cause: Cause,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+#[rustfmt::skip]
 pub enum Cause {
     /// With 0 bytes where the call was no allocation.
-    OutOfMemory {
-        memory: Memory,
-        bytes: u64,
-    },
+    #[n(0)] OutOfMemory { #[n(0)] memory: Memory, #[n(1)] bytes: u64 },
     /// A free was refused for its address.
-    BadFree {
-        memory: Memory,
-        address: u64,
-    },
+    #[n(1)] BadFree { #[n(0)] memory: Memory, #[n(1)] address: u64 },
     /// A kernel faulted earlier, and every later call in its context says so.
-    Fault,
-    Other,
+    #[n(2)] Fault,
+    #[n(3)] Other,
 }
 
 impl Driver {
@@ -278,56 +274,6 @@ impl Driver {
             DriverCall::Failed(_) => "failed",
             DriverCall::Watching(_) => "pages",
             DriverCall::Migrated { .. } => "migrate",
-        }
-    }
-
-    /// What follows the [`label`](Self::label) in a log. It may hold the program's text.
-    pub fn details(&self, catalog: &Catalog) -> String {
-        let range = |address: u64, bytes| format!("{} at {address:#x}", text::bytes(bytes));
-        let on = |stream: Option<Stream>| match stream {
-            None => String::new(),
-            Some(0 | 1) => " on the default stream".to_owned(),
-            Some(2) => " on the thread's stream".to_owned(),
-            Some(handle) => format!(" on stream {handle:#x}"),
-        };
-        match self.call {
-            DriverCall::Alloc { memory, address, bytes, var, .. } => {
-                let name = catalog.name(var).map_or(String::new(), |name| format!("{name}: "));
-                format!("{name}{} ({})", range(address, bytes), memory.label())
-            }
-            DriverCall::Free { address, .. } => format!("{address:#x}"),
-            DriverCall::Map { address, bytes, .. } | DriverCall::Unmap { address, bytes } => {
-                range(address, bytes)
-            }
-            DriverCall::Copy { to, from, bytes, stream, .. } => {
-                format!("{} from {from:#x} to {to:#x}{}", text::bytes(bytes), on(stream))
-            }
-            DriverCall::Fill { address, bytes, stream } => range(address, bytes) + &on(stream),
-            DriverCall::Launch { name, kernels, stream } => {
-                let count = || text::counted(kernels.into(), "kernel");
-                catalog.name(name).map_or_else(count, str::to_owned) + &on(Some(stream))
-            }
-            DriverCall::Prefetch { address, bytes, to }
-            | DriverCall::Migrated { address, bytes, to, .. } => {
-                format!("{} to {to}", range(address, bytes))
-            }
-            DriverCall::Advise { address, bytes, advice, set } => {
-                format!(
-                    "{}: {}{advice}",
-                    range(address, bytes),
-                    if set { "" } else { "no longer " }
-                )
-            }
-            DriverCall::Control { object, handle, .. } => {
-                let object = format!("{object:?}").to_lowercase();
-                if handle == 0 { object } else { format!("{object} {handle:#x}") }
-            }
-            DriverCall::Failed(ref failure) => {
-                format!("{}: {} ({})", failure.function, failure.message, failure.name)
-            }
-            DriverCall::Watching(PageSource::Calls) => "followed by prefetch calls".to_owned(),
-            DriverCall::Watching(PageSource::Counters) => "followed by CUPTI".to_owned(),
-            DriverCall::Watching(PageSource::Faults) => "followed by page faults".to_owned(),
         }
     }
 }

@@ -1,67 +1,78 @@
 //! What a runtime says that it did, where the requests behind it are not known.
 
-use super::{Clause, Construct, DeviceId, DeviceInfo, DeviceKind, Dialect};
-use crate::catalog::{Catalog, VarId};
-use crate::model::{Direction, MappingKind};
-use crate::text;
+use super::definition::VarId;
+use super::{Clause, Construct, DeviceId, DeviceInfo, DeviceKind, Dialect, Direction};
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 /// Rows whose host address is not known are told apart by keys from here up.
 pub const FIRST_KEY: u64 = 1 << 63;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+#[rustfmt::skip]
 pub enum Stated {
-    Transfer {
-        device: DeviceId,
-        direction: Direction,
-        var: VarId,
-        bytes: u64,
+    #[n(0)] Transfer {
+        #[n(0)] device: DeviceId,
+        #[n(1)] direction: Direction,
+        #[n(2)] var: VarId,
+        #[n(3)] bytes: u64,
     },
-    Kernel {
-        device: DeviceId,
-    },
+    #[n(1)] Kernel { #[n(0)] device: DeviceId },
     /// The program's directives are in this dialect.
-    Dialect(Dialect),
+    #[n(2)] Dialect(#[n(0)] Dialect),
     /// A mapping has just been made.
-    Mapped(Row),
+    #[n(3)] Mapped(#[n(0)] Row),
     /// A mapping has just been looked up, or its counts have changed.
-    Counted(Row),
+    #[n(4)] Counted(#[n(0)] Row),
     /// A mapping exists, as a dump shows. The event's site is where it was made, if that is known.
-    Listed(Row),
+    #[n(5)] Listed(#[n(0)] Row),
     /// A mapping has just been removed.
-    Unmapped {
-        device: DeviceId,
-        host: u64,
-        var: VarId,
-    },
+    #[n(6)] Unmapped { #[n(0)] device: DeviceId, #[n(1)] host: u64, #[n(2)] var: VarId },
     /// A mapping has gone, at a time that is not known.
-    Unlisted {
-        device: DeviceId,
-        host: u64,
-    },
+    #[n(7)] Unlisted { #[n(0)] device: DeviceId, #[n(1)] host: u64 },
     /// The `Fatal` that follows is about this variable, though it does not say so.
-    Refused {
-        device: DeviceId,
-        var: VarId,
-    },
+    #[n(8)] Refused { #[n(0)] device: DeviceId, #[n(1)] var: VarId },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[derive(Serialize, Deserialize)]
+#[cbor(index_only)]
+#[rustfmt::skip]
+pub enum MappingKind {
+    #[default]
+    #[n(0)] Mapped,
+    #[n(1)] Mirror,
+    #[n(2)] Managed,
+}
+
+impl MappingKind {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Mapped => "mapped",
+            Self::Mirror => "mirror",
+            Self::Managed => "managed",
+        }
+    }
 }
 
 /// One row of a present table. What is `None` or unknown leaves earlier knowledge as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[rustfmt::skip]
 pub struct Row {
-    pub device: DeviceId,
+    #[n(0)] pub device: DeviceId,
     /// The host address, or a key of [`FIRST_KEY`] or more.
-    pub host: u64,
-    pub bytes: u64,
-    pub device_address: Option<u64>,
-    pub var: VarId,
-    pub kind: MappingKind,
-    pub structured: Option<u32>,
-    pub dynamic: Option<u32>,
+    #[n(1)] pub host: u64,
+    #[n(2)] pub bytes: u64,
+    #[n(3)] pub device_address: Option<u64>,
+    #[n(4)] pub var: VarId,
+    #[n(5)] pub kind: MappingKind,
+    #[n(6)] pub structured: Option<u32>,
+    #[n(7)] pub dynamic: Option<u32>,
     /// No count removes it.
-    pub permanent: bool,
+    #[n(8)] pub permanent: bool,
     /// What brought the counts to these values.
-    pub by: Option<(Construct, Clause)>,
+    #[n(9)] pub by: Option<(Construct, Clause)>,
 }
 
 impl DeviceInfo {
@@ -70,35 +81,5 @@ impl DeviceInfo {
         let (name, identity, visible, capacity) = Default::default();
         let runtime = Some(runtime.to_owned());
         Self { device, kind: DeviceKind::Gpu, runtime, name, identity, visible, capacity }
-    }
-}
-
-impl Stated {
-    /// One line for the event log.
-    pub fn describe(&self, catalog: &Catalog) -> String {
-        let name = |var: VarId| catalog.name(var).unwrap_or("?");
-        let row = |verb: &str, row: &Row| {
-            let mut line = format!("{verb} {} ({})", name(row.var), text::bytes(row.bytes));
-            if let (Some(structured), Some(dynamic)) = (row.structured, row.dynamic) {
-                line += &format!(", count {structured}+{dynamic}");
-            }
-            line
-        };
-        match self {
-            Self::Transfer { direction, var, bytes, .. } => {
-                let verb = if *direction == Direction::Upload { "upload" } else { "download" };
-                format!("{verb} {} ({})", name(*var), text::bytes(*bytes))
-            }
-            Self::Kernel { device } => format!("kernel on device {device}"),
-            Self::Dialect(Dialect::OpenAcc) => "the program uses OpenACC".to_owned(),
-            Self::Dialect(Dialect::OpenMp) => "the program uses OpenMP".to_owned(),
-            Self::Mapped(new) if new.kind == MappingKind::Mirror => row("allocate mirror", new),
-            Self::Mapped(new) => row("map", new),
-            Self::Counted(known) => row("present", known),
-            Self::Listed(known) => row("table holds", known),
-            Self::Unmapped { var, .. } => format!("release {}", name(*var)),
-            Self::Unlisted { .. } => "a row has left the table".to_owned(),
-            Self::Refused { var, .. } => format!("refuse {}", name(*var)),
-        }
     }
 }

@@ -10,6 +10,7 @@ mod host_freed;
 mod invalid_free;
 mod kind;
 mod leak;
+mod memory;
 mod mirror_in_managed;
 mod not_present;
 mod out_of_bounds;
@@ -105,11 +106,6 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// Carries on from a stored model and its findings, with detectors that start afresh.
-    pub fn resume(model: Model, found: Findings) -> Self {
-        Self { model, found, ..Self::default() }
-    }
-
     pub fn apply(&mut self, event: &Event, catalog: &Catalog) {
         self.effects.clear();
         self.model.apply(event, catalog, &mut self.effects);
@@ -157,7 +153,7 @@ macro_rules! detectors {
     ($($module:ident: $detector:ty,)*) => {
         #[derive(Clone, Debug, Default, Serialize, Deserialize)]
         struct Detectors {
-            $($module: $detector,)*
+            $(#[serde(default, with = "memory")] $module: $detector,)*
         }
 
         impl Detector for Detectors {

@@ -1,14 +1,9 @@
 //! Transfers and kernels, in total and by source line.
 
 use crate::catalog::{SiteId, VarId};
+use crate::event::Direction;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Direction {
-    Upload,
-    Download,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {

@@ -1,32 +1,12 @@
 //! Which side of a mapping holds the newer data, range by range.
 
 use super::{Direction, Moment, Process, Step};
-use crate::event::{Check, HostEnd, Seen};
+use crate::event::{Check, Freshness, HostEnd, Seen};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Beyond this, the oldest spans are forgotten.
 const MOST_SPANS: usize = 96;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Freshness {
-    Equal,
-    HostNewer,
-    DeviceNewer,
-    /// Nothing has written the device's copy.
-    NeverWritten,
-}
-
-impl Freshness {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Equal => "equal",
-            Self::HostNewer => "host newer",
-            Self::DeviceNewer => "device newer",
-            Self::NeverWritten => "unwritten",
-        }
-    }
-}
 
 /// Bytes of a mapping, counted from its start, that one event left in one state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

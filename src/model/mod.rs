@@ -10,6 +10,7 @@ mod process;
 mod stated;
 mod table;
 
+pub use crate::event::{Direction, Freshness, MappingKind};
 pub use bill::*;
 pub use coherence::*;
 pub use driver::*;

@@ -2,31 +2,12 @@
 
 use super::{Coherence, Ledger, Moment};
 use crate::catalog::VarId;
+use crate::event::MappingKind;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 
 /// How many removed mappings are remembered, to say where something was last unmapped.
 const MOST_RETIRED: usize = 256;
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub enum MappingKind {
-    #[default]
-    Mapped,
-    Mirror,
-    Managed,
-}
-
-impl MappingKind {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Mapped => "mapped",
-            Self::Mirror => "mirror",
-            Self::Managed => "managed",
-        }
-    }
-}
 
 bitflags::bitflags! {
     /// What the source of a mapping could not tell. Such fields are shown as unknown.

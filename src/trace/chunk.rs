@@ -9,7 +9,7 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The format that this build writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const MAGIC: [u8; 8] = *b"\x89ACCT\r\n\x1a";
 pub const PREAMBLE_BYTES: u64 = 12;
@@ -32,15 +32,15 @@ pub fn is_trace(start: &[u8]) -> bool {
     !start.is_empty() && wrong <= usize::from(start.len() >= MAGIC.len())
 }
 
-/// Checks the first `PREAMBLE_BYTES` of a file.
-pub fn check_preamble(start: &[u8]) -> Result<(), Error> {
+/// Checks the first `PREAMBLE_BYTES` of a file, and returns the version, if it is there.
+pub fn check_preamble(start: &[u8]) -> Result<Option<u32>, Error> {
     if !is_trace(start) {
         return Err(Error::Foreign);
     }
     let version = start.get(MAGIC.len()..).and_then(<[u8]>::first_chunk);
     match version.copied().map(u32::from_le_bytes) {
         Some(version) if version > VERSION => Err(Error::TooNew(version)),
-        _ => Ok(()),
+        version => Ok(version),
     }
 }
 
@@ -240,12 +240,6 @@ impl Chunk {
             .decompress_to_buffer(&self.payload, &mut raw)
             .map_err(|_| Error::Damaged)?;
         Ok(raw)
-    }
-
-    /// The contents as a stream, for a chunk that may be too large to unpack whole.
-    pub fn stream(&self) -> io::Result<impl io::Read> {
-        let decoder = zstd::Decoder::with_buffer(&self.payload[..])?;
-        Ok(io::BufReader::new(io::Read::take(decoder, self.header.raw.get().into())))
     }
 }
 

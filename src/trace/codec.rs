@@ -1,11 +1,12 @@
-//! Events as bytes.
+//! Events and definitions as bytes.
 //!
 //! A program spends its time in loops, so most events repeat an earlier one from the same place,
 //! at most with other addresses. Such an event is stored as the number of that *template* and the
-//! differences. Every other event is stored whole, by postcard. Like bytes are kept together in
+//! differences. Every other event is stored whole, in CBOR. Like bytes are kept together in
 //! columns, which compress far better than their mixture. Each chunk starts afresh.
 
 use super::Error;
+use crate::catalog::{Catalog, Definition};
 use crate::event::{DriverCall, Event, EventKind};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
@@ -131,9 +132,7 @@ impl Encoder {
 
     fn push_whole(&mut self, op: u64, event: &Event) {
         put(&mut self.columns[OPS], op);
-        let timeless = (event.process, event.thread, event.site, &event.kind);
-        postcard::to_io(&timeless, &mut self.columns[LITERALS])
-            .expect("events serialise, and a vector takes every write");
+        put_whole(&mut self.columns[LITERALS], event);
     }
 
     /// Returns a chunk's contents, and starts the next.
@@ -232,6 +231,33 @@ fn take_differences(column: &mut Column, kind: &mut EventKind) -> Option<()> {
     Some(())
 }
 
+/// Appends an event or a definition, after its length.
+pub fn put_whole(bytes: &mut Vec<u8>, value: &impl minicbor::Encode<()>) {
+    let start = bytes.len();
+    minicbor::encode(value, &mut *bytes).expect("a vector takes every write");
+    let length = bytes.len() - start;
+    put(bytes, length as u64);
+    bytes[start..].rotate_left(length);
+}
+
+/// Adds the contents of a chunk of definitions to a catalog.
+pub fn define(catalog: &mut Catalog, bytes: Vec<u8>) -> Result<(), Error> {
+    let mut column = Column { bytes, at: 0 };
+    while column.at < column.bytes.len() {
+        if let Some(definition) = decode::<Definition>(column.take_bytes().ok_or(Error::Damaged)?) {
+            catalog.define(definition);
+        }
+    }
+    Ok(())
+}
+
+/// `None` for a value with a variant that a later build added.
+fn decode<'b, T: minicbor::Decode<'b, ()>>(bytes: &'b [u8]) -> Option<T> {
+    // minicbor tries to pass over an unknown variant within an `Option`, and may lose its place.
+    let mut decoder = minicbor::Decoder::new(bytes);
+    decoder.decode().ok().filter(|_| decoder.position() == bytes.len())
+}
+
 /// Appends a number in LEB128.
 #[inline]
 fn put(column: &mut Vec<u8>, mut number: u64) {
@@ -277,18 +303,17 @@ impl Column {
         Some(())
     }
 
-    fn take_column(&mut self) -> Option<Self> {
+    /// Takes a length, and that many bytes.
+    fn take_bytes(&mut self) -> Option<&[u8]> {
         let length = usize::try_from(self.take()?).ok()?;
-        let bytes = self.bytes[self.at..].get(..length)?.to_vec();
+        let bytes = self.bytes[self.at..].get(..length)?;
         self.at += length;
-        Some(Self { bytes, at: 0 })
+        Some(bytes)
     }
 
     fn take_event(&mut self, time: u64) -> Option<Event> {
-        let ((process, thread, site, kind), rest) =
-            postcard::take_from_bytes(&self.bytes[self.at..]).ok()?;
-        self.at = self.bytes.len() - rest.len();
-        Some(Event { time, process, thread, site, kind })
+        let event = decode(self.take_bytes()?);
+        Some(event.map_or_else(|| Event::lost(time, 1), |event| Event { time, ..event }))
     }
 }
 
@@ -305,7 +330,7 @@ impl Events {
     pub(super) fn new(raw: Vec<u8>) -> Result<Self, Error> {
         let (mut whole, mut events) = (Column { bytes: raw, at: 0 }, Self::default());
         for column in &mut events.columns {
-            *column = whole.take_column().ok_or(Error::Damaged)?;
+            column.bytes = whole.take_bytes().ok_or(Error::Damaged)?.to_vec();
         }
         Ok(events)
     }

@@ -2,8 +2,8 @@
 
 use super::chunk::{Chunk, Entry, Kind};
 use super::store::{Keep, Store};
-use super::{Error, Events, State};
-use crate::catalog::{Catalog, Definition};
+use super::{Error, Events, State, codec};
+use crate::catalog::Catalog;
 use std::fs::File;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -100,7 +100,7 @@ impl Follower {
     fn analyse(&mut self, chunk: &Chunk) -> Result<(), Error> {
         let raw = chunk.unpack()?;
         if chunk.entry(0).is(Kind::Definitions) {
-            return define(&mut self.catalog, &raw);
+            return codec::define(&mut self.catalog, raw);
         }
         let mut events = Events::new(raw)?;
         while let Some(event) = events.read() {
@@ -138,15 +138,4 @@ impl Follower {
         }
         self.next_snapshot = self.state.position() + spacing;
     }
-}
-
-/// Adds the contents of a chunk of definitions to a catalog.
-pub fn define(catalog: &mut Catalog, mut raw: &[u8]) -> Result<(), Error> {
-    while !raw.is_empty() {
-        let (definition, rest) =
-            postcard::take_from_bytes::<Definition>(raw).map_err(|_| Error::Damaged)?;
-        catalog.define(definition);
-        raw = rest;
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@ mod chunk;
 mod codec;
 mod flood;
 mod follower;
+mod format1;
 mod reader;
 #[cfg(test)]
 pub mod sample;

@@ -2,7 +2,7 @@
 
 use super::chunk::{self, Chunk, Entry, HEADER_BYTES, Header, Kind, MARKER, PREAMBLE_BYTES};
 use super::state::LAYOUT;
-use super::{Error, Events, State, follower};
+use super::{Error, Events, State, VERSION, codec, format1};
 use crate::catalog::Catalog;
 use rustc_hash::FxHashSet;
 use std::fs::File;
@@ -29,6 +29,8 @@ pub struct Condition {
 
 pub struct Reader {
     file: File,
+    /// The format version in which the file was written.
+    version: u32,
     /// Where the next chunk is looked for.
     scanned: u64,
     closed: bool,
@@ -53,6 +55,7 @@ impl Reader {
     pub fn new(file: File) -> Result<Self, Error> {
         let mut reader = Self {
             file,
+            version: VERSION,
             scanned: 0,
             closed: false,
             catalog: Catalog::default(),
@@ -76,11 +79,8 @@ impl Reader {
         if self.scanned == 0 && length > 0 {
             let mut start = vec![0; length.min(PREAMBLE_BYTES) as usize];
             self.file.read_exact_at(&mut start, 0)?;
-            chunk::check_preamble(&start)?;
-            if length < PREAMBLE_BYTES {
-                return Ok(());
-            }
-            self.scanned = PREAMBLE_BYTES;
+            let Some(version) = chunk::check_preamble(&start)? else { return Ok(()) };
+            (self.version, self.scanned) = (version, PREAMBLE_BYTES);
             if let Some(index) = self.index(length) {
                 index.into_iter().try_for_each(|entry| self.take_in(entry))?;
                 self.closed = true;
@@ -150,12 +150,12 @@ impl Reader {
             }
             Some(Kind::Definitions) if !self.batches_read.contains(&entry.first()) => {
                 self.last_batch = self.last_batch.max(entry.first());
-                let raw = entry.read(&self.file).and_then(|chunk| chunk.unpack());
-                if raw.and_then(|raw| follower::define(&mut self.catalog, &raw)).is_ok() {
+                let raw = self.contents(&entry);
+                if raw.and_then(|raw| codec::define(&mut self.catalog, raw)).is_ok() {
                     self.batches_read.insert(entry.first());
                 }
             }
-            Some(Kind::Snapshot) if entry.count() != LAYOUT => {}
+            Some(Kind::Snapshot) if !self.is_own(&entry) => {}
             Some(Kind::Snapshot | Kind::Base) => {
                 let place = self.states.partition_point(|state| state.first() <= entry.first());
                 self.states.insert(place, entry);
@@ -164,6 +164,22 @@ impl Reader {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether this very build wrote a snapshot or a base.
+    fn is_own(&self, state: &Entry) -> bool {
+        self.version == VERSION && state.count() == LAYOUT
+    }
+
+    /// What a chunk holds, in the current format.
+    fn contents(&self, entry: &Entry) -> Result<Vec<u8>, Error> {
+        let raw = entry.read(&self.file)?.unpack()?;
+        match (self.version, entry.header.kind()) {
+            (1, Some(Kind::Events)) => format1::events(&raw).ok_or(Error::Damaged),
+            (1, Some(Kind::Definitions)) => format1::definitions(&raw).ok_or(Error::Damaged),
+            (1, Some(Kind::Base)) => format1::base(&raw).ok_or(Error::Damaged),
+            _ => Ok(raw),
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -181,7 +197,7 @@ impl Reader {
     }
 
     pub fn events(&self, chunk: &Entry) -> Result<Events, Error> {
-        Events::new(chunk.read(&self.file)?.unpack()?)
+        Events::new(self.contents(chunk)?)
     }
 
     /// The number of the latest event that a flight recorder dropped, or else 0.
@@ -210,13 +226,13 @@ impl Reader {
         };
         let remembered = self.remembered.iter().rfind(|chunk| helps(&chunk.entry(0)));
         let floor = remembered.map_or(0, |chunk| chunk.entry(0).first());
-        // Another build's base has lost the detectors' memory, so it serves only as the start.
-        let exact = |state: &Entry| state.count() == LAYOUT || state.first() == first;
+        // Another build's base holds that build's findings, so it serves only as the start.
+        let exact = |state: &Entry| self.is_own(state) || state.first() == first;
         let stored = self.states.iter().rev().take_while(|state| state.first() > floor);
         stored
             .filter(|state| helps(state) && exact(state))
-            .find_map(|state| State::restore(&state.read(&self.file).ok()?).ok())
-            .or_else(|| State::restore(remembered?).ok())
+            .find_map(|state| State::restore(state, &self.contents(state).ok()?))
+            .or_else(|| State::restore(&remembered?.entry(0), &remembered?.unpack().ok()?))
     }
 
     /// Keeps a snapshot in memory, if the nearest earlier one is far away.

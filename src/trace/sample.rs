@@ -1,11 +1,13 @@
 //! Made-up runs, for the tests of everything that reads traces.
 
+use super::chunk::{Chunk, Entry, HEADER_BYTES, Header, Kind, Label, PREAMBLE_BYTES};
 use super::{Options, Writer};
 use crate::catalog::{Definition, Site, SiteId, VarId, Variable};
 use crate::event::*;
 use crate::findings::{Analyser, Analysis};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use zerocopy::FromBytes;
 
 pub fn event(time: u64, site: u32, kind: EventKind) -> Event {
     Event { time, process: ProcessId(0), thread: 0, site: SiteId(site), kind }
@@ -77,6 +79,21 @@ pub fn writer(path: &Path, options: Options) -> Writer {
     let mut writer = Writer::new(file.unwrap(), options).unwrap();
     define(&mut writer);
     writer
+}
+
+/// The contents of a trace's chunks as they are stored, but for its index and its end.
+pub(super) fn chunks(trace: &[u8]) -> Vec<(Label, Vec<u8>)> {
+    let (mut rest, mut chunks) = (&trace[PREAMBLE_BYTES as usize..], Vec::new());
+    while let Ok((header, after)) = Header::read_from_prefix(rest) {
+        let (entry, kind) = (Entry::new(0, header), header.kind().unwrap());
+        let (payload, after) = after.split_at((entry.bytes() - HEADER_BYTES) as usize);
+        rest = after;
+        if !matches!(kind, Kind::Index | Kind::End) {
+            let label = Label { count: entry.count(), ..Label::new(kind, entry.first()) };
+            chunks.push((label, Chunk { header, payload: payload.to_vec() }.unpack().unwrap()));
+        }
+    }
+    chunks
 }
 
 /// A trace in a folder of its own.

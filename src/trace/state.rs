@@ -1,15 +1,15 @@
 //! What replaying events builds, and the two ways in which a trace stores it.
 
-use super::chunk::{COMPRESSION_LEVEL, Chunk, Kind, Label};
-use super::{Error, Usage};
+use super::Usage;
+use super::chunk::{COMPRESSION_LEVEL, Chunk, Entry, Kind, Label};
 use crate::catalog::Catalog;
 use crate::event::{Construct, Directive, Event, EventKind};
-use crate::findings::{Analysis, Findings};
-use crate::model::{Model, Outcome};
+use crate::findings::Analysis;
+use crate::model::Outcome;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 
-/// Tells this build's model and detectors from any other's. build.rs hashes their source.
+/// Tells this build from any other. build.rs hashes the source.
 pub const LAYOUT: u32 = match u32::from_str_radix(env!("ACCSCOPE_LAYOUT"), 16) {
     Ok(layout) => layout,
     Err(_) => panic!("build.rs gives the layout in hexadecimal"),
@@ -22,18 +22,6 @@ const SNAPSHOT_SPACING: u64 = 160_000;
 pub struct State {
     pub analysis: Analysis,
     pub usage: Usage,
-}
-
-/// The parts of a stored base that every version reads. The rest is the detectors' own memory.
-#[derive(Deserialize)]
-struct Lasting {
-    analysis: LastingAnalysis,
-}
-
-#[derive(Deserialize)]
-struct LastingAnalysis {
-    model: Model,
-    found: Findings,
 }
 
 impl State {
@@ -69,8 +57,7 @@ impl State {
     /// Moves on to `position` over events that cannot be read.
     pub fn skip_to(&mut self, position: u64, catalog: &Catalog) {
         let (time, missing) = (self.analysis.model.time, position - self.position());
-        let (process, thread, site) = Default::default();
-        self.apply(&Event { time, process, thread, site, kind: EventKind::Lost(missing) }, catalog);
+        self.apply(&Event::lost(time, missing), catalog);
         self.analysis.model.events = position;
     }
 
@@ -105,19 +92,12 @@ impl State {
         Chunk::frame(self.label(Kind::Base), bytes, inner.finish()?)
     }
 
-    pub(super) fn restore(chunk: &Chunk) -> Result<Self, Error> {
-        let entry = chunk.entry(0);
-        let state = if entry.is(Kind::Snapshot) {
-            postcard::from_bytes(&chunk.unpack()?).ok()
-        } else if entry.count() == LAYOUT {
-            rmp_serde::from_read(chunk.stream()?).ok()
-        } else {
-            rmp_serde::from_read(chunk.stream()?).ok().map(|Lasting { analysis }| Self {
-                analysis: Analysis::resume(analysis.model, analysis.found),
-                usage: Usage::default(),
-            })
+    pub(super) fn restore(entry: &Entry, contents: &[u8]) -> Option<Self> {
+        let state: Self = match entry.is(Kind::Snapshot) {
+            true => postcard::from_bytes(contents).ok()?,
+            false => rmp_serde::from_slice(contents).ok()?,
         };
-        state.filter(|state: &Self| state.position() == entry.first()).ok_or(Error::Damaged)
+        (state.position() == entry.first()).then_some(state)
     }
 }
 

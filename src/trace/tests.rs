@@ -1,12 +1,12 @@
-use super::chunk::{self, Chunk, HEADER_BYTES, Header, Kind, Label, PREAMBLE_BYTES};
+use super::chunk::{self, Chunk, Kind, Label, PREAMBLE_BYTES};
 use super::sample::{self, Stored};
 use super::*;
-use crate::catalog::VarId;
+use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::*;
 use crate::report::{Look, Report};
 use crate::timeline::Timeline;
 use proptest::prelude::*;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::IntoBytes;
 
 const VERSION_WORD: std::ops::Range<usize> = 8..12;
 
@@ -26,19 +26,11 @@ fn assert_unchanged(read: &[(u64, Event)], written: &[Event]) {
 
 /// The trace without its index, with each chunk changed and then given right checksums.
 fn rewritten(bytes: &[u8], mut change: impl FnMut(&mut Label, &mut Vec<u8>)) -> Vec<u8> {
-    let (preamble, mut rest) = bytes.split_at(PREAMBLE_BYTES as usize);
-    let mut other = preamble.to_vec();
-    while let Ok((header, after)) = Header::read_from_prefix(rest) {
-        let (entry, kind) = (Entry::new(0, header), header.kind().unwrap());
-        let (payload, after) = after.split_at((entry.bytes() - HEADER_BYTES) as usize);
-        rest = after;
-        if !matches!(kind, Kind::Index | Kind::End) {
-            let mut raw = Chunk { header, payload: payload.to_vec() }.unpack().unwrap();
-            let mut label = Label { count: entry.count(), ..Label::new(kind, entry.first()) };
-            change(&mut label, &mut raw);
-            let chunk = Chunk::pack(label, &raw).unwrap();
-            other.extend([chunk.header.as_bytes(), &chunk.payload].concat());
-        }
+    let mut other = bytes[..PREAMBLE_BYTES as usize].to_vec();
+    for (mut label, mut raw) in sample::chunks(bytes) {
+        change(&mut label, &mut raw);
+        let chunk = Chunk::pack(label, &raw).unwrap();
+        other.extend([chunk.header.as_bytes(), &chunk.payload].concat());
     }
     let end = Chunk::frame(Label::new(Kind::End, 0), 0, Vec::new()).unwrap();
     [&other, end.header.as_bytes()].concat()
@@ -105,11 +97,12 @@ fn nonsense_behind_right_checksums_still_gives_a_report() {
         seed = xxhash_rust::xxh3::xxh3_64(seed.as_bytes());
         seed
     };
-    let sample = format!("{}/tests/traces/v{VERSION}/failed.acct", env!("CARGO_MANIFEST_DIR"));
-    let sample = std::fs::read(sample).unwrap();
+    let path = |version| format!("{}/tests/traces/v{version}", env!("CARGO_MANIFEST_DIR"));
+    let samples = (1..=VERSION).map(|version| std::fs::read(path(version) + "/failed.acct"));
+    let samples: Vec<_> = samples.map(Result::unwrap).collect();
     let mut with_findings = 0;
-    for _ in 0..500 {
-        stored.replace(&rewritten(&sample, |label, raw| {
+    for sample in samples.iter().cycle().take(600) {
+        stored.replace(&rewritten(sample, |label, raw| {
             label.first += if random() % 50 == 0 { random() >> 8 } else { 0 };
             for _ in 0..random() % 3 {
                 let at = random() as usize % raw.len();
@@ -296,4 +289,36 @@ fn driver_calls_come_back_whole_and_in_a_loop_take_two_bytes_each() {
     assert!(encoded_bytes(10) < 2 * 5000 + 300);
     // Some of these find no room for a template.
     assert!(encoded_bytes(1000) < encoded_bytes(5000));
+}
+
+/// Encodes a chunk in which a later build's event stands between two of today's.
+fn read_from_a_later_build(kind: impl minicbor::Encode<()>) -> Vec<EventKind> {
+    let (mut whole, end) = (Vec::new(), sample::event(0, 1, EventKind::End));
+    codec::put_whole(&mut whole, &end);
+    codec::put_whole(&mut whole, &(0, 0, 1, kind, "a new field"));
+    codec::put_whole(&mut whole, &end);
+    let columns: (&[u8], &[u8], &[u8], &[u8]) = (&[0; 3], &[0; 3], &[], &whole);
+    let mut events = Events::new(postcard::to_stdvec(&columns).unwrap()).unwrap();
+    std::iter::from_fn(|| Some(events.read()?.kind.clone())).collect()
+}
+
+#[test]
+fn new_fields_are_passed_over_and_a_new_variant_costs_only_its_event() {
+    let around = |kind| [EventKind::End, kind, EventKind::End];
+    let caveat = EventKind::Caveat("text".into());
+    assert_eq!(read_from_a_later_build((10, "text", [1, 2])), around(caveat));
+    assert_eq!(read_from_a_later_build((9999, "text", [1, 2])), around(EventKind::Lost(1)));
+    let became = (14, (0, 64, 0, 8, 1, 1, false, (0, 9999, [(0, 8)])));
+    assert_eq!(read_from_a_later_build(became), around(EventKind::Lost(1)));
+}
+
+#[test]
+fn a_new_variant_costs_only_its_definition() {
+    let site = |language| ("a.c", 7, None::<u32>, "main", language, "a+0x10", 0);
+    let (mut raw, mut catalog) = (Vec::new(), Catalog::default());
+    codec::put_whole(&mut raw, &(9999, "a new kind of definition"));
+    codec::put_whole(&mut raw, &(0, 1, site(9999)));
+    codec::put_whole(&mut raw, &(0, 2, site(0)));
+    codec::define(&mut catalog, raw).unwrap();
+    assert_eq!([1, 2].map(|id| catalog.site(SiteId(id)).label()), ["?", "a.c:7"]);
 }

@@ -5,7 +5,7 @@
 
 use super::backlog::Backlog;
 use super::chunk::{Chunk, Entry, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
-use super::codec::{Encoder, Ticket};
+use super::codec::{Encoder, Ticket, put_whole};
 use super::flood::Flood;
 use super::follower::{Follower, SharedStore, Work};
 use super::store::{Keep, Store};
@@ -177,8 +177,7 @@ impl Writer {
 
 impl Sink for Writer {
     fn define(&mut self, definition: Definition) {
-        postcard::to_io(&definition, &mut self.definitions)
-            .expect("definitions serialise, and a vector takes every write");
+        put_whole(&mut self.definitions, &definition);
         if self.definitions.len() as u64 >= CHUNK_BYTES {
             self.flush_definitions();
         }

@@ -1,0 +1,143 @@
+//! The event log's words for check results, for what a runtime states and for driver calls.
+
+use crate::catalog::{Catalog, VarId};
+use crate::event::*;
+use crate::text;
+
+impl Check {
+    /// One line, for the event log.
+    pub fn describe(&self) -> String {
+        let verb = |wrote: &bool| if *wrote { "wrote" } else { "read" };
+        let what = match &self.seen {
+            Seen::Became { state, offsets } => {
+                let bytes: u64 = offsets
+                    .iter()
+                    .map(|range| range.end.saturating_sub(range.start))
+                    .fold(0, u64::saturating_add);
+                return format!(
+                    "check: {} host={:#x} bytes={bytes}",
+                    state.map_or("unknown", Freshness::label),
+                    self.host
+                );
+            }
+            Seen::Touched { reads, writes, skims, .. } => {
+                return format!(
+                    "check: kernel touched reads={} writes={}",
+                    reads.len() + skims.len(),
+                    writes.len()
+                );
+            }
+            Seen::HostReadStale => "host read stale data".to_owned(),
+            Seen::HostReadUnwritten => "host read never-written data".to_owned(),
+            Seen::HostRaced { wrote, .. } => {
+                format!("host {} data of a queued transfer", verb(wrote))
+            }
+            Seen::KernelReadStale { .. } => "kernel read stale data".to_owned(),
+            Seen::KernelReadReverted { .. } => {
+                "kernel read data that an upload had reverted".to_owned()
+            }
+            Seen::KernelReadUnwritten => "kernel read never-written data".to_owned(),
+            Seen::CopiedBackUnwritten { .. } => "never-written data copied back".to_owned(),
+            Seen::Overran { wrote } => format!("kernel {} outside a mapping", verb(wrote)),
+            Seen::PastAllocation => "section runs past its allocation".to_owned(),
+            Seen::FollowedPointer { target, .. } => {
+                format!("kernel followed a pointer to {target:#x}")
+            }
+            Seen::FollowedMovedPointer => "kernel followed a moved pointer".to_owned(),
+            Seen::ReadOverwritten { .. } => "read of data that a download had reverted".to_owned(),
+            Seen::HostUsedDevice { address, wrote } => {
+                format!("host {} device address {address:#x}", verb(wrote))
+            }
+            Seen::KernelFault { address, wrote } => {
+                format!("kernel {} invalid address {address:#x}", verb(wrote))
+            }
+            Seen::ReadOnlyDestination => "download into read-only memory".to_owned(),
+            Seen::HostEnded(Some(_)) => "host memory ended while mapped".to_owned(),
+            Seen::HostEnded(None) => "host memory stayed in place".to_owned(),
+            Seen::Redundant { .. } => "unchanged data moved".to_owned(),
+        };
+        format!("check: {what} host={:#x} offset={} bytes={}", self.host, self.offset, self.bytes)
+    }
+}
+
+impl Stated {
+    /// One line for the event log.
+    pub fn describe(&self, catalog: &Catalog) -> String {
+        let name = |var: VarId| catalog.name(var).unwrap_or("?");
+        let row = |verb: &str, row: &Row| {
+            let mut line = format!("{verb} {} ({})", name(row.var), text::bytes(row.bytes));
+            if let (Some(structured), Some(dynamic)) = (row.structured, row.dynamic) {
+                line += &format!(", count {structured}+{dynamic}");
+            }
+            line
+        };
+        match self {
+            Self::Transfer { direction, var, bytes, .. } => {
+                let verb = if *direction == Direction::Upload { "upload" } else { "download" };
+                format!("{verb} {} ({})", name(*var), text::bytes(*bytes))
+            }
+            Self::Kernel { device } => format!("kernel on device {device}"),
+            Self::Dialect(Dialect::OpenAcc) => "the program uses OpenACC".to_owned(),
+            Self::Dialect(Dialect::OpenMp) => "the program uses OpenMP".to_owned(),
+            Self::Mapped(new) if new.kind == MappingKind::Mirror => row("allocate mirror", new),
+            Self::Mapped(new) => row("map", new),
+            Self::Counted(known) => row("present", known),
+            Self::Listed(known) => row("table holds", known),
+            Self::Unmapped { var, .. } => format!("release {}", name(*var)),
+            Self::Unlisted { .. } => "a row has left the table".to_owned(),
+            Self::Refused { var, .. } => format!("refuse {}", name(*var)),
+        }
+    }
+}
+
+impl Driver {
+    /// What follows the [`label`](Self::label) in a log. It may hold the program's text.
+    pub fn details(&self, catalog: &Catalog) -> String {
+        let range = |address: u64, bytes| format!("{} at {address:#x}", text::bytes(bytes));
+        let on = |stream: Option<Stream>| match stream {
+            None => String::new(),
+            Some(0 | 1) => " on the default stream".to_owned(),
+            Some(2) => " on the thread's stream".to_owned(),
+            Some(handle) => format!(" on stream {handle:#x}"),
+        };
+        match self.call {
+            DriverCall::Alloc { memory, address, bytes, var, .. } => {
+                let name = catalog.name(var).map_or(String::new(), |name| format!("{name}: "));
+                format!("{name}{} ({})", range(address, bytes), memory.label())
+            }
+            DriverCall::Free { address, .. } => format!("{address:#x}"),
+            DriverCall::Map { address, bytes, .. } | DriverCall::Unmap { address, bytes } => {
+                range(address, bytes)
+            }
+            DriverCall::Copy { to, from, bytes, stream, .. } => {
+                format!("{} from {from:#x} to {to:#x}{}", text::bytes(bytes), on(stream))
+            }
+            DriverCall::Fill { address, bytes, stream } => range(address, bytes) + &on(stream),
+            DriverCall::Launch { name, kernels, stream } => {
+                let count = || text::counted(kernels.into(), "kernel");
+                catalog.name(name).map_or_else(count, str::to_owned) + &on(Some(stream))
+            }
+            DriverCall::Prefetch { address, bytes, to }
+            | DriverCall::Migrated { address, bytes, to, .. } => {
+                format!("{} to {to}", range(address, bytes))
+            }
+            DriverCall::Advise { address, bytes, advice, set } => {
+                format!(
+                    "{}: {}{advice}",
+                    range(address, bytes),
+                    if set { "" } else { "no longer " }
+                )
+            }
+            DriverCall::Control { object, handle, .. } => {
+                let object = format!("{object:?}").to_lowercase();
+                if handle == 0 { object } else { format!("{object} {handle:#x}") }
+            }
+            DriverCall::Failed(ref failure) => {
+                format!("{}: {} ({})", failure.function, failure.message, failure.name)
+            }
+            DriverCall::Watching(PageSource::Calls) => "followed by prefetch calls".to_owned(),
+            DriverCall::Watching(PageSource::Counters) => "followed by CUPTI".to_owned(),
+            DriverCall::Watching(PageSource::Faults) => "followed by page faults".to_owned(),
+        }
+    }
+}
