@@ -3,6 +3,7 @@
 use super::inputs::{InputArgs, finish_output};
 use crate::export::{self, Format};
 use crate::output_file::{self, Contents};
+use crate::report::earlier_traces_note;
 use anyhow::{Context, Result, bail, ensure};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
@@ -22,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (inputs, options) = (args.inputs.list()?, args.inputs.options());
+    let ((inputs, earlier), options) = (args.inputs.list()?, args.inputs.options());
     let output = args.output.filter(|path| path.as_os_str() != "-");
     let to_terminal = output.is_none() && io::stdout().is_terminal();
     if to_terminal && args.format == Format::Perfetto {
@@ -43,6 +44,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Box::new(file.with_context(|| format!("cannot write {}", path.display()))?)
         }
     };
+    earlier_traces_note(&earlier).inspect(|note| super::say(note));
     match export::write(&traces, args.format, &mut BufWriter::new(out), !to_terminal) {
         Ok(gaps) => gaps.iter().for_each(|gap| super::say(gap)),
         Err(error) => finish_output(Err(error.downcast()?))?,

@@ -1,6 +1,6 @@
 //! What the commands that read traces and logs share.
 
-use crate::timeline::{Input, Inputs};
+use crate::timeline::{Input, Inputs, latest_jobs};
 use anyhow::{Context, Result};
 use std::io;
 use std::path::PathBuf;
@@ -26,8 +26,9 @@ impl InputArgs {
         self.sources.options()
     }
 
-    pub fn list(&self) -> Result<Vec<Input>> {
-        Input::list(&self.paths, &self.options())
+    /// The inputs, and the names of the traces that earlier jobs left in their folders.
+    pub fn list(&self) -> Result<(Vec<Input>, Vec<String>)> {
+        Input::list(&self.paths, &self.options()).map(latest_jobs)
     }
 }
 

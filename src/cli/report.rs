@@ -35,7 +35,10 @@ enum Format {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let suppressions = args.filter.load()?;
-    let report = read(&args.inputs.list()?, &args.inputs.options(), args.at)?.finish(&suppressions);
+    let (inputs, earlier) = args.inputs.list()?;
+    let mut report = read(&inputs, &args.inputs.options(), args.at)?;
+    earlier.into_iter().for_each(|name| report.skip_earlier(name));
+    let report = report.finish(&suppressions);
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match args.format {
         Format::Text => out.write_all(report.text(Look::stdout()).as_bytes()),

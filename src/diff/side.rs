@@ -5,7 +5,7 @@ use super::variables::Variables;
 use crate::event::{Event, EventKind, ProcessId};
 use crate::findings::Analysis;
 use crate::report::{Report, Suppressions};
-use crate::timeline::{Cursor, Input, Inputs};
+use crate::timeline::{Cursor, Input, Inputs, latest_jobs};
 use crate::trace::Reader;
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -53,9 +53,10 @@ struct Open {
 
 impl Side {
     pub fn open(path: &Path, options: &Inputs) -> Result<Self> {
+        let (inputs, earlier) = latest_jobs(Input::list(&[path.to_owned()], options)?);
         let mut side = Self {
             name: path.display().to_string(),
-            waiting: Input::list(&[path.to_owned()], options)?.into(),
+            waiting: inputs.into(),
             options: options.clone(),
             open: None,
             report: Report::default(),
@@ -67,6 +68,7 @@ impl Side {
             races: false,
             unranked: 0,
         };
+        earlier.into_iter().for_each(|name| side.report.skip_earlier(name));
         side.open_next()?;
         if let Some(open) = &side.open {
             let mut probe = open.cursor.clone();

@@ -93,7 +93,31 @@ pub struct Run {
     #[n(3)] pub managed: bool,
     /// Nanoseconds since the Unix epoch at time 0, where known.
     #[n(4)] pub began: Option<u64>,
+    /// Set where a launcher started an accscope for each rank.
+    #[n(5)] pub job: Option<JobRank>,
+    /// Whether the number of virtual devices was left at its default.
+    #[n(6)] #[cbor(default)] #[serde(default)] pub default_devices: bool,
 }
+
+impl Run {
+    /// Whether nothing tells their jobs apart, as with two runs that had no launcher.
+    pub fn shares_job_with(&self, other: &Self) -> bool {
+        let job = |run: &Self| run.job.map(|job| (job.id, job.ranks));
+        job(self) == job(other)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[rustfmt::skip]
+pub struct JobRank {
+    /// A hash of what the launcher calls the job, where it names it.
+    #[n(0)] pub id: Option<u64>,
+    #[n(1)] pub rank: u32,
+    #[n(2)] pub ranks: Option<u32>,
+}
+
+/// Stands for the signal that killed a process, where the kernel did not tell which.
+pub const UNKNOWN_SIGNAL: i32 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
 #[cbor(flat)]

@@ -106,5 +106,5 @@ pub fn write(
         );
     }
     out.flush()?;
-    Ok(report.finish(&Suppressions::default()).gaps().map(str::to_owned).collect())
+    Ok(report.finish(&Suppressions::default()).gaps().collect())
 }

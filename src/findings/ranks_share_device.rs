@@ -5,7 +5,7 @@
 
 use super::{Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::Catalog;
-use crate::event::{DeviceId, DeviceKind, Dialect, ProcessId, ProcessInfo};
+use crate::event::{DeviceId, DeviceKind, Dialect, ProcessId, ProcessInfo, Run};
 use crate::model::{Device, Model, Moment, Process};
 use crate::text;
 use serde::{Deserialize, Serialize};
@@ -28,10 +28,12 @@ pub struct Seat {
     /// Each device that it used, with what tells the card from the host's others.
     used: Vec<(DeviceId, Option<String>)>,
     visible: u16,
+    /// Whether the number of its devices is only accscope's default for virtual ones.
+    imagined: bool,
 }
 
 impl Seat {
-    pub fn of(id: ProcessId, process: &Process) -> Self {
+    pub fn of(id: ProcessId, process: &Process, run: &Run) -> Self {
         let is_used = |device: &Device| device.kernels > 0 || device.table.peak_bytes() > 0;
         let devices = process.devices.values().filter(|device| is_used(device));
         let infos = devices.filter_map(|device| device.info.as_ref());
@@ -48,6 +50,8 @@ impl Seat {
             failed: process.failed.is_some(),
             ended: process.ended,
             used: infos.clone().map(|info| (info.device, card(info))).collect(),
+            imagined: run.default_devices
+                && infos.clone().any(|info| info.kind == DeviceKind::Virtual),
             visible: infos.filter_map(|info| info.visible).max().unwrap_or(0),
         }
     }
@@ -63,7 +67,7 @@ impl Seat {
 
 impl Detector for RanksShareDevice {
     fn conclude(&self, model: &Model, catalog: &Catalog, found: &mut Findings) {
-        let seats = model.processes.iter().map(|(&id, process)| Seat::of(id, process));
+        let seats = model.processes.iter().map(|(&id, process)| Seat::of(id, process, &model.run));
         if let Some((finding, _)) = detect(&seats.collect::<Vec<_>>()) {
             found.add(Finding { event: model.events, ..finding }, catalog);
         }
@@ -117,10 +121,14 @@ pub fn detect(seats: &[Seat]) -> Option<(Finding, Vec<usize>)> {
     );
     let seat = &seats[crowded[0]];
     let kind = Kind::RanksShareDevice;
-    let mut finding =
-        Finding::new(kind, Severity::Warning, seat.process, Moment::default(), message);
+    let severity = if seat.imagined { Severity::Note } else { Severity::Warning };
+    let mut finding = Finding::new(kind, severity, seat.process, Moment::default(), message);
     finding.processes = crowded.iter().map(|&index| seats[index].process).collect();
     finding.notes = table(&hosts);
+    finding.notes.extend(seat.imagined.then(|| {
+        "this matters only on nodes with several GPUs; `--devices N` says how many yours have"
+            .to_owned()
+    }));
     let call = match seat.dialect {
         Dialect::OpenAcc => "`acc_set_device_num`",
         Dialect::OpenMp => "`omp_set_default_device`",

@@ -45,7 +45,7 @@ pub fn copy(from: &Path, to: &Path, folders: &[&Path]) -> Result<()> {
         match &mut event.kind {
             EventKind::Run(run) => {
                 run.command = run.command.last().map(|word| relative(word)).into_iter().collect();
-                run.began = None;
+                (run.began, run.job) = (None, None);
             }
             EventKind::Started(process) => {
                 process.program = process.program.as_deref().map(relative);

@@ -1,13 +1,10 @@
 //! Whether a signal killed a process that is not our child, as in a script or under a launcher.
 
 use super::life::Identity;
-use crate::event::Exit;
+use crate::event::{Exit, UNKNOWN_SIGNAL};
 use rustix::process::{Pid, PidfdFlags, Resource};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-
-/// Stands for the signal that killed a process, where the kernel did not tell which.
-pub const UNKNOWN_SIGNAL: i32 = 0;
 
 pub struct DeathWatch {
     process: Identity,

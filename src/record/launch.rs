@@ -5,7 +5,8 @@
 use super::Options;
 use super::preload::Libraries;
 use super::shared::Shared;
-use crate::event::Exit;
+use crate::event::{Exit, JobRank};
+use accscope_wire::launcher::Membership;
 use anyhow::{Context, Result};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
@@ -36,6 +37,12 @@ impl Launched {
             checks: options.config.checks != 0,
             managed: options.config.managed != 0,
             began: std::time::UNIX_EPOCH.elapsed().ok().map(|since| since.as_nanos() as u64),
+            job: Membership::from_environment().map(|member| JobRank {
+                id: member.job_id(),
+                rank: member.rank,
+                ranks: member.ranks,
+            }),
+            default_devices: options.config.default_devices != 0,
         };
         let clock = super::clock::Clock::start();
         let child = command

@@ -18,7 +18,6 @@ mod stopped;
 mod tape;
 
 pub use accscope_wire::layout::Config;
-pub use death::UNKNOWN_SIGNAL;
 pub use launch::Launched;
 pub use recorder::Recorder;
 pub use stopped::Side;

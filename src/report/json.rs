@@ -2,8 +2,7 @@
 
 use super::table::{Row, Table};
 use super::{Diagnostic, Rank, Report};
-use crate::event::{DeviceInfo, DeviceKind, Exit};
-use crate::record::UNKNOWN_SIGNAL;
+use crate::event::{DeviceInfo, DeviceKind, Exit, UNKNOWN_SIGNAL};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::io::{self, Write};

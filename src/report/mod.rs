@@ -18,6 +18,7 @@ mod tests;
 mod text;
 
 pub use diagnostic::{Diagnostic, Place};
+pub use notices::earlier_traces_note;
 pub use ranks::Rank;
 pub use snippet::Look;
 pub use suppress::{Filter, Suppressions};
@@ -126,6 +127,17 @@ impl Report {
         self.limits.unreadable.push(reason);
     }
 
+    /// Passes over the next trace, which an earlier job left in the folder.
+    pub fn skip_earlier(&mut self, name: String) {
+        self.traces += 1;
+        self.limits.earlier.push(name);
+    }
+
+    /// How the first trace was run.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
     /// The furthest event that a report made by [`Self::at`] reached.
     pub fn stopped_at(&self) -> Option<u64> {
         self.at
@@ -137,6 +149,11 @@ impl Report {
             *self = other;
             return;
         }
+        if self.traces == self.limits.earlier.len() {
+            self.run = other.run.clone();
+        }
+        let known = self.run.began.is_some() && other.run.began.is_some();
+        self.limits.mixes_jobs |= known && !self.run.shares_job_with(&other.run);
         other.ranks.iter_mut().for_each(|rank| rank.trace += self.traces);
         other.tables.iter_mut().for_each(|table| table.owner.0 += self.traces);
         for mut new in other.findings {
@@ -164,7 +181,7 @@ impl Report {
             only.rank = Some(0);
             self.findings.iter_mut().for_each(|found| found.ranks = [0].into());
         }
-        if self.traces > 1 {
+        if self.traces - self.limits.earlier.len() > 1 {
             ranks::find_crowding(&self.ranks, &mut self.findings);
         }
         let found = self.findings.len();

@@ -25,6 +25,10 @@ pub(super) struct Limits {
     growing: bool,
     /// Why some traces could not be read.
     pub unreadable: Vec<String>,
+    /// The traces that were left out, since they are an earlier job's.
+    pub earlier: Vec<String>,
+    /// Whether traces of different jobs were named together.
+    pub mixes_jobs: bool,
     unchecked: bool,
     directives: u64,
     on_host: u64,
@@ -180,7 +184,7 @@ impl Report {
     }
 
     /// What is missing from the events themselves, for a reader of those rather than of findings.
-    pub fn gaps(&self) -> impl Iterator<Item = &'static str> {
+    pub fn gaps(&self) -> impl Iterator<Item = String> {
         let gaps = [
             (self.saw_nothing(), "nothing was intercepted"),
             (self.fell_back(), "the run fell back to the host"),
@@ -188,7 +192,8 @@ impl Report {
             (self.limits.dropped > 0, "`--keep` dropped the earliest events"),
             (self.stops_early(), "the trace is cut off"),
         ];
-        gaps.into_iter().filter_map(|(holds, gap)| holds.then_some(gap))
+        let gaps = gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, gap)| gap.to_owned());
+        gaps.chain(earlier_traces_note(&self.limits.earlier))
     }
 
     fn saw_nothing(&self) -> bool {
@@ -215,6 +220,16 @@ impl Report {
             && self.limits.directives > 0
             && !self.fell_back()
     }
+}
+
+/// Names the traces that were left out of a folder, if any were.
+pub fn earlier_traces_note(names: &[String]) -> Option<String> {
+    const MAX_NAMED: usize = 8;
+    let (named, rest) = names.split_at(names.len().min(MAX_NAMED));
+    let more = if rest.is_empty() { String::new() } else { format!(", and {} more", rest.len()) };
+    let (count, named) = (counted(names.len() as u64, "earlier trace"), named.join(", "));
+    (!names.is_empty())
+        .then(|| format!("only the latest job is read, without {count}: {named}{more}"))
 }
 
 pub(super) fn word(report: &Report) -> Vec<String> {
@@ -257,7 +272,12 @@ pub(super) fn word(report: &Report) -> Vec<String> {
             counted(limits.dropped, "event")
         ),
     );
+    say(
+        limits.mixes_jobs,
+        "these traces come from different jobs; give their folder to read only the latest",
+    );
     say(limits.omitted > 0, &format!("{} left out", counted(limits.omitted, "further finding")));
+    notices.extend(earlier_traces_note(&limits.earlier));
     notices.extend(report.killed().into_iter().chain(report.missing_ranks()));
     notices.extend(limits.unreadable.first().map(|reason| match limits.unreadable.len() - 1 {
         0 => reason.clone(),

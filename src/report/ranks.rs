@@ -73,7 +73,7 @@ pub(super) fn of(model: &Model, catalog: &Catalog) -> Vec<Rank> {
 
 fn rank(id: ProcessId, process: &Process, model: &Model, catalog: &Catalog) -> Rank {
     let devices = process.devices_at_failure();
-    let seat = Seat::of(id, process);
+    let seat = Seat::of(id, process, &model.run);
     let in_use = |device: &DeviceInfo| seat.is_idle() || seat.uses(device.device);
     let infos = devices.values().filter_map(|device| device.info.clone()).filter(in_use);
     let infos: Vec<_> = infos.collect();

@@ -3,9 +3,8 @@
 use super::snippet::short_path;
 use super::table::{Row, Table};
 use super::{Look, Rank, Report};
-use crate::event::{DeviceKind, Exit};
+use crate::event::{DeviceKind, Exit, UNKNOWN_SIGNAL};
 use crate::findings::Severity;
-use crate::record::UNKNOWN_SIGNAL;
 use crate::text::{self, columns, counted, printable};
 use std::collections::BTreeSet;
 

@@ -1,5 +1,6 @@
 //! Several traces as one job: an overview of them all, and a timeline of the one that is selected.
 
+use super::latest::earlier_traces;
 use super::{Cursor, Input, Inputs, Timeline, TraceFile};
 use crate::progress::Progress;
 use crate::report::{Diagnostic, Rank, Report, Suppressions};
@@ -71,7 +72,9 @@ impl Job {
         let overview = merge(&members, &unreadable, &Suppressions::default());
         let failed = overview.ranks.iter().find(|rank| rank.failed_first).map(|rank| rank.trace);
         let alarmed = overview.findings.first().filter(|found| found.finding.is_alarm());
-        let selected = failed.or(alarmed.map(|found| found.trace)).unwrap_or(0);
+        let earlier = of_earlier_jobs(&members);
+        let first = (0..members.len()).find(|index| !earlier.contains(index));
+        let selected = failed.or(alarmed.map(|found| found.trace)).or(first).unwrap_or(0);
         let now = Instant::now();
         let mut job = Self {
             timeline: members[selected].timeline(options, &mut progress)?,
@@ -248,13 +251,24 @@ impl Member {
     }
 }
 
+/// These stay members, since a job that is being followed may yet write over them.
+fn of_earlier_jobs(members: &[Member]) -> Vec<usize> {
+    earlier_traces(members.iter().map(|member| (&member.input, member.outline.run())))
+}
+
 fn merge(
     members: &[Member],
     unreadable: &[(Input, String)],
     suppressions: &Suppressions,
 ) -> Report {
     let mut report = Report::default();
-    members.iter().for_each(|member| report.merge(member.outline.clone()));
+    let earlier = of_earlier_jobs(members);
+    for (index, member) in members.iter().enumerate() {
+        match earlier.binary_search(&index) {
+            Ok(_) => report.skip_earlier(member.input.name()),
+            Err(_) => report.merge(member.outline.clone()),
+        }
+    }
     unreadable.iter().for_each(|(_, reason)| report.leave_out(reason.clone()));
     report.finish(suppressions)
 }

@@ -6,6 +6,7 @@ mod cursor;
 mod far;
 mod input;
 mod job;
+mod latest;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -13,6 +14,7 @@ mod window;
 pub use cursor::Cursor;
 pub use input::{Input, Inputs, TraceFile};
 pub use job::Job;
+pub use latest::latest_jobs;
 pub use window::Entry;
 
 use crate::catalog::Catalog;

@@ -2,10 +2,9 @@
 
 use super::widgets::{self, short_count};
 use super::{Scene, Session, Theme, View};
-use crate::event::{DeviceKind, Exit};
+use crate::event::{DeviceKind, Exit, UNKNOWN_SIGNAL};
 use crate::findings::Severity;
 use crate::model::Process;
-use crate::record::UNKNOWN_SIGNAL;
 use crate::record::live::Reason;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

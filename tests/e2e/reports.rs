@@ -198,13 +198,13 @@ fn ranks_are_merged_from_one_trace_or_from_a_folder() {
         program.report(&[mode])
     };
     for report in [program.run_ranks(4, &["crowd"]).report, from_folder("crowd")] {
-        assert_eq!((report.alarms().len(), report.count("processes")), (1, 4));
+        assert_eq!((report.findings().len(), report.count("processes")), (1, 4));
         assert_eq!(report.finding("ranks-share-device")["ranks"], json!([0, 1, 2, 3]));
     }
     for report in [program.run_ranks(4, &["spread"]).report, from_folder("spread")] {
-        assert_eq!((report.alarms().len(), report.count("kernels")), (0, 4));
+        assert_eq!((report.findings().len(), report.count("kernels")), (0, 4));
     }
-    assert!(program.report(&["spread/0.acct", "spread/2.acct"]).alarms().is_empty());
+    assert!(program.report(&["spread/0.acct", "spread/2.acct"]).findings().is_empty());
 
     assert_eq!(from_folder("fail").finding("not-present")["ranks"], json!([2]));
     program.write("fail/9.acct", "not a trace");

@@ -24,7 +24,7 @@ const LAUNCHERS: [Launcher; 9] = [
     Launcher {
         rank: "PMI_RANK",
         size: &["PMI_SIZE"],
-        identity: &["PMI_JOBID", "PALS_APID", "FLUX_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID"],
+        identity: &["PMI_JOBID", "PALS_APID", "FLUX_JOB_ID"],
     },
     Launcher { rank: "MV2_COMM_WORLD_RANK", size: &["MV2_COMM_WORLD_SIZE"], identity: &[] },
     Launcher { rank: "FLUX_TASK_RANK", size: &["FLUX_JOB_SIZE"], identity: &["FLUX_JOB_ID"] },

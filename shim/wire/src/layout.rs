@@ -73,6 +73,8 @@ pub struct Config {
     pub managed: u8,
     /// Load CUPTI for page migrations.
     pub pages: u8,
+    /// Whether `devices` is the default, and so says nothing of the machine that the user has in mind.
+    pub default_devices: u8,
     pub devices: u32,
     pub device_memory: u64,
 }

@@ -75,6 +75,7 @@ impl Args {
             checks: (self.check || (is_virtual && !self.no_check)).into(),
             managed: managed.into(),
             pages: self.pages.into(),
+            default_devices: self.devices.is_none().into(),
             devices: self.devices.unwrap_or(DEFAULT_DEVICES),
             device_memory: self.device_memory.unwrap_or(DEFAULT_MEMORY),
         })
