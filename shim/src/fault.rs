@@ -1,18 +1,21 @@
-//! The one handler for faults and traps. What is not the shim's goes on to the program's handlers,
+//! The one handler for faults, traps and dispatched system calls. What is not the shim's goes on to the program's handlers,
 //! which the hooks on `sigaction` keep here rather than in the kernel.
 
-use crate::arch::{Context, PAGE};
-use crate::futex::Lock;
+use crate::arch::{Context, KernelAction, PAGE};
+use crate::guarded::Guarded;
+use crate::protection::{self, Suspended};
 use crate::{libc_function, shield};
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, sigaction, siginfo_t};
-use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// Each is offered a fault in turn, and returns true once it has mended it.
-const CLAIMANTS: &[fn(&mut Fault) -> bool] = &[crate::device::managed::claim, crate::check::claim];
+const CLAIMANTS: &[fn(&mut Fault) -> bool] =
+    &[protection::claim, crate::device::managed::claim, crate::check::claim];
 
-const SIGNALS: [i32; 2] = [libc::SIGSEGV, libc::SIGTRAP];
+const SIGNALS: [i32; 3] = [libc::SIGSEGV, libc::SIGTRAP, libc::SIGSYS];
+/// Those that kill a thread that has them blocked. A blocked trap only comes late.
+const UNBLOCKABLE: [i32; 2] = [libc::SIGSEGV, libc::SIGSYS];
 
 pub struct Fault<'a> {
     pub signal: i32,
@@ -32,15 +35,20 @@ impl Fault<'_> {
     }
 }
 
-struct Theirs(UnsafeCell<[sigaction; SIGNALS.len()]>);
+type Actions = [sigaction; SIGNALS.len()];
 
-// SAFETY: it is used under `LOCK`.
-unsafe impl Sync for Theirs {}
-
-// SAFETY: zeros are the default action.
-static THEIRS: Theirs = Theirs(UnsafeCell::new(unsafe { std::mem::zeroed() }));
-static LOCK: Lock = Lock::new();
+/// The program's actions, once the shim's handler is in front of them.
+static THEIRS: Guarded<Option<Actions>> = Guarded::new(None);
 static INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// Signals wait meanwhile, so that no handler finds the actions in use by its own thread.
+fn with_theirs<T>(work: impl FnOnce(&mut Option<Actions>) -> Option<T>) -> Option<T> {
+    let _suspended = Suspended::new();
+    let mask = block_all();
+    let result = THEIRS.with(work);
+    set_mask(libc::SIG_SETMASK, Some(&mask));
+    result?
+}
 
 /// The real `sigaction`. Returns the action that was in place.
 pub fn set_action(signal: i32, action: Option<&sigaction>) -> sigaction {
@@ -66,32 +74,62 @@ pub fn action(handler: Handler, flags: i32) -> sigaction {
     }
 }
 
+/// `rt_sigaction`, past libc. Returns the action that was in place.
+pub fn kernel_action(signal: i32, new: Option<&KernelAction>) -> KernelAction {
+    let (mut old, _suspended) = (KernelAction::default(), Suspended::new());
+    let new = new.map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: both actions are valid, and the kernel's sets are 8 bytes.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, &raw mut old, 8) };
+    old
+}
+
+/// Whether one of the kernel's signal masks would make a protected page or a dispatched call fatal.
+pub fn blocks_faults(mask: u64) -> bool {
+    UNBLOCKABLE.iter().any(|signal| mask >> (signal - 1) & 1 != 0)
+}
+
+/// Whether the shim's faults can still be taken with this action in place for a signal.
+pub fn can_coexist(signal: i32, action: &KernelAction) -> bool {
+    match UNBLOCKABLE.contains(&signal) {
+        true => action.handler == dispatch as Handler as usize,
+        false => action.handler <= libc::SIG_IGN || !blocks_faults(action.mask),
+    }
+}
+
+/// Whether the handler is still the kernel's, as it is unless the program has gone past the hooks.
+pub fn is_in_front() -> bool {
+    UNBLOCKABLE.iter().all(|&signal| can_coexist(signal, &kernel_action(signal, None)))
+}
+
+fn stand_before(signal: i32, theirs: &sigaction) {
+    let ours = action(dispatch, SA_NODEFER | SA_RESTART | theirs.sa_flags & SA_ONSTACK);
+    kernel_action(signal, Some(&KernelAction::undispatched(ours.sa_sigaction, ours.sa_flags)));
+}
+
 /// Puts the handler in front of the program's.
 pub fn install() {
     if !INSTALLED.swap(true, SeqCst) {
-        crate::arch::prepare_decoder();
-        for signal in SIGNALS {
-            exchange(signal, Some(&set_action(signal, None)));
-        }
+        THEIRS.survive_forks();
+        protection::survive_forks();
     }
+    with_theirs(|slot| {
+        slot.is_none().then(|| {
+            crate::arch::prepare_decoder();
+            let theirs = slot.insert(SIGNALS.map(|signal| set_action(signal, None)));
+            SIGNALS.into_iter().zip(theirs).for_each(|(signal, it)| stand_before(signal, it));
+        })
+    });
 }
 
 /// Stands for `sigaction` on a signal of ours, and returns the program's former action.
 pub fn exchange(signal: i32, new: Option<&sigaction>) -> Option<sigaction> {
     let index =
         SIGNALS.iter().position(|&ours| ours == signal).filter(|_| INSTALLED.load(SeqCst))?;
-    let _held = LOCK.lock();
-    // SAFETY: this thread holds the lock, here or further out.
-    let theirs = unsafe { &mut (*THEIRS.0.get())[index] };
-    let old = *theirs;
-    if let Some(new) = new {
-        *theirs = *new;
-        set_action(
-            signal,
-            Some(&action(dispatch, SA_NODEFER | SA_RESTART | new.sa_flags & SA_ONSTACK)),
-        );
-    }
-    Some(old)
+    with_theirs(|actions| {
+        let theirs = &mut actions.as_mut()?[index];
+        new.inspect(|new| stand_before(signal, new));
+        Some(std::mem::replace(theirs, *new.unwrap_or(&{ *theirs })))
+    })
 }
 
 unsafe extern "C" fn dispatch(signal: i32, info: *mut siginfo_t, context: *mut Context) {
@@ -107,6 +145,7 @@ unsafe extern "C" fn dispatch(signal: i32, info: *mut siginfo_t, context: *mut C
         match theirs.sa_sigaction {
             libc::SIG_IGN if fault.info.si_code <= 0 => {}
             libc::SIG_DFL | libc::SIG_IGN => {
+                shield(protection::stop);
                 set_action(signal, Some(&std::mem::zeroed()));
                 if !recurs {
                     libc::raise(signal);
@@ -121,7 +160,7 @@ unsafe extern "C" fn dispatch(signal: i32, info: *mut siginfo_t, context: *mut C
                     exchange(signal, Some(&std::mem::zeroed()));
                 }
                 // With the signal blocked, a protected page would be fatal.
-                shield(crate::watch::faults_are_unsafe);
+                shield(protection::stop);
                 set_mask(libc::SIG_BLOCK, Some(&mask));
                 std::mem::transmute::<usize, Handler>(handler)(signal, info, context);
             }
@@ -145,6 +184,15 @@ pub fn set_mask(how: i32, mask: Option<&libc::sigset_t>) -> libc::sigset_t {
     }
 }
 
+/// Blocks every signal, and returns the former mask.
+pub fn block_all() -> libc::sigset_t {
+    // SAFETY: zeros are a valid set.
+    let mut all = unsafe { std::mem::zeroed() };
+    // SAFETY: as above.
+    unsafe { libc::sigfillset(&mut all) };
+    set_mask(libc::SIG_SETMASK, Some(&all))
+}
+
 pub const OPEN: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
 /// `mprotect`, past every hook.
@@ -152,6 +200,7 @@ pub const OPEN: i32 = libc::PROT_READ | libc::PROT_WRITE;
 /// # Safety
 /// Whatever touches the pages while they are closed is ready to fault.
 pub unsafe fn protect(pages: &Range<usize>, protection: i32) -> bool {
+    let _suspended = Suspended::new();
     // SAFETY: the caller's promise.
     unsafe { libc::syscall(libc::SYS_mprotect, pages.start, pages.len(), protection) == 0 }
 }

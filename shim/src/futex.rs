@@ -1,5 +1,6 @@
 //! Waiting on a word of memory, and a lock made of that.
 
+use crate::protection::Suspended;
 use crate::thread;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Release, SeqCst};
@@ -24,7 +25,11 @@ pub struct Lock {
     waiting: AtomicU32,
 }
 
-pub struct Held<'a>(&'a Lock);
+/// The holder's system calls are not dispatched, since that takes locks too.
+pub struct Held<'a> {
+    lock: &'a Lock,
+    _suspended: Suspended,
+}
 
 impl Lock {
     #[allow(clippy::new_without_default)]
@@ -34,6 +39,7 @@ impl Lock {
 
     /// `None` if this thread holds it already.
     pub fn lock(&self) -> Option<Held<'_>> {
+        let _suspended = Suspended::new();
         let me = thread::with(thread::Thread::number) + 1;
         while let Err(holder) = self.holder.compare_exchange(0, me, SeqCst, SeqCst) {
             if holder == me {
@@ -43,13 +49,14 @@ impl Lock {
             crate::shield(|| wait(&self.holder, holder, Duration::from_millis(100)));
             self.waiting.fetch_sub(1, SeqCst);
         }
-        Some(Held(self))
+        Some(Held { lock: self, _suspended })
     }
 
     /// # Safety
     /// This thread holds the lock, and has forgotten its guard.
     pub unsafe fn release(&self) {
-        drop(Held(self));
+        // SAFETY: the forgotten guard had one.
+        drop(Held { lock: self, _suspended: unsafe { Suspended::recall() } });
     }
 
     /// # Safety
@@ -61,9 +68,9 @@ impl Lock {
 
 impl Drop for Held<'_> {
     fn drop(&mut self) {
-        self.0.holder.store(0, SeqCst);
-        if self.0.waiting.load(SeqCst) > 0 {
-            wake(&self.0.holder);
+        self.lock.holder.store(0, SeqCst);
+        if self.lock.waiting.load(SeqCst) > 0 {
+            wake(&self.lock.holder);
         }
     }
 }

@@ -29,6 +29,7 @@ pub mod memory;
 pub mod modules;
 pub mod nvidia;
 mod places;
+pub mod protection;
 pub mod real;
 pub mod session;
 mod stack;

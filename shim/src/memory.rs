@@ -1,6 +1,7 @@
 //! Asks the kernel about memory: reads addresses that may be invalid, and faults pages in.
 
 use crate::arch::PAGE;
+use crate::protection::Suspended;
 use zerocopy::{FromBytes, IntoBytes};
 
 /// Fills as much of `buffer` as is readable from `address`, and returns how much that was.
@@ -31,7 +32,7 @@ pub fn string(address: usize, limit: usize) -> Option<Vec<u8>> {
 }
 
 fn read_within_page(address: usize, buffer: &mut [u8]) -> bool {
-    let length = buffer.len();
+    let (length, _suspended) = (buffer.len(), Suspended::new());
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: length };
     let remote = libc::iovec { iov_base: address as _, iov_len: length };
     // SAFETY: the kernel checks the source, and the destination is `buffer`.
@@ -56,7 +57,7 @@ fn read_within_page(address: usize, buffer: &mut [u8]) -> bool {
 
 /// Whether every page of a range is mapped, whatever its protection.
 pub fn is_mapped(address: usize, bytes: usize) -> bool {
-    let start = address - address % PAGE;
+    let (start, _suspended) = (address - address % PAGE, Suspended::new());
     // SAFETY: with MS_ASYNC it only looks the range up.
     unsafe { libc::msync(start as _, (address - start).saturating_add(bytes), libc::MS_ASYNC) == 0 }
 }

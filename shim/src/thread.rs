@@ -3,7 +3,7 @@
 use crate::arch;
 use crate::cuda::Binding;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 /// What every directive needs, since this is quicker to reach than a `thread_local!`. It starts as zeros.
 #[repr(C)]
@@ -28,6 +28,13 @@ pub struct Thread {
     /// The driver's device when it was last asked.
     pub driver_device: Cell<u16>,
     pub binding: Cell<Binding>,
+    /// Null, or the byte that tells the kernel whether to [dispatch](crate::protection) its system calls.
+    pub selector: Cell<*const AtomicU8>,
+    /// How many [`Suspended`](crate::protection::Suspended) it holds.
+    pub suspensions: Cell<u32>,
+    /// Whether its start routine is over.
+    pub is_ending: Cell<bool>,
+    pub has_small_stack: Cell<bool>,
 }
 
 const _: () = assert!(size_of::<Thread>() <= 8 * arch::LOCAL_WORDS);

@@ -36,13 +36,61 @@ fn buffered_input_and_output() {
 }
 
 #[test]
+fn system_calls_that_have_no_hook() {
+    check(&["names_and_structs", "own_instruction", "undescribed_call", "listed_requests"]);
+}
+
+#[test]
+fn system_calls_of_other_threads_and_of_handlers() {
+    check(&["older_thread", "thread_without_signals", "call_under_way", "call_in_handler"]);
+}
+
+#[test]
+fn a_forked_child_crashes_and_sets_handlers_as_it_would() {
+    check(&["child_crashes", "forks_while_handlers_change"]);
+}
+
+/// The read is sparse and follows file output, so only a protected page can see it.
+#[test]
+fn protected_pages_outlast_common_system_calls_and_threads() {
+    let program = Source::file("harmless/late_read.c").flags(&["-fopenmp"]).build();
+    let run = program.run();
+    let [finding] = run.report.alarms()[..] else { panic!("{}", run.stderr) };
+    assert!(is_about(finding, "stale-host", "field"), "{}", run.stderr);
+    assert_eq!(finding["line"], program.line("the stale read"));
+}
+
+#[test]
+fn a_debugger_stops_at_nothing_and_bugs_are_still_found() {
+    let gdb = ["gdb", "-nx", "-batch", "-ex", "run", "--args", PROGRAM];
+    let program = Source::scenes("harmless/host.c").build();
+    let run = program.record(&[], &[&gdb[..], &["errno_kept"]].concat());
+    run.assert_clean();
+    assert!(run.stdout.contains(&program.untraced(&["errno_kept"]).stdout), "{}", run.stdout);
+    assert!(run.stdout.contains("exited normally"), "{}", run.stdout);
+    assert!(run.stderr.contains("a debugger"), "{}", run.stderr);
+
+    let run = Source::file("harmless/late_read.c").flags(&["-DAT_ONCE"]).build().record(&[], &gdb);
+    assert!(run.stdout.contains("exited normally"), "{}", run.stdout);
+    run.report.finding("stale-host");
+}
+
+#[test]
+fn one_byte_variables_beside_others() {
+    for toolchain in [Toolchain::OpenMp, Toolchain::Llvm] {
+        let program = Source::file("harmless/neighbours.c").with(toolchain).build();
+        assert_unchanged(&program.run(), &program.untraced(&[]).success(), "neighbours");
+    }
+}
+
+#[test]
 fn threads_and_children() {
     check(&["threads", "thread_reads", "threads_offload", "forked"]);
 }
 
 #[test]
 fn the_programs_own_handlers() {
-    check(&["own_segv_handler", "own_trap_handler", "own_protection"]);
+    check(&["own_segv_handler", "own_trap_handler", "own_sigsys_handler", "own_protection"]);
 }
 
 #[test]

@@ -20,8 +20,8 @@ mod shadow;
 mod transfer;
 
 pub use awaited::{await_download, stop_awaiting};
-pub use exposure::{handed_to_host, open_device_memory};
-pub use host::{never_guard, passing_value, stop_guarding, system_call};
+pub use exposure::handed_to_host;
+pub use host::{never_guard, passing_value, system_call};
 pub use kernel::{Launch, Queued, Verdict};
 pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept, unmapped};
 pub use rehearsal::is_rehearsal;
@@ -31,6 +31,7 @@ pub use transfer::{download, overwritten, raced_upload, skipping_upload, upload}
 use crate::arch::Call;
 use crate::fault::{self, Fault};
 use crate::guarded::Guarded;
+use crate::protection::Suspended;
 use crate::{session, shield};
 use budget::Budget;
 use contents::Space;
@@ -149,7 +150,10 @@ fn start() {
 #[inline(always)]
 pub fn directive(call: &mut Call, work: impl FnOnce(&mut Call) -> usize) -> usize {
     let entered = is_on() && enter(call);
+    // A GPU's driver makes calls of its own, on no memory but that of the transfers it is given.
+    let suspended = (entered && session::is_on_gpu()).then(Suspended::new);
     let result = work(call);
+    drop(suspended);
     if entered {
         leave(call);
     }
@@ -280,11 +284,12 @@ impl Checker {
         let is_whole = granules.as_ref().is_none_or(|granules| *granules == shadow.all());
         let granules = granules.unwrap_or(shadow.all());
         let mut contested = Vec::new();
-        if shadow.looked_at != self.kernels {
+        if !shadow.is_device_seen(self.kernels) {
             self.budget.charge(shadow.cost(&granules));
-            contested = shadow.look_at_device(granules.clone(), self.last_kernel);
+            let writer = shadow.latest_writer(self.last_kernel);
+            contested = shadow.look_at_device(granules.clone(), writer);
             if !contested.is_empty() && !shadow.missed {
-                // A kernel has found a way to it that the checks did not.
+                // A library has written it, or a kernel has found a way to it that the checks did not.
                 (shadow.missed, shadow.host_wrote_last) = (true, false);
                 shadow.doubt_device(shadow.all());
             }

@@ -114,6 +114,7 @@ pub fn skipping_upload(address: usize) {
 /// The runtime has copied to these device addresses from others.
 pub fn overwritten(addresses: Range<usize>) {
     with(|checker| {
+        checker.exposed.open();
         let key = checker.key_at(addresses.start)?;
         let shadow = checker.shadows.get_mut(&key)?;
         let granules = shadow.granules(&shadow.clip(key, &addresses)?);
@@ -142,6 +143,8 @@ pub fn raced_upload(transfer: &Transfer) {
 
 impl Checker {
     fn transfer(&mut self, transfer: &Transfer, upload: bool, copy: &mut dyn FnMut() -> bool) {
+        // The runtime may be in a routine that has no hook, or on a thread of its own.
+        self.exposed.open();
         self.watch.open(&transfer.hosts());
         let first = self.key_at(transfer.address).unwrap_or(transfer.address);
         let keys: Vec<Key> = self
@@ -233,10 +236,11 @@ impl Checker {
         if both_sides {
             self.watch.open(&host);
             self.look(key, Some(granules.clone()));
-        } else if shadow.looked_at != self.kernels {
+        } else if !shadow.is_device_seen(self.kernels) {
             self.watch.open(&host);
             self.budget.charge(shadow.cost(&granules));
-            self.shadows.get_mut(&key)?.look_at_device(granules.clone(), self.last_kernel);
+            let writer = shadow.latest_writer(self.last_kernel);
+            self.shadows.get_mut(&key)?.look_at_device(granules.clone(), writer);
         }
         let shadow = self.shadows.get_mut(&key)?;
         if !upload {

@@ -285,8 +285,8 @@ impl Current<'_> {
             return hosts.iter().map(|&host| routine(host)).collect();
         }
         // GCC 12 has no omp_get_mapped_ptr, but a region of use_device_ptr items translates them in place.
-        // It also matches the end of a neighbour, so it is asked about the second byte.
-        let mut addresses: Items<u64> = hosts.iter().map(|host| host.wrapping_add(1)).collect();
+        // That also matches the end of a neighbour, which omp_target_is_present does not.
+        let mut addresses = Items::from_slice(hosts);
         let sizes = Items::from_elem(0usize, hosts.len());
         let kinds = Items::from_elem(u16::from(kind::USE_DEVICE_IF_PRESENT), hosts.len());
         type Begin = unsafe extern "C" fn(i32, usize, *mut u64, *const usize, *const u16);
@@ -306,11 +306,14 @@ impl Current<'_> {
             );
             end();
         }
-        addresses
-            .iter()
-            .zip(hosts)
-            .map(|(&address, &host)| if address.wrapping_sub(1) == host { 0 } else { address - 1 })
-            .collect()
+        let is_present = real!(omp_target_is_present).require(self.pc);
+        // SAFETY: that is its type, and it takes any address.
+        let is_present =
+            unsafe { std::mem::transmute::<usize, extern "C" fn(u64, i32) -> i32>(is_present) };
+        let is_mapped =
+            |address, host| address != host && is_present(host, self.request.device.into()) != 0;
+        let pairs = addresses.iter().zip(hosts);
+        pairs.map(|(&address, &host)| if is_mapped(address, host) { address } else { 0 }).collect()
     }
 }
 

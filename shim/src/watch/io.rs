@@ -1,51 +1,33 @@
-//! System calls on the program's buffers. They fail on a protected page, so it is opened first.
+//! Input and output on the program's buffers, which count as its reads and writes.
+//!
+//! These hooks only observe. That no call fails on a protected page is up to [`protection`].
 
-use super::{faults_are_unsafe, kernel_will_touch};
+use super::kernel_will_touch;
 use crate::arch::Call;
-use crate::{before, memory, thread};
-use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-/// The latest buffer of each thread, whose call may still be running.
-static LATEST: [[AtomicUsize; 2]; 256] = [const { [const { AtomicUsize::new(0) }; 2] }; 256];
-
-fn own_entry() -> Option<&'static [AtomicUsize; 2]> {
-    LATEST.get(thread::with(thread::Thread::number) as usize)
-}
-
-/// Whether another thread may be in a system call on these addresses.
-pub fn may_be_busy(addresses: &Range<usize>) -> bool {
-    let own = own_entry().map(std::ptr::from_ref);
-    let others = LATEST.iter().filter(|entry| Some(std::ptr::from_ref(*entry)) != own);
-    others.into_iter().any(|[start, end]| {
-        start.load(SeqCst) < addresses.end && addresses.start < end.load(SeqCst)
-    })
-}
-
-fn note(call: &Call, buffers: &[Range<usize>], reads: bool) {
-    let start = buffers.iter().map(|buffer| buffer.start).min().unwrap_or(0);
-    let end = buffers.iter().map(|buffer| buffer.end).max().unwrap_or(0);
-    match own_entry() {
-        Some(entry) => {
-            entry.iter().zip([start, end]).for_each(|(bound, value)| bound.store(value, SeqCst))
-        }
-        None => faults_are_unsafe(),
-    }
-    buffers.iter().for_each(|buffer| kernel_will_touch(buffer.clone(), reads, call));
-}
+use crate::{before, memory, protection};
 
 fn buffer(call: &Call, address: usize, bytes: usize, reads: bool) {
-    note(call, std::slice::from_ref(&(address..address.saturating_add(bytes))), reads);
+    kernel_will_touch(address..address.saturating_add(bytes), reads, call);
 }
 
 /// An array of `iovec`.
 fn vector(call: &Call, address: usize, count: usize, reads: bool) {
-    const IOV_MAX: usize = 1024;
     let part = |index| memory::value::<[usize; 2]>(address.wrapping_add(16 * index));
-    let parts = (0..count.min(IOV_MAX))
-        .map_while(part)
-        .map(|[start, bytes]| start..start.saturating_add(bytes));
-    note(call, &parts.collect::<Vec<_>>(), reads);
+    for [start, bytes] in (0..count.min(libc::UIO_MAXIOV as usize)).map_while(part) {
+        buffer(call, start, bytes, reads);
+    }
+}
+
+/// An `aiocb`, whose own operation counts unless one is given.
+fn request(call: &Call, address: usize, operation: Option<i32>) -> Option<()> {
+    use std::mem::offset_of;
+    let word = |offset| memory::value::<usize>(address.wrapping_add(offset));
+    let own = || memory::value(address.wrapping_add(offset_of!(libc::aiocb, aio_lio_opcode)));
+    let operation = operation.or_else(own).filter(|&operation| operation != libc::LIO_NOP)?;
+    let (start, bytes) =
+        (word(offset_of!(libc::aiocb, aio_buf))?, word(offset_of!(libc::aiocb, aio_nbytes))?);
+    buffer(call, start, bytes, operation == libc::LIO_WRITE);
+    Some(())
 }
 
 fn message(call: &Call, reads: bool) {
@@ -75,13 +57,20 @@ before!(getrandom, getentropy => |call| buffer(call, call.arg(0), call.arg(1), f
 before!(syscall => |call| match call.arg(0) as i64 {
     libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto => buffer(call, call.arg(2), call.arg(3), true),
     libc::SYS_read | libc::SYS_pread64 | libc::SYS_recvfrom => buffer(call, call.arg(2), call.arg(3), false),
-    libc::SYS_writev | libc::SYS_pwritev => vector(call, call.arg(2), call.int(3) as usize, true),
-    libc::SYS_readv | libc::SYS_preadv => vector(call, call.arg(2), call.int(3) as usize, false),
+    libc::SYS_writev | libc::SYS_pwritev | libc::SYS_pwritev2 => vector(call, call.arg(2), call.int(3) as usize, true),
+    libc::SYS_readv | libc::SYS_preadv | libc::SYS_preadv2 => vector(call, call.arg(2), call.int(3) as usize, false),
     libc::SYS_getrandom => buffer(call, call.arg(1), call.arg(2), false),
-    libc::SYS_io_setup | libc::SYS_io_uring_setup => faults_are_unsafe(),
+    // The thread may not be dispatching yet, and these let the kernel use memory at any later time.
+    libc::SYS_io_setup | libc::SYS_io_uring_setup => protection::stop(),
     _ => {}
 });
 
 // These keep hold of memory after they return, or change how it is protected.
 before!(mprotect, mlock, madvise => |call| crate::check::never_guard(call.arg(0)..call.arg(0).saturating_add(call.arg(1))));
-before!(aio_read, aio_read64, aio_write, aio_write64, sendmmsg, recvmmsg => |_| faults_are_unsafe());
+
+before!(aio_read, aio_read64 => |call| _ = request(call, call.arg(0), Some(libc::LIO_READ)));
+before!(aio_write, aio_write64 => |call| _ = request(call, call.arg(0), Some(libc::LIO_WRITE)));
+before!(lio_listio, lio_listio64 => |call| {
+    let entry = |index| memory::value::<usize>(call.arg(1).wrapping_add(8 * index));
+    (0..call.int(2).max(0) as usize).map_while(entry).for_each(|address| _ = request(call, address, None));
+});

@@ -1,18 +1,17 @@
 //! Hooks on libc and MPI. Only watch.so exports them, so a run without checks has none.
 
 pub mod heap;
-pub mod io;
+mod io;
 mod mpi;
 mod signals;
+mod threads;
 
 use crate::arch::Call;
 use crate::check;
 use crate::device::managed;
 use crate::real::Real;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-
-static UNSAFE: AtomicBool = AtomicBool::new(false);
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Whether the shim made a call, or the dynamic linker, which may be in the middle of finding the
 /// shim's thread-local storage.
@@ -82,21 +81,14 @@ macro_rules! before {
     )+};
 }
 
-/// From now on the program could not survive a fault, or could touch its memory unseen.
-pub fn faults_are_unsafe() {
-    UNSAFE.store(true, Relaxed);
-    check::stop_guarding();
-    managed::stop_following();
-}
-
-pub fn faults_were_unsafe() -> bool {
-    UNSAFE.load(Relaxed)
-}
-
-/// The kernel is about to read or write the program's memory, and fails on a protected page.
+/// The kernel is about to read or write the program's memory, which is an access like the program's own.
 fn kernel_will_touch(addresses: Range<usize>, reads: bool, call: &Call) {
     managed::system_call(addresses.clone(), call.pc());
-    check::system_call(addresses, reads, call.pc());
+    check::system_call(addresses.clone(), reads, call.pc());
+    // A signal handler may have interrupted the shim, whose system calls are not dispatched.
+    if crate::protection::is_suspended() {
+        crate::protection::open(&addresses);
+    }
 }
 
 /// The program's memory is going away.

@@ -10,7 +10,6 @@ use crate::before;
 macro_rules! communicating {
     ($($name:ident)*) => {
         $(before!(real: $name => |call| {
-            crate::check::open_device_memory();
             crate::device::managed::communicating(call, stringify!($name));
         });)*
     };

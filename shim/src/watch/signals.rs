@@ -1,27 +1,19 @@
-//! Keeps the shim's fault handler in front of the program's, and notices when faults are blocked.
+//! Keeps the shim's fault handler in front of the program's, and notices handlers that block faults.
 
-use super::{faults_are_unsafe, is_ours};
+use super::is_ours;
 use crate::arch::Call;
 use crate::real::Real;
-use crate::{before, fault, hook, libc_function, modules, shield};
+use crate::{fault, hook, libc_function, protection, shield};
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, sigaction};
 
-fn note_mask(mask: &libc::sigset_t, call: &Call) {
-    // The driver's own threads block everything, and never touch the program's arrays.
-    // SAFETY: it is a valid set.
-    if unsafe { libc::sigismember(mask, libc::SIGSEGV) } == 1
-        && !modules::is_within(call.pc(), "libcuda")
-    {
-        faults_are_unsafe();
+/// Any thread may come to run the handler, so none may be dispatching by then.
+fn note_mask(action: &sigaction) {
+    // SAFETY: the kernel's set is the first word of libc's.
+    let mask = unsafe { (&raw const action.sa_mask).cast::<u64>().read() };
+    if action.sa_sigaction > libc::SIG_IGN && fault::blocks_faults(mask) {
+        protection::stop();
     }
 }
-
-before!(sigprocmask, pthread_sigmask => |call| {
-    // SAFETY: the second argument is null or a set.
-    if let Some(mask) = unsafe { (call.arg(1) as *const libc::sigset_t).as_ref() }.filter(|_| call.int(0) != libc::SIG_UNBLOCK) {
-        note_mask(mask, call);
-    }
-});
 
 fn forward(call: &Call, real: &Real) -> usize {
     // SAFETY: it is the function that was called, and takes at most three arguments.
@@ -32,8 +24,9 @@ hook!(#[unsafe(no_mangle)] accscope_watch_sigaction => |call| {
     // SAFETY: the second argument is null or an action.
     let new = unsafe { (call.arg(1) as *const sigaction).as_ref() }.copied();
     let exchange = || {
-        new.inspect(|new| note_mask(&new.sa_mask, call));
-        fault::exchange(call.int(0), new.as_ref())
+        let old = fault::exchange(call.int(0), new.as_ref());
+        new.as_ref().filter(|_| old.is_none()).map(note_mask);
+        old
     };
     let Some(old) = (!is_ours(call)).then(|| shield(exchange)).flatten().flatten() else {
         return forward(call, libc_function!(sigaction));

@@ -1,6 +1,7 @@
 /* Correct host code that would trip over watched memory. Each scene works on arrays of every
    storage, while a kernel's results make their host copies stale. */
 #define _GNU_SOURCE
+#include <aio.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
@@ -93,6 +95,37 @@ SCENE(received) {
     REQUIRE(send(ends[0], input, BYTES, 0) == BYTES && recv(ends[1], u, BYTES, MSG_WAITALL) == BYTES);
 }
 
+/* These calls use the middle of the array, and no hook stands before them. */
+SCENE(names_and_structs) {
+    char *name = (char *)(u + N / 4);
+    REQUIRE(getcwd(name, 4096) && stat(name, (struct stat *)(u + N / 2)) == 0);
+    REQUIRE(pipe((int *)(u + 3 * N / 4)) == 0);
+    memcpy(u, input, BYTES);
+}
+
+static long own_read(int file, void *buffer, long bytes) {
+    long result = SYS_read;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(file), "S"(buffer), "d"(bytes) : "rcx", "r11", "memory");
+    return result;
+}
+
+SCENE(own_instruction) { REQUIRE(own_read(input_file(), u, BYTES) == BYTES); }
+
+/* The buffer is behind two pointers, in a call that accscope has no description of. */
+SCENE(undescribed_call) {
+    int ends[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0 && send(ends[0], input, 64, 0) == 64);
+    struct mmsghdr message = {.msg_hdr = {.msg_iov = &(struct iovec){u + N / 2 + 64, 64}, .msg_iovlen = 1}};
+    REQUIRE(syscall(SYS_recvmmsg, ends[1], &message, 1, 0, NULL) == 1 && message.msg_len == 64);
+    memcpy(u, input, BYTES);
+}
+
+/* libc makes the call on a thread of its own, which outlives the next directives. */
+SCENE(listed_requests) {
+    struct aiocb request = {.aio_fildes = input_file(), .aio_lio_opcode = LIO_READ, .aio_buf = u, .aio_nbytes = BYTES};
+    REQUIRE(lio_listio(LIO_WAIT, &(struct aiocb *){&request}, 1, NULL) == 0 && aio_return(&request) == BYTES);
+}
+
 /* Only one half comes back, and is written out beside the stale half. */
 SCENE(partly_written) {
 #pragma acc update self(u[100:N / 2])
@@ -130,6 +163,94 @@ SCENE(thread_reads) {
     void *count;
     REQUIRE(pthread_create(&reader, NULL, read_all, u) == 0 && pthread_join(reader, &count) == 0);
     REQUIRE(count == (void *)BYTES);
+}
+
+static int orders[2], answers[2];
+
+static void *serve(void *blocks_signals) {
+    sigset_t all;
+    sigfillset(&all);
+    if (blocks_signals)
+        pthread_sigmask(SIG_BLOCK, &all, NULL);
+    for (char *name, done; read(orders[0], &name, sizeof name) > 0; REQUIRE(write(answers[1], &done, 1) == 1))
+        done = getcwd(name, 4096) != NULL;
+    return NULL;
+}
+
+static void ask_server(double *u) {
+    char *name = (char *)(u + N / 2), done;
+    REQUIRE(write(orders[1], &name, sizeof name) > 0 && read(answers[0], &done, 1) == 1 && done);
+    memcpy(u, input, BYTES);
+}
+
+/* The thread is older than the first directive, and is asleep in a call during each. */
+static void with_server(void *blocks_signals) {
+    pthread_t server;
+    REQUIRE(pipe(orders) == 0 && pipe(answers) == 0 && pthread_create(&server, NULL, serve, blocks_signals) == 0);
+    with_stale(ask_server);
+    REQUIRE(pthread_cancel(server) == 0 && pthread_join(server, NULL) == 0);
+}
+
+void older_thread(void) { with_server(NULL); }
+
+void thread_without_signals(void) { with_server(orders); }
+
+static void *await_input(void *middle) {
+    REQUIRE(write(answers[1], "", 1) == 1);
+    return (void *)own_read(orders[0], middle, 8);
+}
+
+/* A kernel makes the array stale while another thread waits to read into it. */
+SCENE(call_under_way) {
+    pthread_t reader;
+    void *count;
+    REQUIRE(pipe(orders) == 0 && pipe(answers) == 0);
+    REQUIRE(pthread_create(&reader, NULL, await_input, u + N / 2 + 64) == 0 && read(answers[0], &count, 1) == 1);
+    usleep(20000);
+    set_on_device(u);
+    REQUIRE(write(orders[1], input, 8) == 8 && pthread_join(reader, &count) == 0 && count == (void *)8);
+    memcpy(u, input, BYTES);
+}
+
+/* The page lies between the arrays that were protected in the parent. */
+void child_crashes(void) {
+    static double in_data[N];
+    double *mapped = malloc(32 * BYTES);
+    volatile char *forbidden = mmap(NULL, 1 << 22, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int status;
+#pragma acc data copy(in_data, mapped[0:N])
+    {
+        set_on_device(in_data);
+        set_on_device(mapped);
+        if (fork() == 0)
+            _exit(*forbidden = 0);
+        REQUIRE(wait(&status) > 0);
+    }
+    printf("signal %d\n", WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+}
+
+static volatile int is_over;
+
+static void *set_handlers(void *unused) {
+    while (!is_over)
+        signal(SIGSEGV, SIG_DFL);
+    return NULL;
+}
+
+/* Each child needs the lock on the handlers, which the other thread may have held at the fork. */
+void forks_while_handlers_change(void) {
+    static double u[N];
+    pthread_t setter;
+#pragma acc data copy(u)
+    set_on_device(u);
+    REQUIRE(pthread_create(&setter, NULL, set_handlers, NULL) == 0);
+    for (int round = 0, status; round < 100; round++) {
+        if (fork() == 0)
+            _exit(alarm(60) || signal(SIGSEGV, SIG_DFL) != SIG_DFL);
+        REQUIRE(wait(&status) > 0 && status == 0);
+    }
+    is_over = 1;
+    pthread_join(setter, NULL);
 }
 
 SCENE(forked) {
@@ -203,6 +324,24 @@ SCENE(written_in_handler) {
     sigaction(SIGUSR1, &action, NULL);
     pending = u;
     raise(SIGUSR1);
+}
+
+static void name_pending(int number) { caught = getcwd((char *)(pending + N / 2), 4096) != NULL; }
+
+SCENE(call_in_handler) {
+    signal(SIGUSR1, name_pending);
+    pending = u, caught = 0;
+    REQUIRE(raise(SIGUSR1) == 0 && caught);
+    memcpy(u, input, BYTES);
+}
+
+static void count_calls(int number) { caught += number == SIGSYS; }
+
+SCENE(own_sigsys_handler) {
+    signal(SIGSYS, count_calls);
+    caught = 0;
+    REQUIRE(getppid() > 0 && raise(SIGSYS) == 0 && caught == 1);
+    memcpy(u, input, BYTES);
 }
 
 static void tick(int number) { input[0] = 0; }

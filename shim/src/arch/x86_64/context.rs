@@ -76,12 +76,40 @@ impl Context {
         *flags = if on { *flags | TRAP_FLAG } else { *flags & !TRAP_FLAG };
     }
 
-    /// The number and first three arguments of a system call that seccomp has stopped.
-    pub fn system_call(&self) -> (i64, [usize; 3]) {
-        (
-            self.get(libc::REG_RAX) as i64,
-            [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX].map(|r| self.get(r)),
-        )
+    /// The number and the arguments of a system call that seccomp or dispatching has stopped.
+    pub fn system_call(&self) -> (i64, [usize; 6]) {
+        use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RSI};
+        let arguments = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9];
+        (self.get(REG_RAX) as i64, arguments.map(|register| self.get(register)))
+    }
+
+    /// Whether that call came from `syscall`, and not from `int 0x80` with its other numbers.
+    pub fn is_native_call(&self) -> bool {
+        self.get(libc::REG_RCX) == self.pc()
+    }
+
+    /// Has the thread make that call again, at its own instruction.
+    pub fn repeat_system_call(&mut self) {
+        *self.register(libc::REG_RIP) -= 2;
+    }
+
+    /// Has the thread make that call where it is not dispatched, and then go on.
+    pub fn replay_system_call(&mut self) {
+        *self.register(libc::REG_RIP) = super::replay_code().start as i64;
+    }
+
+    /// The same for `rt_sigreturn`, which needs the stack pointer as it is.
+    pub fn return_from_handler(&mut self) {
+        *self.register(libc::REG_RIP) = super::restorer() as i64;
+    }
+
+    /// Where a handler was entered from.
+    ///
+    /// # Safety
+    /// The thread is stopped at that handler's `rt_sigreturn`.
+    pub unsafe fn interrupted(&self) -> &Self {
+        // SAFETY: the caller's promise; the handler's frame begins with the context.
+        unsafe { &*(self.stack_pointer() as *const Self) }
     }
 
     pub fn set_result(&mut self, result: isize) {

@@ -1,10 +1,12 @@
 //! x86-64, with the System V calling convention.
 
 mod call;
+mod dispatch;
 mod lanes;
 mod local;
 mod variadic;
 pub use call::*;
+pub use dispatch::*;
 pub use local::*;
 pub use variadic::*;
 mod context;

@@ -1,73 +1,97 @@
 //! Protects the pages that lie wholly inside mapped arrays on the heap and in static data.
 //!
-//! A system call on a protected page fails instead of faulting. So pages are opened before the calls
-//! that libc makes on a program's buffers, and none is protected where MPI might use it.
+//! [`protection`] keeps system calls off them. None is protected under MPI, whose other processes
+//! and network cards use memory without any call of this one's.
 
 use super::super::budget::Budget;
 use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, overlap, shift};
 use super::super::{Key, interest, lifetime};
 use crate::arch::PAGE;
 use crate::fault::{self, OPEN};
-use crate::{modules, watch};
+use crate::protection::{self, Lease};
+use crate::{modules, session};
 use rangemap::RangeMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 /// After this many faults the rest of an array is opened, since the host is going through it.
 const MOST_FAULTS: u32 = 16;
 const MOST_PIECES: usize = 64;
 const FAULT_COST: Duration = Duration::from_micros(10);
+/// Asking /proc about the threads and their signals.
+const REFUSAL_COST: Duration = Duration::from_micros(100);
 
-static FORBIDDEN: AtomicBool = AtomicBool::new(false);
 static CHANGES: AtomicU64 = AtomicU64::new(0);
-static LOWEST: AtomicUsize = AtomicUsize::new(usize::MAX);
-static HIGHEST: AtomicUsize = AtomicUsize::new(0);
 
-pub fn forbid() {
-    FORBIDDEN.store(true, SeqCst);
-}
-
-/// How often a protection has been set or lifted.
+/// How often pages have been protected.
 pub fn changes() -> u64 {
     CHANGES.load(SeqCst)
 }
 
-pub fn was_ever_guarded(address: usize) -> bool {
-    (LOWEST.load(Relaxed)..HIGHEST.load(Relaxed)).contains(&address)
-}
-
-fn protect(pages: &Range<usize>, protection: i32) -> bool {
-    CHANGES.fetch_add(1, SeqCst);
-    // SAFETY: the handler opens a page for whatever touches it, and they were writable before.
-    unsafe { fault::protect(pages, protection) }
-}
-
 struct Guard {
     pages: Range<usize>,
-    /// What is still protected, and how.
+    /// `None` where the pages are of a kind that is not protected.
+    lease: Option<Lease>,
+    /// What is still protected while the lease holds, and how.
     pieces: RangeMap<usize, i32>,
     faults: u32,
     /// The shadow's version, and how many downloads were awaited, when the pieces were chosen.
     basis: (u64, usize),
 }
 
-impl Drop for Guard {
-    fn drop(&mut self) {
-        if !self.pieces.is_empty() {
-            protect(&self.pages, OPEN);
-        }
+impl Guard {
+    fn protect(&self, pages: &Range<usize>, protection: i32) -> bool {
+        CHANGES.fetch_add(1, SeqCst);
+        self.lease.as_ref().is_some_and(|lease| lease.protect(pages, protection))
+    }
+
+    fn was_revoked(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| !lease.holds())
     }
 }
 
 #[derive(Default)]
 pub struct Guards {
     guards: BTreeMap<Key, Guard>,
+    /// Whether pages can be protected until the next directive.
+    is_possible: bool,
+    is_under_mpi: bool,
+    has_told_refusal: bool,
 }
 
 impl Guards {
+    /// The host is about to run, with these mappings.
+    pub fn prepare<'a>(&mut self, shadows: impl Iterator<Item = &'a Shadow>, budget: &mut Budget) {
+        self.guards.retain(|_, guard| !guard.was_revoked());
+        let mut candidates = shadows.filter(|shadow| shadow.can_be_guarded()).peekable();
+        self.is_possible = false;
+        if candidates.peek().is_none() || self.is_under_mpi || !budget.has_some() {
+            return;
+        }
+        if modules::has("libmpi") {
+            self.is_under_mpi = true;
+            return self.guards.clear();
+        }
+        match protection::prepare() {
+            Ok(()) => self.is_possible = true,
+            Err(reason) => {
+                budget.charge(REFUSAL_COST);
+                if !self.has_told_refusal && candidates.any(Shadow::is_worth_watching) {
+                    self.has_told_refusal = true;
+                    session::caveat(&format!(
+                        "some host reads of stale data may have gone unseen: pages were not protected, because {reason}"
+                    ));
+                }
+            }
+        }
+    }
+
+    fn holding(&self, key: Key) -> Option<&Guard> {
+        self.guards.get(&key).filter(|guard| !guard.was_revoked())
+    }
+
     /// Stale pages are closed, and the others made read-only to learn where the host writes.
     pub fn arm<'a>(
         &mut self,
@@ -77,12 +101,7 @@ impl Guards {
         budget: &mut Budget,
     ) {
         let pages = fault::pages_within(&shadow.host);
-        if pages.is_empty()
-            || FORBIDDEN.load(SeqCst)
-            || shadow.dead
-            || shadow.frame.is_some()
-            || shadow.kind == Kind::Declared
-        {
+        if !self.is_possible || !shadow.can_be_guarded() {
             return;
         }
         let awaited: Vec<_> = awaited.filter(|hosts| overlap(hosts, &pages)).cloned().collect();
@@ -91,9 +110,13 @@ impl Guards {
             return;
         }
         self.guards.remove(&key);
+        let pieces = RangeMap::new();
         let mut guard =
-            Guard { pages: pages.clone(), pieces: RangeMap::new(), faults: MOST_FAULTS, basis };
+            Guard { pages: pages.clone(), lease: None, pieces, faults: MOST_FAULTS, basis };
         if self.may_guard(&pages) {
+            // SAFETY: the pages are writable data whose end is noticed, and `fault` opens them.
+            let Some(lease) = (unsafe { Lease::take(&pages) }) else { return };
+            guard.lease = Some(lease);
             guard.pieces.insert(pages.clone(), libc::PROT_READ);
             let stale =
                 if shadow.is_worth_watching() { shadow.runs(BAD_ON_HOST) } else { Vec::new() };
@@ -111,11 +134,9 @@ impl Guards {
             if guard.pieces.len() > MOST_PIECES {
                 guard.pieces.insert(pages.clone(), libc::PROT_NONE);
             }
-            LOWEST.fetch_min(pages.start, Relaxed);
-            HIGHEST.fetch_max(pages.end, Relaxed);
             budget.charge(MOST_FAULTS * FAULT_COST + shadow.cost(&shadow.all()) / 8);
             guard.faults = 0;
-            if !guard.pieces.iter().all(|(piece, &protection)| protect(piece, protection)) {
+            if !guard.pieces.iter().all(|(piece, &protection)| guard.protect(piece, protection)) {
                 return;
             }
         }
@@ -125,27 +146,14 @@ impl Guards {
     /// Whether a mapping is large, and of a kind whose pages are protected.
     pub fn could_cover(&self, shadow: &Shadow) -> bool {
         const LARGE: usize = 64 * PAGE;
-        shadow.host.len() >= LARGE
-            && shadow.frame.is_none()
-            && shadow.kind != Kind::Declared
-            && !FORBIDDEN.load(SeqCst)
+        shadow.host.len() >= LARGE && shadow.can_be_guarded() && self.is_possible
     }
 
     fn may_guard(&self, pages: &Range<usize>) -> bool {
-        let blocked = fault::set_mask(libc::SIG_BLOCK, None);
-        let modules = modules::all();
-        // SAFETY: it is a valid set.
-        let can_fault = unsafe { libc::sigismember(&blocked, libc::SIGSEGV) } == 0;
-        if modules.iter().any(|module| module.is_named("libmpi") || module.is_named("liburing")) {
-            forbid();
-            return false;
-        }
-        can_fault
-            && !modules::is_read_only(pages.start)
+        !modules::is_read_only(pages.start)
             && lifetime::is_heap_or_static(pages.start)
             && !self.covers_any(pages)
             && !interest::is_shunned(pages)
-            && !watch::io::may_be_busy(pages)
     }
 
     pub fn covers_any(&self, addresses: &Range<usize>) -> bool {
@@ -153,15 +161,14 @@ impl Guards {
     }
 
     pub fn pieces(&self, key: Key) -> impl Iterator<Item = Range<usize>> {
-        self.guards
-            .get(&key)
+        self.holding(key)
             .into_iter()
             .flat_map(|guard| guard.pieces.iter().map(|(piece, _)| piece.clone()))
     }
 
     /// A mapping's protected pages, if the host has written none of them.
     pub fn intact(&self, key: Key) -> Option<Range<usize>> {
-        self.guards.get(&key).filter(|guard| guard.faults == 0).map(|guard| guard.pages.clone())
+        self.holding(key).filter(|guard| guard.faults == 0).map(|guard| guard.pages.clone())
     }
 
     pub fn make_readable(&mut self, key: Key, addresses: &Range<usize>) {
@@ -170,7 +177,7 @@ impl Guards {
         };
         for page in fault::pages_around(addresses).step_by(PAGE) {
             if guard.pieces.get(&page) == Some(&libc::PROT_NONE) {
-                protect(&(page..page + PAGE), libc::PROT_READ);
+                guard.protect(&(page..page + PAGE), libc::PROT_READ);
                 guard.pieces.insert(page..page + PAGE, libc::PROT_READ);
             }
         }
@@ -182,11 +189,10 @@ impl Guards {
             return false;
         };
         guard.faults += 1;
-        // Splitting a mapping can fail where joining it cannot.
-        if guard.faults < MOST_FAULTS && protect(page, OPEN) {
+        if guard.faults < MOST_FAULTS && guard.protect(page, OPEN) {
             guard.pieces.remove(page.clone());
         } else {
-            protect(&guard.pages, OPEN);
+            guard.lease = None;
             guard.pieces.clear();
         }
         true
@@ -198,5 +204,14 @@ impl Guards {
 
     pub fn release(&mut self, key: Key) {
         self.guards.remove(&key);
+    }
+}
+
+impl Shadow {
+    fn can_be_guarded(&self) -> bool {
+        !fault::pages_within(&self.host).is_empty()
+            && !self.dead
+            && self.frame.is_none()
+            && self.kind != Kind::Declared
     }
 }

@@ -3,9 +3,9 @@
 use super::super::contents::FINE;
 use super::super::rehearsal::{self, Deed, Guard, Notes, Observer, Outcome, Run, Scrambled, Step};
 use super::super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
-use super::super::{Checker, Key, Space};
+use super::super::{Checker, Key, Space, exposure};
 use crate::arch::{Access, PAGE};
-use crate::fault::pages_around;
+use crate::fault::{self, pages_around};
 use accscope_wire::records::check::{Observation, What};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -56,17 +56,23 @@ impl Checker {
         } else {
             !keys.is_empty() && is_lavish && self.budget.allows(pc, situation)
         };
-        if !worthwhile {
+        let device_memory = self.exposed.shared_with_mpi();
+        if !(worthwhile || (!device_memory.is_empty() && self.budget.allows(pc, 1 << 62))) {
             return Foresight::default();
         }
         let Self { shadows, watch, downloads, budget, .. } = self;
         let prepare = || {
             watch.disown_watchpoints();
             watch.open_all();
+            for block in &device_memory {
+                // SAFETY: this is the copy, which ends at a fault there.
+                unsafe { fault::protect(&block.pages, libc::PROT_NONE) };
+            }
             let targets = keys.iter().filter_map(|key| shadows.remove_entry(key)).collect();
             let ahead = Ahead {
                 targets,
                 scrambled: Scrambled::default(),
+                device_memory: device_memory.clone(),
                 awaited: downloads.awaited.iter().map(|awaited| awaited.host.clone()).collect(),
             };
             (ahead.guards(), Box::new(ahead) as _)
@@ -86,6 +92,7 @@ impl Checker {
         for sighting in notes.sightings() {
             let what = What::try_read_from_bytes(&[sighting.observation.what]).ok();
             match (self.shadows.get_mut(&sighting.target), what) {
+                (_, Some(What::HostUsedDevice)) => self.exposed.will_be_misused(sighting.target),
                 (Some(shadow), Some(FIRST_WRITE)) => shadow.note_host_write(&sighting.trail),
                 (Some(shadow), Some(what)) => shadow.report(what, 0, sighting),
                 _ => {}
@@ -117,6 +124,7 @@ struct Ahead {
     targets: Vec<(Key, Shadow)>,
     awaited: Vec<Range<usize>>,
     scrambled: Scrambled,
+    device_memory: Vec<exposure::Block>,
 }
 
 impl Ahead {
@@ -204,6 +212,16 @@ impl Observer for Ahead {
                 }
                 step.notes.sighting(*key, shadow.observation(FIRST_WRITE, &offsets), trail);
             }
+        }
+    }
+
+    fn stray(&mut self, address: usize, step: &mut Step) {
+        if let Some(block) = self.device_memory.iter().find(|block| block.pages.contains(&address))
+            && let trail = step.trail()()
+            && block.is_misused_by(&trail, true)
+        {
+            let misuse = Observation { what: What::HostUsedDevice as u8, ..Observation::default() };
+            step.notes.sighting(address, misuse, || trail);
         }
     }
 

@@ -13,8 +13,8 @@ use super::report::{self, Trail};
 use super::shadow::{BAD_ON_HOST, Kind, Shadow, State, overlap, shift};
 use super::{Checker, Key, concerning, interest, with};
 use crate::arch::{Access, PAGE, WATCHPOINTS};
-use crate::fault::{self, Fault, OPEN};
-use crate::thread;
+use crate::fault::{self, Fault};
+use crate::{protection, thread};
 use guards::Guards;
 use std::cell::Cell;
 use std::ops::Range;
@@ -56,14 +56,6 @@ impl Watch {
     }
 }
 
-pub fn stop_guarding() {
-    static OPENED: AtomicBool = AtomicBool::new(false);
-    guards::forbid();
-    if !OPENED.load(Relaxed) {
-        OPENED.store(with(|checker| checker.watch.open(&(0..usize::MAX))).is_some(), Relaxed);
-    }
-}
-
 pub fn never_guard(addresses: Range<usize>) {
     interest::shun(&addresses);
     concerning(addresses.clone(), |checker| checker.watch.open(&addresses));
@@ -101,7 +93,7 @@ fn is_in_runtime() -> bool {
 pub fn claim(fault: &mut Fault) -> bool {
     const ACCESS_DENIED: i32 = 2;
     if watchpoints::is_ours(fault) {
-        if !is_in_runtime() && !watchpoints::is_late(fault) {
+        if !is_in_runtime() && !protection::is_suspended() && !watchpoints::is_late(fault) {
             with(|checker| checker.word_touched(fault));
         }
         return true;
@@ -110,22 +102,21 @@ pub fn claim(fault: &mut Fault) -> bool {
         return false;
     }
     let page = fault::pages_around(&(fault.address()..fault.address() + 1));
-    match with(|checker| checker.page_touched(fault, &page)) {
-        Some(true) => true,
-        // Another thread may have opened the page since, so the first fault there is tried again.
-        Some(false) => {
+    // Without the checker, it is the checks themselves that have touched a page, if it is leased.
+    with(|checker| checker.page_touched(fault, &page)).unwrap_or_else(|| protection::open(&page))
+        || {
+            // Another thread may have opened the page since, so the first fault there is tried again.
             thread_local!(static RETRIED: Cell<(usize, u64)> = const { Cell::new((0, 0)) });
             let attempt = (page.start, guards::changes());
             attempt.1 > 0 && RETRIED.replace(attempt) != attempt
         }
-        // SAFETY: the checks themselves have touched a page that they protected.
-        None => guards::was_ever_guarded(page.start) && unsafe { fault::protect(&page, OPEN) },
-    }
 }
 
 impl Checker {
     /// The host is about to run.
     pub(super) fn begin_host_interval(&mut self, pc: u64) {
+        let shadows = self.recent.iter().map(|key| &self.shadows[key]);
+        self.watch.guards.prepare(shadows, &mut self.budget);
         self.watch.foresight = self.look_ahead(pc);
         if self.watch.foresight.is_complete || super::is_rehearsal() {
             return;
@@ -142,6 +133,7 @@ impl Checker {
 
     /// The host has run. It may have overwritten whatever was not watched with the values already there.
     pub(super) fn end_host_interval(&mut self) {
+        self.doubt_overwritten();
         let foresight = std::mem::take(&mut self.watch.foresight);
         for key in &self.recent {
             let Some(shadow) = self.shadows.get_mut(key) else { continue };
@@ -268,7 +260,7 @@ impl Checker {
             // One store can hit several watchpoints, and their signals then come as one.
             let is_near = |other: &Range<usize>| other.start.abs_diff(word.start) < PAGE;
             for other in self.watch.points.words().filter(is_near).collect::<Vec<_>>() {
-                self.doubt_host_word(&other);
+                self.doubt_host(&other);
             }
             self.watch.points.retain(|other| !is_near(other));
         } else if access.writes || self.watch.points.is_busy(word.start) {
@@ -276,10 +268,15 @@ impl Checker {
         }
     }
 
-    fn doubt_host_word(&mut self, word: &Range<usize>) {
+    /// Neither a protected page nor a watchpoint shows what a system call writes.
+    fn doubt_overwritten(&mut self) {
+        protection::take_overwritten().iter().for_each(|addresses| self.doubt_host(addresses));
+    }
+
+    fn doubt_host(&mut self, addresses: &Range<usize>) {
         for key in &self.recent {
             if let Some(shadow) = self.shadows.get_mut(key)
-                && let Some(offsets) = shadow.clip(shadow.host.start, word)
+                && let Some(offsets) = shadow.clip(shadow.host.start, addresses)
             {
                 shadow.doubt(shadow.granules(&offsets));
             }
@@ -310,6 +307,7 @@ impl Checker {
 
     /// `done` says that the access has already happened.
     fn host_touched(&mut self, access: &Access, done: bool, trail: &Trail) {
+        self.doubt_overwritten();
         self.downloads
             .awaited
             .iter_mut()

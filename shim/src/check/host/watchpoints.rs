@@ -3,7 +3,7 @@
 use super::super::budget::Budget;
 use crate::arch::PAGE;
 use crate::fault::Fault;
-use crate::{session, thread};
+use crate::{protection, session, thread};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ const SIGNATURE: u64 = accscope_wire::layout::MAGIC;
 pub struct Watchpoints {
     points: Vec<Point>,
     refused: bool,
+    /// A debugger would stop at each trap.
+    is_traced: Option<bool>,
 }
 
 struct Point {
@@ -125,6 +127,9 @@ impl Watchpoints {
                 continue;
             }
             budget.charge(COST);
+            if *self.is_traced.get_or_insert_with(protection::is_traced) {
+                break;
+            }
             match Point::open(word) {
                 Some(point) => self.points.push(point),
                 // A debugger may hold some of the registers.

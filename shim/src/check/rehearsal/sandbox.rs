@@ -66,15 +66,14 @@ pub enum Side {
     Original(Duration),
 }
 
-/// The copy sends no `SIGCHLD`, `wait` does not see it, and no `atfork` handler runs.
+/// The copy sends no `SIGCHLD`, neither `wait` nor a debugger sees it, and no `atfork` handler runs.
 pub fn fork() -> Option<Side> {
-    // SAFETY: with no flags, `clone` is a plain fork. Zeros are a valid set and usage.
+    // SAFETY: with nothing shared, `clone` is a plain fork. Zeros are a valid usage.
     unsafe {
-        let mut all = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        let (mask, parent) = (fault::set_mask(libc::SIG_SETMASK, Some(&all)), libc::getpid());
-        let clone = || libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0);
-        let child = crate::allocator::while_still(clone).unwrap_or(-1);
+        let (mask, parent) = (fault::block_all(), libc::getpid());
+        let clone = || libc::syscall(libc::SYS_clone, libc::CLONE_UNTRACED, 0, 0, 0, 0);
+        let child = crate::protection::while_still(|| crate::allocator::while_still(clone));
+        let child = child.flatten().unwrap_or(-1);
         if child == 0 {
             return Some(Side::Copy(parent));
         }

@@ -241,7 +241,7 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
         }
         libc::SIGSYS => match context.system_call() {
             (libc::SYS_exit_group, _) => finish(),
-            (libc::SYS_write, [_, buffer, bytes]) => {
+            (libc::SYS_write, [_, buffer, bytes, ..]) => {
                 let addresses = buffer..buffer.saturating_add(bytes);
                 observe(context, &[Access::bulk(addresses, false)]);
                 stepper().close();
@@ -249,7 +249,7 @@ unsafe fn handle(fault: Fault, state: *mut State, notes: *mut Notes) -> bool {
                 context.set_result(bytes as isize);
                 true
             }
-            (libc::SYS_futex, [_, operation, _])
+            (libc::SYS_futex, [_, operation, ..])
                 if operation as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAKE =>
             {
                 context.set_result(0);

@@ -100,6 +100,9 @@ pub struct Shadow {
     pub launches: u32,
     /// How many kernels had run when the device side was last looked at.
     pub looked_at: u64,
+    /// The latest call that gave the program its device address. From then on, MPI or any other
+    /// library may write the device side at any time.
+    pub handed_out: Option<u64>,
     /// A kernel that could reach it has run unobserved.
     pub missed: bool,
     /// The host is known to have written since the last kernel.
@@ -158,6 +161,7 @@ impl Shadow {
             dead: false,
             launches: 0,
             looked_at: 0,
+            handed_out: None,
             missed: false,
             host_wrote_last: false,
             host_current: true,
@@ -178,6 +182,16 @@ impl Shadow {
         shadow.refresh_host(shadow.all());
         shadow.refresh_device(shadow.all());
         shadow
+    }
+
+    /// Whether the device side is as it was when last looked at, now that so many kernels have run.
+    pub fn is_device_seen(&self, kernels: u64) -> bool {
+        self.looked_at == kernels && self.handed_out.is_none()
+    }
+
+    /// The instruction that unexplained changes on the device are put down to.
+    pub fn latest_writer(&self, last_kernel: u64) -> u64 {
+        self.handed_out.filter(|_| !self.missed).unwrap_or(last_kernel)
     }
 
     pub fn all(&self) -> Range<usize> {

@@ -9,7 +9,7 @@ use crate::arch::{Call, PAGE};
 use crate::fault::{self, Fault};
 use crate::guarded::Guarded;
 use crate::watch::heap;
-use crate::{memory, modules, session, shield};
+use crate::{memory, modules, protection, session, shield};
 use accscope_wire::records::cuda::{self as wire, Operation, op};
 use pages::{HOST, Pages, Side};
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,8 +30,7 @@ struct Managed {
     followed: BTreeMap<usize, Pages>,
     /// The running kernels, of which the first decides whose pages are open.
     kernels: Vec<Running>,
-    /// The program can no longer survive a fault.
-    stopped: bool,
+    has_told_refusal: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,8 +74,7 @@ fn start() {
             unsafe { libc::atexit(finish) };
             let detail = wire::source::FAULTS;
             emit(0, Operation { op: op::WATCHING, detail, ..Operation::default() });
-            let stopped = crate::watch::faults_were_unsafe();
-            *managed = Some(Managed { stopped, ..Managed::default() });
+            *managed = Some(Managed::default());
         }
     });
 }
@@ -139,13 +137,24 @@ pub fn adopt_reachable(data: Range<usize>, device: u16, directive: u64) {
 /// Runs a kernel with its device's pages open, and the others closed.
 pub fn around_kernel(device: u32, pc: u64, run: impl FnOnce()) {
     let kernel = Running { side: device as Side + 1, pc };
+    prepare_protection();
     with(|managed| managed.change_kernels(|kernels| kernels.push(kernel)));
     run();
+    prepare_protection();
     with(|managed| {
         if let Some(index) = managed.kernels.iter().position(|other| *other == kernel) {
             managed.change_kernels(|kernels| _ = kernels.remove(index));
         }
     });
+}
+
+fn prepare_protection() {
+    if with(|managed| !managed.followed.is_empty()) == Some(true)
+        && let Some(Err(reason)) = shield(protection::prepare)
+        && with(|managed| std::mem::replace(&mut managed.has_told_refusal, true)) == Some(false)
+    {
+        session::caveat(&format!("some page migrations were missed, because {reason}"));
+    }
 }
 
 /// Records the migrations that are being gathered into runs.
@@ -170,7 +179,7 @@ pub fn communicating(call: &Call, name: &str) {
     const ARGUMENTS: usize = 8;
     let stem = name.trim_start_matches('P').trim_start_matches("MPI_");
     if stem.starts_with("Start") && STARTED.load(Relaxed) {
-        return stop_following();
+        return protection::stop();
     }
     let lasts = stem.starts_with('I')
         || stem.starts_with("Win")
@@ -205,21 +214,9 @@ pub fn ending(addresses: Range<usize>, pc: u64) {
     });
 }
 
-/// Opens every page for good.
-pub fn stop_following() {
-    with(|managed| {
-        if !std::mem::replace(&mut managed.stopped, true) {
-            std::mem::take(&mut managed.followed).values_mut().for_each(Pages::open);
-            session::caveat(
-                "page migrations were not followed to the end: the program blocks faults, or lets the system keep hold of its memory",
-            );
-        }
-    });
-}
-
 /// In a copy of the process that records nothing: opens every page.
 pub fn open_in_copy() {
-    with(|managed| managed.followed.values().for_each(Pages::unprotect));
+    with(|managed| managed.followed.values_mut().for_each(Pages::unprotect));
 }
 
 impl Managed {
@@ -230,7 +227,7 @@ impl Managed {
     fn follow(&mut self, pages: Range<usize>) {
         if self.followed.len() == MOST_FOLLOWED {
             session::caveat("pages were followed in only 1,024 heap blocks at a time");
-        } else if !self.stopped {
+        } else {
             self.followed.insert(pages.start, Pages::new(pages));
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::arch::PAGE;
 use crate::fault::{self, OPEN};
+use crate::protection::Lease;
 use accscope_wire::records::cuda::{self as wire, Operation, op, pull};
 use std::ops::Range;
 
@@ -22,12 +23,15 @@ pub struct Pages {
     addresses: Range<usize>,
     sides: Vec<Side>,
     unrecorded: Option<Run>,
+    /// While it holds, the pages of the other side are closed.
+    lease: Option<Lease>,
 }
 
 impl Pages {
     /// They start on the host, and open.
     pub fn new(addresses: Range<usize>) -> Self {
-        Self { sides: vec![HOST; addresses.len() / PAGE], addresses, unrecorded: None }
+        let sides = vec![HOST; addresses.len() / PAGE];
+        Self { sides, addresses, unrecorded: None, lease: None }
     }
 
     pub fn start(&self) -> usize {
@@ -41,8 +45,9 @@ impl Pages {
     /// Opens the pages that live on one side, and closes the rest.
     pub fn show_to(&mut self, side: Side) {
         self.flush();
-        if crate::watch::io::may_be_busy(&self.addresses) {
-            return self.unprotect();
+        if !self.lease.as_ref().is_some_and(Lease::holds) {
+            // SAFETY: they are a heap block's, whose end is noticed, and faults on them are claimed.
+            self.lease = unsafe { Lease::take(&self.addresses) };
         }
         let mut start = self.start();
         for run in self.sides.chunk_by(|a, b| (*a == side) == (*b == side)) {
@@ -103,18 +108,15 @@ impl Pages {
         self.unprotect();
     }
 
-    pub fn unprotect(&self) {
-        // SAFETY: it only opens them.
-        unsafe { fault::protect(&self.addresses, OPEN) };
+    pub fn unprotect(&mut self) {
+        self.lease = None;
     }
 
     fn protect(&self, pages: Range<usize>, protection: i32) {
-        // SAFETY: faults on these pages are claimed, and system calls on them are seen first.
-        if !unsafe { fault::protect(&pages, protection) } {
-            // The process has too many mappings, and opening the block joins its own again.
-            self.unprotect();
+        let lease = self.lease.as_ref().filter(|lease| lease.holds());
+        if lease.is_some_and(|lease| !lease.protect(&pages, protection)) {
             crate::session::caveat(
-                "some page migrations were missed: the pages alternate too finely between the sides",
+                "some page migrations were missed: a system call was using the pages, or they alternate too finely",
             );
         }
     }
