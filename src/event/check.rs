@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// The event's site is the access itself where that was seen, otherwise the directive.
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[rustfmt::skip]
 pub struct Check {
     #[n(0)] pub device: DeviceId,
@@ -27,7 +27,7 @@ pub struct Check {
     #[n(7)] pub seen: Seen,
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[cbor(flat)]
 #[rustfmt::skip]
 pub enum Seen {
@@ -78,7 +78,7 @@ pub enum Seen {
 }
 
 /// Which side holds the newer data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum Freshness {
@@ -101,7 +101,7 @@ impl Freshness {
 }
 
 /// On a GPU a kernel's reads cannot be seen, only what it was given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum Certainty {
@@ -110,7 +110,7 @@ pub enum Certainty {
     #[n(2)] Possible,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum HostEnd {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The unit in which managed memory is followed.
 pub const PAGE_BYTES: u64 = 4096;
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[rustfmt::skip]
 pub struct Driver {
     #[n(0)] pub device: DeviceId,
@@ -16,7 +16,7 @@ pub struct Driver {
     #[n(2)] pub call: DriverCall,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[derive(Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
@@ -29,7 +29,7 @@ pub enum Caller {
     #[n(2)] Runtime,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[derive(Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
@@ -75,7 +75,7 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum Route {
@@ -87,7 +87,7 @@ pub enum Route {
 }
 
 /// Where a managed page lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[derive(Serialize, Deserialize)]
 #[cbor(flat)]
 #[rustfmt::skip]
@@ -106,7 +106,7 @@ impl std::fmt::Display for Side {
 }
 
 /// Why pages moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[derive(Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
@@ -118,7 +118,7 @@ pub enum Pull {
 }
 
 /// What tells of page migrations.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum PageSource {
@@ -131,7 +131,7 @@ pub enum PageSource {
     #[n(2)] Faults,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
 #[cbor(flat)]
 #[rustfmt::skip]
 pub enum Advice {
@@ -151,7 +151,7 @@ impl std::fmt::Display for Advice {
 }
 
 /// What the calls that move no data act on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum Object {
@@ -162,7 +162,7 @@ pub enum Object {
     #[n(4)] Addresses,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 #[rustfmt::skip]
 pub enum Verb {
@@ -179,7 +179,7 @@ pub enum Verb {
 /// A stream's handle. 0 is the default stream, and 2 the thread's own.
 pub type Stream = u64;
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[cbor(flat)]
 #[rustfmt::skip]
 pub enum DriverCall {
@@ -225,7 +225,7 @@ pub enum DriverCall {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[rustfmt::skip]
 pub struct Failure {
     /// `cuMemAlloc`, without its variant's suffix.
@@ -237,7 +237,7 @@ pub struct Failure {
     #[n(3)] pub cause: Cause,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(flat)]
 #[rustfmt::skip]
 pub enum Cause {

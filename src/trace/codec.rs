@@ -7,7 +7,7 @@
 
 use super::Error;
 use crate::catalog::{Catalog, Definition};
-use crate::event::{DriverCall, Event, EventKind};
+use crate::event::{Event, EventKind};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 
@@ -18,8 +18,8 @@ const NEW_TEMPLATE: u64 = 1;
 /// From here on: twice a template's number, plus one if differences follow.
 const FIRST_TEMPLATE: u64 = 2;
 
-/// Past this many templates a driver call gets no new one: its addresses may never come again.
-const CROWDED: usize = 512;
+/// Past this many templates, an event that takes no differences gets none: it may never come again.
+const MAX_EXACT_TEMPLATES: usize = 512;
 
 const OPS: usize = 0;
 const TIMES: usize = 1;
@@ -116,7 +116,8 @@ impl Encoder {
     #[cold]
     fn push_template(&mut self, key: u64, event: &Event) -> Option<usize> {
         let index = self.templates.len();
-        if index >= CROWDED && matches!(event.kind, EventKind::Driver(_)) {
+        let is_exact = matches!(event.kind, EventKind::Driver(_) | EventKind::Check(_));
+        if is_exact && index >= MAX_EXACT_TEMPLATES {
             return None;
         }
         self.by_key.insert(key, index);
@@ -168,17 +169,8 @@ fn key(event: &Event) -> Option<u64> {
         }
         EventKind::Placed(placed) => placed.addresses.len().hash(&mut hasher),
         // These take no differences, so each set of arguments has a template of its own.
-        EventKind::Driver(driver) => {
-            std::mem::discriminant(&driver.call).hash(&mut hasher);
-            match driver.call {
-                DriverCall::Alloc { address, bytes, .. } => (address, bytes).hash(&mut hasher),
-                DriverCall::Free { address, .. } => address.hash(&mut hasher),
-                DriverCall::Copy { to, from, bytes, .. } => (to, from, bytes).hash(&mut hasher),
-                DriverCall::Launch { name, stream, .. } => (name, stream).hash(&mut hasher),
-                DriverCall::Control { verb, handle, .. } => (verb as u8, handle).hash(&mut hasher),
-                _ => return None,
-            }
-        }
+        EventKind::Driver(driver) => driver.hash(&mut hasher),
+        EventKind::Check(check) => check.hash(&mut hasher),
         _ => return None,
     }
     Some(hasher.finish())
@@ -234,10 +226,16 @@ fn take_differences(column: &mut Column, kind: &mut EventKind) -> Option<()> {
 /// Appends an event or a definition, after its length.
 pub fn put_whole(bytes: &mut Vec<u8>, value: &impl minicbor::Encode<()>) {
     let start = bytes.len();
+    bytes.push(0);
     minicbor::encode(value, &mut *bytes).expect("a vector takes every write");
-    let length = bytes.len() - start;
-    put(bytes, length as u64);
-    bytes[start..].rotate_left(length);
+    let length = bytes.len() - start - 1;
+    if length < 0x80 {
+        bytes[start] = length as u8;
+    } else {
+        let mut prefix = Vec::new();
+        put(&mut prefix, length as u64);
+        bytes.splice(start..=start, prefix);
+    }
 }
 
 /// Adds the contents of a chunk of definitions to a catalog.

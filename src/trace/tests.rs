@@ -69,7 +69,14 @@ fn any_event() -> impl Strategy<Value = Event> {
     );
     let driver =
         (number(), number(), 0..2_u16).prop_map(|(to, from, device)| upload(to, from, device));
-    let kind = prop_oneof![4 => directive, 2 => placed, 3 => driver, 1 => Just(EventKind::End), 1 => number().prop_map(EventKind::Lost)];
+    let check = (number(), any::<bool>()).prop_map(|(host, wrote)| {
+        let (device, offset, bytes, directive, cause, halves) = Default::default();
+        let seen = Seen::Overran { wrote };
+        let check = Check { device, host, offset, bytes, directive, cause, halves, seen };
+        EventKind::Check(Box::new(check))
+    });
+    let output = prop::collection::vec(any::<u8>(), 100..140).prop_map(EventKind::Output);
+    let kind = prop_oneof![2 => check, 1 => output, 4 => directive, 2 => placed, 3 => driver, 1 => Just(EventKind::End), 1 => number().prop_map(EventKind::Lost)];
     (number(), 0..2_u32, 0..2_u32, kind)
         .prop_map(|(time, site, thread, kind)| Event { thread, ..sample::event(time, site, kind) })
 }
