@@ -96,7 +96,7 @@ pub fn still_described(context: &Context, outdated: &Outdated) -> Option<Finding
 
 /// The finding for a descriptor that outlived its routine, and whose stack slot has a new owner.
 pub fn left_behind(context: &Context, outdated: &Outdated) -> Option<Finding> {
-    let (Outdated { item, descriptor, old }, catalog) = (outdated, context.catalog);
+    let (Outdated { item, descriptor, old, .. }, catalog) = (outdated, context.catalog);
     let function = |site| &catalog.site(site).function;
     let is_static =
         catalog.variable(descriptor.var).and_then(|it| it.storage) == Some(Storage::Static);

@@ -1,9 +1,9 @@
 //! `unattached-pointer`: a kernel followed a member or a descriptor that holds a host or outdated address.
 
 use super::checked::{Outdated, Sighting};
-use super::{Context, Finding, Kind, Severity, wording};
+use super::{Context, Finding, Findings, Kind, Severity, wording};
 use crate::catalog::Language;
-use crate::model::{Attachment, Direction};
+use crate::model::{Attachment, Direction, Moment};
 
 /// `None` where the pointer is no member, but was itself passed to the kernel.
 pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Finding> {
@@ -147,6 +147,44 @@ pub fn outdated(context: &Context, Outdated { item, descriptor, .. }: &Outdated)
             .to_owned(),
     );
     finding
+}
+
+/// The program is right by the specification, and the compiler is not. The kernel may leave the
+/// variable alone, so this is a warning.
+pub fn left(
+    context: &Context,
+    Outdated { item, descriptor, .. }: &Outdated,
+    exit: Moment,
+) -> Finding {
+    let name = context.catalog.name(descriptor.var);
+    let what = wording::subject(name, Some(descriptor.host));
+    let message = format!("the descriptor of {what} stayed on the device after `exit data`");
+    let mut finding = context.finding(Kind::UnattachedPointer, Severity::Warning, message);
+    (finding.variable, finding.host) = (name.map(str::to_owned), Some(descriptor.host));
+    let given = wording::subject(context.catalog.name(item.var), Some(item.host));
+    finding.label = format!("the kernel gets that old descriptor in place of {given}");
+    finding.relate(exit, "this unmapped the data, but not its descriptor");
+    finding.relate(descriptor.made, "the descriptor was mapped here");
+    finding.notes.push(
+        "this is a fault in gfortran 14 and later: `enter data` counts a descriptor twice, and \
+         `exit data delete` only once"
+            .to_owned(),
+    );
+    let place = wording::place(exit.site, context.event.site, context.catalog);
+    let place = place.map_or(String::new(), |place| format!(" at {place}"));
+    finding.fix = Some(format!("add `finalize` to the `exit data`{place}"));
+    finding
+}
+
+/// Makes an error of that warning, as the kernel has followed the descriptor. Returns whether there was one.
+pub fn confirm_left(sighting: &Sighting, found: &mut Findings) -> bool {
+    let warning = found.list.iter_mut().find(|finding| {
+        finding.kind == Kind::UnattachedPointer
+            && finding.processes.contains(&sighting.context.event.process)
+            && (finding.host == sighting.row.map(|row| row.host)
+                || finding.variable.is_some() && finding.variable.as_deref() == sighting.name())
+    });
+    warning.map(|finding| finding.severity = Severity::Error).is_some()
 }
 
 /// The attached pointer that the sighting is about.

@@ -2,11 +2,12 @@
 //!
 //! libgomp sets a descriptor's pointer when it maps it, and leaves it alone for as long as it is
 //! present. gfortran treats the stack slot of a dummy argument as a descriptor too, and `enter data`
-//! leaves that mapped after its routine has returned.
+//! leaves that mapped after its routine has returned. And from GCC 14, `exit data delete` takes
+//! back only one of the two references that `enter data` gave a descriptor.
 
 use super::super::Context;
 use crate::event::{Clause, Construct, DeviceId, Dialect, Directive, Item, Modifiers};
-use crate::model::{Mapping, Table};
+use crate::model::{Mapping, Moment, Table};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,6 +30,8 @@ struct Aim {
     /// Where its array began then, and the section of that which was mapped with it.
     target: u64,
     data: u64,
+    /// The `exit data` that unmapped that section and left the descriptor.
+    left: Option<Moment>,
 }
 
 /// A kernel's item that has found an old descriptor at its address.
@@ -37,6 +40,8 @@ pub struct Outdated<'a> {
     pub descriptor: &'a Mapping,
     /// The mapping that it leads to; `None` where the item is no descriptor at all.
     pub old: Option<&'a Mapping>,
+    /// The `exit data` that should have unmapped it.
+    pub left: Option<Moment>,
 }
 
 impl Descriptors {
@@ -55,14 +60,22 @@ impl Descriptors {
                     .find(item.host, 0)
                     .is_some_and(|row| (row.host, row.made.event) == (item.host, made))
                 {
-                    self.aims.insert((device, item.host), Aim { made, target: item.other, data });
+                    self.aims.insert(
+                        (device, item.host),
+                        Aim { made, target: item.other, data, left: None },
+                    );
                 }
             }
             self.sweep(device, table);
         }
+        if request.construct == Construct::ExitData {
+            self.note_left(request, device, table, context.now());
+        }
         // Any other way of passing it may have set the pointer anew.
         for item in request.items.iter().filter(|item| item.is_link() && !is_aimed(item)) {
-            self.aims.remove(&(device, item.host));
+            if self.aims.get(&(device, item.host)).is_some_and(|aim| aim.left.is_none()) {
+                self.aims.remove(&(device, item.host));
+            }
         }
         let given = with_data(request).filter(|_| is_kernel);
         Some(given.filter_map(|given| self.judge(request, given, table)).collect())
@@ -71,6 +84,28 @@ impl Descriptors {
     /// Whether a mix-up explains what the checks see in a mapping.
     pub fn explains(&self, row: &Mapping) -> bool {
         self.confused.contains(&(row.host, row.made.event))
+    }
+
+    /// Whether `exit data` has left a descriptor behind.
+    pub fn was_left(&self, device: DeviceId, row: &Mapping) -> bool {
+        let aim = self.aims.get(&(device, row.host));
+        aim.is_some_and(|aim| aim.made == row.made.event && aim.left.is_some())
+    }
+
+    fn note_left(&mut self, request: &Directive, device: DeviceId, table: &Table, now: Moment) {
+        for item in &request.items {
+            let Some(aim) = self.aims.get_mut(&(device, item.host)) else { continue };
+            let stays = |row: &Mapping| row.made.event == aim.made && row.dynamic > 0;
+            let is_released_once =
+                request.items.iter().filter(|it| it.host == item.host).count() == 1;
+            if item.bytes > size_of::<u64>() as u64
+                && is_released_once
+                && table.find(item.host, 0).is_some_and(stays)
+                && table.find(aim.data, 0).is_none()
+            {
+                aim.left.get_or_insert(now);
+            }
+        }
     }
 
     fn judge<'a>(
@@ -91,7 +126,16 @@ impl Descriptors {
                 Clause::FirstPrivate => request.dialect == Dialect::OpenAcc,
                 _ => false,
             };
-            return is_looked_up.then_some(Outdated { item, descriptor, old: None });
+            return is_looked_up.then_some(Outdated {
+                item,
+                descriptor,
+                old: None,
+                left: aim.left,
+            });
+        }
+        if aim.left.is_some() {
+            let is_whole = is_aimed(item) && item.bytes == descriptor.bytes;
+            return is_whole.then_some(Outdated { item, descriptor, old: None, left: aim.left });
         }
         // A pointer to a mapping that is gone is for the checks to find, when it is followed.
         let old = table.find(aim.data, 0).filter(|row| row.made.event <= aim.made)?;
@@ -102,7 +146,7 @@ impl Descriptors {
         if self.confused.len() < MOST_CONFUSED {
             self.confused.extend([old, new].map(|row| (row.host, row.made.event)));
         }
-        Some(Outdated { item, descriptor, old: Some(old) })
+        Some(Outdated { item, descriptor, old: Some(old), left: None })
     }
 
     fn sweep(&mut self, device: DeviceId, table: &Table) {

@@ -75,6 +75,12 @@ impl Detector for Checked {
         if known.is_some_and(|(descriptors, row)| descriptors.explains(row)) {
             return;
         }
+        if matches!(check.seen, Seen::FollowedPointer { .. })
+            && known.is_some_and(|(descriptors, row)| descriptors.was_left(check.device, row))
+            && unattached_pointer::confirm_left(&sighting, found)
+        {
+            return;
+        }
         let Some(mut finding) = explain(&sighting) else { return };
         self.blame_compiler(&sighting, &mut finding);
         let early = self
@@ -90,7 +96,9 @@ impl Checked {
         let (process, catalog) = (context.event.process, context.catalog);
         let descriptors = self.descriptors.entry(process).or_default();
         for outdated in descriptors.observe(request, context).unwrap_or_default() {
-            if let Some(finding) = host_freed::left_behind(context, &outdated) {
+            if let Some(exit) = outdated.left {
+                add(unattached_pointer::left(context, &outdated, exit), catalog, found);
+            } else if let Some(finding) = host_freed::left_behind(context, &outdated) {
                 self.misled.insert(process);
                 add(finding, catalog, found);
             } else if let Some(finding) = host_freed::still_described(context, &outdated) {
