@@ -17,11 +17,18 @@ pub struct Args {
     program: Option<OsString>,
     #[arg(long = probe::OPTION, hide = true)]
     libgomp: Option<OsString>,
+    #[arg(long = accscope_wire::libgomp::SUBSTITUTE_OPTION, hide = true)]
+    substitute_for: Option<OsString>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(libgomp) = args.libgomp {
         return probe::use_libgomp(&libgomp).map(|()| ExitCode::SUCCESS);
+    }
+    if let Some(program) = args.substitute_for {
+        let libgomp = doctor::substitute_libgomp(&Program::find(&program)?)?.unwrap_or_default();
+        std::io::stdout().write_all(libgomp.as_os_str().as_encoded_bytes())?;
+        return Ok(ExitCode::SUCCESS);
     }
     let program = args.program.as_deref().map(Program::find).transpose()?;
     let mut parts = vec![("This machine".to_owned(), doctor::examine_machine())];

@@ -1,7 +1,7 @@
 //! What accscope will be able to see of a program.
 
 use super::program::Elf;
-use super::{Check, Program, libraries, machine, packages};
+use super::{Check, Program, libgomp, libraries, packages};
 use object::{Object, ObjectSymbol};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -51,9 +51,8 @@ pub fn examine(program: &Program) -> Vec<Check> {
     }
     checks.push(offloading(&runtimes));
     checks.extend(lines);
-    let libgomp = needed.iter().find(|(name, _)| name.starts_with("libgomp."));
-    if let Some((_, Some(libgomp))) = libgomp.filter(|_| !runtimes.is_empty()) {
-        checks.extend([machine::virtual_device(libgomp), gpu_code(has_image)]);
+    if let Some(libgomp) = libgomp::Linked::to(program) {
+        checks.extend([libgomp.examine(), gpu_code(has_image)]);
     }
     checks
 }

@@ -15,6 +15,11 @@ pub fn needed_by(program: &Path) -> Vec<(String, Option<PathBuf>)> {
 
 /// The first library whose name starts with `stem`, on `LD_LIBRARY_PATH` or in the linker's cache.
 pub fn find(stem: &str) -> Option<PathBuf> {
+    find_all(stem).next()
+}
+
+/// All of those, in the linker's order.
+pub fn find_all(stem: &str) -> impl Iterator<Item = PathBuf> {
     let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let in_folders =
         std::env::split_paths(&folders).flat_map(std::fs::read_dir).flatten().flatten();
@@ -24,7 +29,12 @@ pub fn find(stem: &str) -> Option<PathBuf> {
     let is_wanted = |path: &PathBuf| {
         path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(stem))
     };
-    in_folders.map(|entry| entry.path()).chain(cached).find(is_wanted)
+    in_folders
+        .map(|entry| entry.path())
+        .chain(cached)
+        .filter(is_wanted)
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 pub fn output_of(command: &mut Command) -> Option<String> {

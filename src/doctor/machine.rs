@@ -2,7 +2,7 @@
 
 use super::packages::{self, Packages};
 use super::program::on_path;
-use super::{Check, libraries, probe};
+use super::{Check, libgomp, libraries, probe};
 use std::path::Path;
 use std::process::Command;
 
@@ -19,8 +19,8 @@ const TOOLS: [(&str, &[&str], Packages); 4] = [
 ];
 
 pub fn examine() -> Vec<Check> {
-    let mut checks = vec![match libraries::find("libgomp.so.1") {
-        Some(libgomp) => virtual_device(&libgomp),
+    let mut checks = vec![match libraries::find(libgomp::NAME) {
+        Some(path) => libgomp::Linked::alone(path).examine(),
         None => Check::limited("virtual device", "GCC's libgomp is not installed")
             .fix(packages::LIBGOMP.install()),
     }];
@@ -28,15 +28,6 @@ pub fn examine() -> Vec<Check> {
     checks.extend(gpu());
     checks.extend(TOOLS.map(tool));
     checks
-}
-
-pub(super) fn virtual_device(libgomp: &Path) -> Check {
-    let path = libgomp.display();
-    match probe::virtual_device(libgomp) {
-        Ok(runtime) => Check::fine("virtual device", format!("works with {runtime} ({path})")),
-        Err(error) => Check::limited("virtual device", format!("fails with {path}: {error:#}"))
-            .fix("put the libgomp.so.1 of a GCC 12 to 14 with nvptx offloading on LD_LIBRARY_PATH"),
-    }
 }
 
 fn watchpoints() -> Check {

@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod binary;
+mod libgomp;
 mod libraries;
 mod machine;
 mod packages;
@@ -11,6 +12,7 @@ pub mod probe;
 mod program;
 
 pub use binary::examine as examine_program;
+pub use libgomp::substitute_for as substitute_libgomp;
 pub use machine::{examine as examine_machine, has_gpu};
 pub use program::{Program, Unrunnable};
 

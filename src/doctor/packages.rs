@@ -4,6 +4,7 @@
 #[derive(Clone, Copy)]
 pub struct Packages(pub &'static str, pub &'static str);
 
+pub const GCC: Packages = Packages("gcc gfortran", "gcc gcc-gfortran");
 pub const LIBGOMP: Packages = Packages("libgomp1", "libgomp");
 pub const NVPTX: Packages =
     Packages("gcc-offload-nvptx libgomp-plugin-nvptx1", "gcc-offload-nvptx libgomp-offload-nvptx");

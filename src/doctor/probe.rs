@@ -49,11 +49,16 @@ pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
     let Some(process) = model.processes.values().next() else {
         bail!("accscope's library did not load; it needs /proc, and vm.memfd_noexec below 2");
     };
+    // The other caveats are about accscope's own executable, which makes the directive.
+    let is_about_libgomp = |caveat: &&String| caveat.contains("libgomp");
     let mut devices = process.devices.values().filter_map(|device| device.info.as_ref());
-    match (devices.find(|info| info.kind == DeviceKind::Virtual), model.caveats.first()) {
+    match (
+        devices.find(|info| info.kind == DeviceKind::Virtual),
+        model.caveats.iter().find(is_about_libgomp),
+    ) {
         (Some(info), _) => Ok(info.runtime.clone().unwrap_or("libgomp".to_owned())),
         (None, Some(caveat)) => bail!("{caveat}"),
-        (None, None) => bail!("it loads no device plug-in, so programs fall back to the host"),
+        (None, None) => bail!("it loads no nvptx plug-in, so programs fall back to the host"),
     }
 }
 

@@ -128,6 +128,10 @@ impl Module {
         exports.get(name).copied()
     }
 
+    pub fn imports(&self, name: &str) -> bool {
+        self.elf.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name() == Ok(name))
+    }
+
     /// How far `region` lies from where the file was linked.
     fn bias(&self, region: &Region) -> Option<u64> {
         // Segments can share a page of the file, so the one that the region covers most is taken.

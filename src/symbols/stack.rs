@@ -167,7 +167,7 @@ impl<'a> Stack<'a> {
         })
     }
 
-    fn global(&self, loaded: Loaded, name: &str, die: Die, linked: u64) -> Span<'a> {
+    pub fn global(&self, loaded: Loaded, name: &str, die: Die, linked: u64) -> Span<'a> {
         // The executable has its own copy of each variable that it takes from a library.
         let symbol = die.text(dw::DW_AT_linkage_name).or(die.name());
         let exported = symbol.filter(|_| die.has(dw::DW_AT_external)).and_then(|symbol| {

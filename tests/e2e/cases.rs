@@ -66,7 +66,7 @@ fn check(case: &str) {
     let compilers: &[_] = match twin_source(case, "ok").1 {
         Toolchain::Llvm => &[None, Some(Compiler::Clang22)],
         Toolchain::Mpi => &[None, Some(Compiler::Mpich)],
-        _ => &GCCS,
+        _ => &[None, Some(Compiler::Gcc14), Some(Compiler::Gcc16), Some(Compiler::Conda)],
     };
     let builds = compilers.iter().flat_map(|&compiler| [(compiler, "-O0"), (compiler, "-O2")]);
     for (compiler, optimization) in builds {

@@ -54,3 +54,84 @@ fn libgomp_16_can_fill_device_memory() {
     let program = source("memset.c").with(Toolchain::OpenMp).by(Compiler::Gcc16).build();
     assert_prints(&program.run_with(&["--no-check"], &[]), "192");
 }
+
+#[test]
+fn a_descriptor_that_exit_data_leaves_is_explained_and_finalize_mends_it() {
+    let text = include_str!("../programs/toolchains/exit_data.f90");
+    assert_prints(&source("exit_data.f90").build().run(), "300.00000000000000");
+    for gcc in [Compiler::Gcc14, Compiler::Gcc16] {
+        let program = source("exit_data.f90").by(gcc).build();
+        for checks in ["--check", "--no-check"] {
+            let run = program.run_with(&[checks], &[]);
+            let finding = run.report.finding("unattached-pointer");
+            let fix =
+                format!("add `finalize` to the `exit data` at line {}", program.line("exit data"));
+            assert_eq!((&finding["variable"], &finding["fix"]), (&"w".into(), &fix.into()));
+            if checks == "--check" {
+                assert_eq!(run.report.alarms(), [finding], "{}", run.stderr);
+                assert_eq!(finding["severity"], "error");
+            }
+        }
+        let mended = Source::text("mended.f90", &text.replace("delete(w)", "delete(w) finalize"));
+        assert_prints(&mended.by(gcc).build().run(), "300.00000000000000");
+    }
+}
+
+#[track_caller]
+fn assert_finds_the_stale_read(program: &Program, run: &Run) {
+    assert_eq!(run.report.finding("stale-host")["line"], program.line("the stale read"));
+    assert_eq!((run.status, run.report.count("processes")), (0, 1), "{}", run.stderr);
+}
+
+#[test]
+fn a_libgomp_without_a_loader_is_replaced_and_nothing_else_changes() {
+    let scratch = Scratch::new();
+    source("greeting.c").flags(&["-shared", "-fPIC"]).build_in(&scratch, "libgreeting.so");
+    let link = ["-Wl,--no-as-needed", "-lgomp", "./libgreeting.so"];
+    let program = source("stale_read.c").by(Compiler::Conda).flags(&link).build_within(scratch);
+    for command in [&[PROGRAM, "a b"][..], &["sh", "-c", "./program 'a b'; true"]] {
+        let run = program.record(&[], command);
+        assert_eq!(run.stdout, "hello [a b] 0 0\n", "{}", run.stderr);
+        assert_finds_the_stale_read(&program, &run);
+        assert!(run.stderr.contains("cannot load a device, so it ran on /"), "{}", run.stderr);
+    }
+    let doctor = program.accscope(&["doctor", PROGRAM]).finish().success().stdout;
+    assert!(doctor.contains("libgomp.so.1, which was built without offloading"), "{doctor}");
+}
+
+#[test]
+fn with_no_substitute_the_program_does_not_start_and_the_cause_is_named() {
+    let program = source("stale_read.c").by(Compiler::Conda).flags(&["-DNEW_ROUTINE"]).build();
+    let direct = program.recorder(&[], &[PROGRAM]).finish();
+    assert!(!program.path(TRACE).exists());
+    let in_script = program.recorder(&[], &["sh", "-c", PROGRAM]).finish();
+    let doctor = program.accscope(&["doctor", PROGRAM]).finish();
+    for done in [&direct, &in_script] {
+        assert_eq!((done.status, done.stdout.as_str()), (2, ""), "{}", done.stderr);
+    }
+    for text in [direct.stderr, in_script.stderr, doctor.stdout] {
+        let words = ["built without offloading", "lacks `omp_get_uid_from_device`", "system's GCC"];
+        assert!(words.iter().all(|word| text.contains(word)), "{text}");
+    }
+}
+
+#[test]
+fn such_a_libgomp_that_is_loaded_late_is_named_with_a_fix_that_works() {
+    let library = source("stale_read.c").by(Compiler::Conda).flags(&["-shared", "-fPIC"]).build();
+    let python = ["python3", "-c", "import ctypes; ctypes.CDLL('./program').stale_read()"];
+    let run = library.record(&[], &python);
+    assert!(run.stderr.contains("`accscope doctor` names in LD_PRELOAD"), "{}", run.stderr);
+
+    let doctor = library.accscope(&["doctor"]).finish().stdout;
+    let named = doctor.split(['(', ')']).find(|part| part.ends_with("/libgomp.so.1")).unwrap();
+    let run = library.collect(library.recorder(&[], &python).env("LD_PRELOAD", named).finish());
+    assert_finds_the_stale_read(&library, &run);
+}
+
+#[test]
+fn globals_that_the_compiler_does_not_list_are_read_from_the_source() {
+    for (file, expected) in [("globals.c", "5 100 105 6 7 200 1 8 7"), ("globals.f90", "0 20")] {
+        let run = Source::file(format!("device/{file}")).by(Compiler::Conda).build().run();
+        assert_eq!((run.status, run.stdout.trim()), (0, expected), "{}", run.stderr);
+    }
+}

@@ -4,12 +4,11 @@ use super::selection;
 use crate::arch::Call;
 use crate::modules::{self, Module};
 use crate::{check, device, real, shield, tap, thread};
-use accscope_wire::records::gomp::{Map, ON_HOST, kind};
+use accscope_wire::records::gomp::{self as wire, Map, ON_HOST, kind};
 use std::ops::Range;
 use std::sync::Mutex;
 
-/// In a size: the variable is `declare link`, and the device holds only a pointer to it.
-const LINK: usize = 1 << 63;
+const LINK: usize = wire::LINK as usize;
 const NVPTX: i32 = 5;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,11 +121,17 @@ fn scan(call: &Call, dialect: u8) -> Range<usize> {
     let mut scanned = SCANNED.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
     let pc = call.pc() as usize;
     if !scanned.iter().any(|span| span.contains(&pc)) {
+        let is_virtual = super::plugin::is_loaded();
         for module in modules::all() {
             if !scanned.contains(&module.span()) {
                 scanned.push(module.span());
-                register_unlisted(&module, call.pc());
+                if is_virtual && !module.is_system() {
+                    register(listed_in(&module), call.pc());
+                }
             }
+        }
+        if is_virtual {
+            register(from_source(call, dialect), call.pc());
         }
         let known = announced().len();
         images().iter_mut().for_each(|image| image.announced = true);
@@ -138,13 +143,22 @@ fn scan(call: &Call, dialect: u8) -> Range<usize> {
 }
 
 /// A module built with `-foffload=disable` lists its globals but registers no image.
-/// On the virtual device, this registers one for it.
-fn register_unlisted(module: &Module, near: u64) -> Option<()> {
-    if !super::plugin::is_loaded() || module.is_system() {
-        return None;
-    }
+fn listed_in(module: &Module) -> Vec<Global> {
     // SAFETY: the section is an array of addresses and sizes.
-    let listed: Vec<Global> = unsafe { array(module.section(c".gnu.offload_vars")?) };
+    unsafe { array(module.section(c".gnu.offload_vars").unwrap_or_default()) }
+}
+
+/// A GCC that was built without offloading lists none, so the recorder reads the source.
+fn from_source(call: &Call, dialect: u8) -> Vec<Global> {
+    let Some(session) = crate::session::current() else { return Vec::new() };
+    let word = |word| session.ask(call, &wire::Unlisted { word, flags: dialect.into() }, "");
+    let number = |first| word(first) as usize | (word(first + 1) as usize) << 32;
+    let global = |index: u32| Global { host: number(4 * index + 1), size: number(4 * index + 3) };
+    (0..word(0)).map(global).collect()
+}
+
+/// Registers an image with those of the globals that are in none yet.
+fn register(listed: Vec<Global>, near: u64) -> Option<()> {
     let mut globals: Vec<Global> = Vec::new();
     for global in listed {
         let taken = |list: &[Global]| list.iter().any(|other| other.host == global.host);

@@ -12,6 +12,7 @@ mod plugin;
 mod request;
 mod routines;
 mod selection;
+mod substitute;
 mod target;
 mod target_routines;
 

@@ -115,7 +115,7 @@ pub fn openmp(call: &Call, requested: i32) -> u16 {
             requested
         };
         let device = if (0..count).contains(&number) { number as u16 } else { ON_HOST };
-        if device != ON_HOST || count == 0 {
+        if device != ON_HOST || count == 0 || requested == DEFAULT {
             introduce(call, device, count, flag::OPENMP);
         }
         globals::declare_new(call, device, flag::OPENMP);
@@ -148,6 +148,9 @@ fn introduce(call: &Call, device: u16, visible: i32, dialect: u8) {
         (record.kind, record.capacity) = (device_kind::VIRTUAL, config.device_memory);
     }
     session.emit(0, &record, runtime.as_str());
+    if super::plugin::is_wanted() {
+        super::substitute::explain();
+    }
     if device != ON_HOST {
         for global in globals::announced() {
             declare(device, dialect, global);

@@ -5,6 +5,7 @@
 
 pub mod launcher;
 pub mod layout;
+pub mod libgomp;
 pub mod records;
 pub mod ring;
 

@@ -74,6 +74,10 @@ fn record_and_report(args: &Args) -> Result<ExitCode> {
     let suppressions = args.filter.load()?;
     let stops = args.stops()?;
     let program = Program::find(&args.command[0])?;
+    if config.virtual_device != 0 {
+        // The shim would refuse too, but only once the old trace had been replaced.
+        crate::doctor::substitute_libgomp(&program)?;
+    }
     let name = program.path.display();
     let if_untraced = program.obstacle().map(|(what, fix)| format!("`{name}` {what}; {fix}"));
     let options = Options { command: args.command.clone(), config, if_untraced };

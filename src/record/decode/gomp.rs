@@ -3,21 +3,28 @@
 use super::{Context, Decoder, Raw};
 use crate::catalog::VarId;
 use crate::event::{Clause, Construct, Dialect, Directive, EventKind, Item, Modifiers, Queue};
+use accscope_wire::records::Record;
 use accscope_wire::records::gomp::{self as wire, Map, flag, kind};
 use smallvec::SmallVec;
 use zerocopy::TryFromBytes;
 
 #[derive(Default)]
-pub struct Gomp;
+pub struct Gomp {
+    /// The words that the shim is asking for with [`wire::Unlisted`].
+    unlisted: Vec<u32>,
+}
 
 impl Decoder for Gomp {
     #[inline]
-    fn is_pure(_kind: u16) -> bool {
-        true
+    fn is_pure(kind: u16) -> bool {
+        kind == wire::Request::KIND
     }
 
     #[inline]
     fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
+        if record.head.kind == wire::Unlisted::KIND {
+            return self.answer_unlisted(record.parts().map(|(body, _)| body)?, context);
+        }
         let (request, tail) = record.parts::<wire::Request>()?;
         let mut directive = Directive {
             dialect: if request.flags & flag::OPENMP == 0 {
@@ -65,6 +72,27 @@ impl Decoder for Gomp {
             directive.items.retain(|item| !is_link(item));
         }
         context.emit_at(site, EventKind::Directive(directive));
+        Some(())
+    }
+}
+
+impl Gomp {
+    #[cold]
+    fn answer_unlisted(&mut self, question: &wire::Unlisted, context: &mut Context) -> Option<()> {
+        if question.word == 0 {
+            let dialect = if question.flags == 0 { Dialect::OpenAcc } else { Dialect::OpenMp };
+            let globals =
+                context.inspect(|symbols, stopped, _| symbols.unlisted_globals(stopped, dialect));
+            let globals = globals.unwrap_or_default();
+            let numbers = globals.iter().flat_map(|global| {
+                [global.address, global.bytes | if global.is_link { wire::LINK } else { 0 }]
+            });
+            let halves = numbers.flat_map(|number| [number as u32, (number >> 32) as u32]);
+            self.unlisted = [globals.len() as u32].into_iter().chain(halves).collect();
+        }
+        if let Some(thread) = context.stopped {
+            thread.answer(*self.unlisted.get(question.word as usize)?);
+        }
         Some(())
     }
 }

@@ -21,12 +21,14 @@ pub(in crate::symbols) struct Pragma {
     /// The directive's name, and the clauses that have no arguments.
     words: Vec<String>,
     pub written: Vec<Written>,
+    /// The variables of its `link` clauses.
+    pub links: Vec<String>,
 }
 
 impl Pragma {
     /// `text` is what follows `acc` or `omp`, with its lines joined and its comments removed.
     pub(super) fn parse(dialect: Dialect, text: &str, fortran: bool, lines: (u32, u32)) -> Self {
-        let mut pragma = Self { dialect, lines, words: vec![], written: vec![] };
+        let mut pragma = Self { dialect, lines, words: vec![], written: vec![], links: vec![] };
         let text = if fortran { text.to_lowercase() } else { text.to_owned() };
         let mut rest = text.as_str();
         while let (name, after) = word(rest.trim_start_matches([',', ' ', '\t']))
@@ -54,6 +56,10 @@ impl Pragma {
             clause,
             in_order: !matches!(name, "reduction" | "firstprivate"),
         });
+        let written: Vec<_> = written.collect();
+        if name == "link" {
+            self.links.extend(written.iter().filter_map(|it| Some(it.designator.clone()?.base)));
+        }
         self.written.extend(written);
     }
 

@@ -16,6 +16,19 @@ record! {
     }
 }
 
+record! {
+    /// Asks for one word of the list of `declare`d globals that the compiler has not listed.
+    /// Word 0 is their number. Four follow for each: the low and high halves of its address and its size.
+    Unlisted = 0x11 {
+        word: u32,
+        /// [`flag::OPENMP`] or 0.
+        flags: u32,
+    }
+}
+
+/// In a global's size: it is `declare link`, and the device holds only a pointer to it.
+pub const LINK: u64 = 1 << 63;
+
 pub const ON_HOST: u16 = u16::MAX;
 pub const SYNCHRONOUS: i32 = -2;
 /// What a bare `async` passes, and a bare `wait`.
