@@ -3,6 +3,7 @@
 //! Sources ([`record`], [`import`], [`trace`]) produce [`event`]s and a [`catalog`] of the names
 //! that they cite. The [`model`] folds them into state, and [`findings`] watch it do so.
 
+pub mod arch;
 pub mod catalog;
 pub mod cli;
 pub mod diff;

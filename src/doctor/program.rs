@@ -1,7 +1,9 @@
 //! What can be told about a program from its file.
 
+use crate::arch;
+pub use crate::record::Unrunnable;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Architecture, Endianness, Object, ObjectSymbol, ReadCache};
+use object::{Endianness, Object, ObjectSymbol, ReadCache};
 use rustix::fs::Access;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,42 +14,6 @@ use std::path::{Path, PathBuf};
 /// Functions that only an offloading runtime defines.
 const RUNTIME_ENTRIES: [&str; 4] =
     ["GOACC_parallel_keyed", "GOMP_target_ext", "__tgt_target_kernel", "__pgi_uacc_dataonb"];
-
-#[derive(Debug, thiserror::Error)]
-pub enum Unrunnable {
-    #[error("cannot run `{0}`: there is no such file")]
-    Missing(PathBuf),
-    #[error("cannot run `{0}`: it is not on the PATH")]
-    NotOnPath(PathBuf),
-    #[error("cannot run `{0}`: it is not on the PATH; did you mean `./{0}`?")]
-    OnlyHere(PathBuf),
-    #[error("cannot run `{0}`: it is a folder")]
-    Folder(PathBuf),
-    #[error("cannot run `{0}`: it is not executable; compile it if it is source, or `chmod +x` it")]
-    NotExecutable(PathBuf),
-    #[error("cannot run `{0}`: the interpreter or loader that it names is missing")]
-    NoInterpreter(PathBuf),
-    #[error("cannot run `{0}`: {1}")]
-    Refused(PathBuf, std::io::Error),
-}
-
-impl Unrunnable {
-    /// Why a program that was found did not start.
-    pub fn on_starting(program: PathBuf, error: std::io::Error) -> Self {
-        match error.kind() {
-            std::io::ErrorKind::NotFound => Self::NoInterpreter(program),
-            _ => Self::Refused(program, error),
-        }
-    }
-
-    /// The status that a shell would give.
-    pub fn status(&self) -> u8 {
-        match self {
-            Self::Folder(_) | Self::NotExecutable(_) | Self::Refused(..) => 126,
-            _ => 127,
-        }
-    }
-}
 
 pub(super) type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
 
@@ -96,8 +62,8 @@ impl Program {
             return (kind == object::FileKind::Elf32)
                 .then_some(("is a 32-bit program", "build it without -m32"));
         };
-        if elf.architecture() != Architecture::X86_64 {
-            return Some(("is not an x86-64 program", "build it for this machine"));
+        if elf.architecture() != arch::ELF_ARCHITECTURE {
+            return Some((arch::FOREIGN_PROGRAM, "build it for this machine"));
         }
         let names_loader = |header: &object::elf::ProgramHeader64<Endianness>| {
             header.p_type(elf.endian()) == object::elf::PT_INTERP

@@ -5,9 +5,6 @@ use super::definition::VarId;
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-/// The unit in which managed memory is followed.
-pub const PAGE_BYTES: u64 = 4096;
-
 #[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[rustfmt::skip]
 pub struct Driver {

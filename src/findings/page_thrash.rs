@@ -2,8 +2,9 @@
 
 use super::wording::{Wording, subject};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
+use crate::arch::PAGE_BYTES;
 use crate::catalog::{Catalog, SiteId};
-use crate::event::{DriverCall, EventKind, PAGE_BYTES, ProcessId, Pull, Side};
+use crate::event::{DriverCall, EventKind, ProcessId, Pull, Side};
 use crate::model::{Block, Model, Moment, Pages, Process};
 use crate::text;
 use serde::{Deserialize, Serialize};

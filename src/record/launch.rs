@@ -2,9 +2,9 @@
 
 #![forbid(unsafe_code)]
 
-use super::Options;
 use super::preload::Libraries;
 use super::shared::Shared;
+use super::{Options, Unrunnable};
 use crate::event::{Exit, JobRank};
 use accscope_wire::launcher::Membership;
 use anyhow::{Context, Result};
@@ -45,9 +45,8 @@ impl Launched {
             default_devices: options.config.default_devices != 0,
         };
         let clock = super::clock::Clock::start();
-        let child = command
-            .spawn()
-            .map_err(|error| crate::doctor::Unrunnable::on_starting(program.into(), error))?;
+        let child =
+            command.spawn().map_err(|error| Unrunnable::on_starting(program.into(), error))?;
         let if_untraced = options.if_untraced.clone();
         Ok(Self { child, shared: shared.into(), clock, run, libraries, if_untraced })
     }

@@ -16,12 +16,14 @@ mod shared;
 mod signals;
 mod stopped;
 mod tape;
+mod unrunnable;
 
 pub use accscope_wire::layout::Config;
 pub use launch::Launched;
 pub use recorder::Recorder;
 pub use stopped::Side;
 pub use tape::{Log, Tape};
+pub use unrunnable::Unrunnable;
 
 use crate::event::{Event, Exit, ProcessId, Sink};
 use crate::trace::{Ticket, Written};

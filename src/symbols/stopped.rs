@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
 /// Reads are slow, so memory is fetched in pieces of this size. It divides every page size.
-const PIECE: u64 = 4096;
+const PIECE: u64 = crate::arch::PAGE_BYTES;
 /// Bounds the time that one stop can take, whatever the program's pointers lead to.
 const MOST_PIECES: usize = 1024;
 

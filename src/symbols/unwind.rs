@@ -1,14 +1,13 @@
-//! Walking a stack with `.eh_frame`, which every x86-64 binary has, with `-g` or without.
+//! Walking a stack with `.eh_frame`, which every binary has, with `-g` or without.
 
 use super::Stopped;
 use super::dwarf::{Machine, Reader};
 use super::module::{Loaded, Module, Modules};
+use crate::arch::{CALLEE_SAVED, RETURN_ADDRESS};
 use accscope_wire::layout::Registers;
 use gimli::{CfaRule, RegisterRule, UnwindSection};
 
 const MOST_FRAMES: usize = 64;
-/// The registers that a function leaves as it found them, unless it says otherwise.
-const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
 
 /// One function's activation.
 #[derive(Clone, Copy)]
@@ -31,7 +30,7 @@ impl Frame {
 }
 
 pub(super) fn register(registers: &Registers, number: gimli::Register) -> Option<u64> {
-    if number == gimli::X86_64::RA {
+    if number == RETURN_ADDRESS {
         return Some(registers.pc);
     }
     let value = registers.general.get(usize::from(number.0))?;
@@ -89,7 +88,7 @@ fn step(frame: Frame, stopped: &Stopped) -> Option<(u64, Option<Registers>)> {
         CfaRule::Expression(expression) => evaluate(expression, None)?,
     };
     let recover = |number: gimli::Register| match row.register(number) {
-        None if PRESERVED.contains(&number.0) => register(registers, number),
+        None if CALLEE_SAVED.contains(&number) => register(registers, number),
         None => None,
         Some(RegisterRule::SameValue) => register(registers, number),
         Some(RegisterRule::Offset(offset)) => stopped.word(cfa.wrapping_add_signed(offset)),
@@ -99,7 +98,7 @@ fn step(frame: Frame, stopped: &Stopped) -> Option<(u64, Option<Registers>)> {
         Some(RegisterRule::ValExpression(value)) => evaluate(&value, Some(cfa)),
         Some(_) => None,
     };
-    let caller = recover(gimli::X86_64::RA).filter(|&address| address != 0).map(|address| {
+    let caller = recover(RETURN_ADDRESS).filter(|&address| address != 0).map(|address| {
         // A signal returns to the instruction that it interrupted, and a call to the next one.
         let pc = address - u64::from(!entry.is_signal_trampoline());
         let mut caller = Registers { pc, ..Registers::default() };

@@ -1,5 +1,6 @@
 //! What an operation does to mapped data.
 
+use crate::arch::MAX_VECTOR_BYTES;
 use crate::catalog::{Catalog, VarId};
 use crate::event::{Clause, DeviceId, Item, Modifiers};
 use crate::findings::Context;
@@ -8,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 const WORD: u64 = 4;
-const WIDEST_VECTOR: u64 = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Access {
@@ -48,7 +48,7 @@ impl Access {
             .saturating_sub(self.hosts.start.max(other.hosts.start));
         let least = |access: &Self| match access.deed {
             Deed::Skims => {
-                access.hosts.end.saturating_sub(access.hosts.start).clamp(1, WIDEST_VECTOR)
+                access.hosts.end.saturating_sub(access.hosts.start).clamp(1, MAX_VECTOR_BYTES)
             }
             _ => 1,
         };

@@ -1,8 +1,9 @@
 //! The driver's allocations: those that live, and the latest that were freed.
 
 use super::Pages;
+use crate::arch::PAGE_BYTES;
 use crate::catalog::VarId;
-use crate::event::{Caller, DeviceId, Memory, PAGE_BYTES};
+use crate::event::{Caller, DeviceId, Memory};
 use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};

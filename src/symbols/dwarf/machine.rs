@@ -2,6 +2,7 @@
 
 use super::die::MOST_LINKS;
 use super::{Die, Reader, calls};
+use crate::arch::ARGUMENT_REGISTERS;
 use crate::catalog::Language;
 use crate::symbols::Stopped;
 use crate::symbols::unwind::{self, Frame};
@@ -190,7 +191,7 @@ impl<'a> Machine<'a> {
     /// What the caller passed in a register.
     fn entry_value(&self, number: gimli::Register) -> Option<u64> {
         if let Some((_, record)) = self.imagined {
-            return (number == gimli::X86_64::RDI).then_some(record);
+            return (number == ARGUMENT_REGISTERS[0]).then_some(record);
         }
         let (caller, callers) = self.callers.split_first()?;
         let call = calls::call_at(caller.loaded.module, caller.pc())?;

@@ -1,6 +1,7 @@
 //! The heat map of one allocation: strips of two rows, where each page lives and how often it moved.
 
-use crate::event::{PAGE_BYTES, Side};
+use crate::arch::PAGE_BYTES;
+use crate::event::Side;
 use crate::model::{Block, Pages};
 use crate::text;
 use crate::tui::Theme;

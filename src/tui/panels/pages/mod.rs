@@ -4,8 +4,9 @@ mod heat;
 
 use super::basis::{Basis, Wish};
 use super::{Panel, Request, SourceNeed, View};
+use crate::arch::PAGE_BYTES;
 use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::{PAGE_BYTES, PageSource, Pull, Side};
+use crate::event::{PageSource, Pull, Side};
 use crate::model::{Block, Moment, Pages};
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
