@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_millis(300);
+const SHOW_AFTER: Duration = Duration::from_millis(300);
 
 pub struct Progress {
     bar: ProgressBar,
@@ -26,7 +26,7 @@ impl Progress {
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden())
             .with_style(style.progress_chars("=> "))
             .with_message(printable(doing).into_owned());
-        Self { bar, due: Some(Instant::now() + PATIENCE) }
+        Self { bar, due: Some(Instant::now() + SHOW_AFTER) }
     }
 
     /// For work that is part of a larger task.
@@ -48,7 +48,7 @@ impl Progress {
 
     /// Counts the bytes that are read.
     pub fn reading<R: Read>(self, input: R) -> impl Read {
-        Reading { input, progress: self }
+        ProgressReader { input, progress: self }
     }
 }
 
@@ -58,12 +58,12 @@ impl Drop for Progress {
     }
 }
 
-struct Reading<R> {
+struct ProgressReader<R> {
     input: R,
     progress: Progress,
 }
 
-impl<R: Read> Read for Reading<R> {
+impl<R: Read> Read for ProgressReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.input.read(buffer)?;
         self.progress.set(self.progress.bar.position() + read as u64);

@@ -57,15 +57,15 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// Ascending ranks as ranges: `rank 2`, `ranks 0-3, 8`.
 pub fn ranks(ranks: impl IntoIterator<Item = u32>) -> String {
-    const MOST_RANGES: usize = 8;
+    const MAX_RANGES: usize = 8;
     let ranks: Vec<_> = ranks.into_iter().collect();
     let runs = ranks.chunk_by(|a, b| a.checked_add(1) == Some(*b));
     let range = |run: &[u32]| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     };
-    let mut ranges: Vec<_> = runs.clone().take(MOST_RANGES).map(range).collect();
-    let rest: usize = runs.skip(MOST_RANGES).map(<[u32]>::len).sum();
+    let mut ranges: Vec<_> = runs.clone().take(MAX_RANGES).map(range).collect();
+    let rest: usize = runs.skip(MAX_RANGES).map(<[u32]>::len).sum();
     ranges.extend((rest > 0).then(|| format!("and {rest} more")));
     format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, ranges.join(", "))
 }

@@ -1,7 +1,7 @@
 //! `accscope demo`
 
 use super::{run, say};
-use crate::learn::{self, Recipe};
+use crate::learn::{self, BuildOptions};
 use anyhow::{Context, Result};
 use clap::{Args as _, FromArgMatches};
 use std::ffi::OsString;
@@ -23,10 +23,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let recipe = Recipe::default();
+    let build_options = BuildOptions::default();
     let (name, text) = SOURCES
         .into_iter()
-        .find(|(name, _)| learn::has_compiler(Path::new(name), &recipe))
+        .find(|(name, _)| learn::has_compiler(Path::new(name), &build_options))
         .context(
             "the demo needs gfortran or gcc, and neither is installed\n\
              `accscope learn` plays recorded lessons without a compiler",
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut folder = learn::temporary("demo")?;
     let (source, program) = (folder.path().join(name), folder.path().join("ocean"));
     std::fs::write(&source, text)?;
-    learn::compile(&source, &program, &recipe)?;
+    learn::compile(&source, &program, &build_options)?;
 
     let mut words: Vec<OsString> = ["--device", "virtual", "-o"].map(Into::into).to_vec();
     words.push(program.with_extension("acct").into());

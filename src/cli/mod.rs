@@ -20,7 +20,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 /// The status of a command that could not do its work, as with diff(1) and grep(1).
-const TROUBLE: u8 = 2;
+const EXIT_ERROR: u8 = 2;
 
 /// Shows the present table of an OpenACC, OpenMP or CUDA program, and finds its mapping bugs
 #[derive(Parser)]
@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         say(&format!("{error:#}"));
-        ExitCode::from(TROUBLE)
+        ExitCode::from(EXIT_ERROR)
     })
 }
 

@@ -7,8 +7,8 @@ use crate::report::Look;
 use crate::text::{clipped, columns, counted, printable};
 
 const LETTERS: [&str; 2] = ["A", "B"];
-const MOST_FACTS: usize = 8;
-const MOST_VARIABLE_ROWS: usize = 200;
+const MAX_FACTS: usize = 8;
+const MAX_VARIABLE_ROWS: usize = 200;
 
 impl Diff {
     pub fn text(&self, look: Look) -> String {
@@ -99,8 +99,8 @@ impl Diff {
     fn variables_text(&self, look: Look) -> Option<String> {
         let [a, b] = &self.sides;
         let mut rows = a.variables.differences(&b.variables, a.imported == b.imported);
-        let surplus = rows.len().saturating_sub(MOST_VARIABLE_ROWS);
-        rows.truncate(MOST_VARIABLE_ROWS);
+        let surplus = rows.len().saturating_sub(MAX_VARIABLE_ROWS);
+        rows.truncate(MAX_VARIABLE_ROWS);
         rows.first()?;
         let heads = ["variable", "", "A", "B"].map(str::to_owned);
         let mut lines = vec![look.bold("what differs over the whole runs:")];
@@ -112,7 +112,7 @@ impl Diff {
     }
 
     fn findings_text(&self, which: Which, look: Look) -> Option<String> {
-        let findings = self.only_in(which).into_iter().take(MOST_FACTS).map(|found| {
+        let findings = self.only_in(which).into_iter().take(MAX_FACTS).map(|found| {
             let place =
                 found.place.site.known_label().map(|place| place + ": ").unwrap_or_default();
             format!("\n  {}{}", printable(&place), found.headline())
@@ -158,9 +158,9 @@ fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) ->
     );
     let list = |title: &str, facts: Vec<&Fact>| {
         let facts = most_telling(facts);
-        let mut words: Vec<_> = facts.iter().take(MOST_FACTS).map(|fact| fact.words()).collect();
+        let mut words: Vec<_> = facts.iter().take(MAX_FACTS).map(|fact| fact.words()).collect();
         words.extend(
-            (facts.len() > MOST_FACTS).then(|| format!("and {} more", facts.len() - MOST_FACTS)),
+            (facts.len() > MAX_FACTS).then(|| format!("and {} more", facts.len() - MAX_FACTS)),
         );
         (!words.is_empty()).then(|| format!("        = {title}: {}", words.join("; ")))
     };

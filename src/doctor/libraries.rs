@@ -24,7 +24,7 @@ pub fn find_all(stem: &str) -> impl Iterator<Item = PathBuf> {
     let in_folders =
         std::env::split_paths(&folders).flat_map(std::fs::read_dir).flatten().flatten();
     let cache = output_of(Command::new("/sbin/ldconfig").arg("-p")).unwrap_or_default();
-    let cached = cache.lines().filter(|line| line.contains("x86-64"));
+    let cached = cache.lines().filter(|line| line.contains(crate::arch::LDCONFIG_TAG));
     let cached = cached.filter_map(|line| Some(PathBuf::from(line.split_once(" => ")?.1)));
     let is_wanted = |path: &PathBuf| {
         path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(stem))

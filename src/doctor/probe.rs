@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// The hidden option of `doctor` that runs [`use_libgomp`].
 pub const OPTION: &str = "try-libgomp";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Records accscope itself as it makes one directive through a libgomp, and returns what the
 /// virtual device calls that runtime.
@@ -35,7 +35,7 @@ pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
     })?;
     let (mut recorder, start) = (Recorder::new(launched, Analyser::default()), Instant::now());
-    while recorder.exit().is_none() && start.elapsed() < PATIENCE {
+    while recorder.exit().is_none() && start.elapsed() < TIMEOUT {
         recorder.poll();
     }
     recorder.kill();

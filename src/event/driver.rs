@@ -107,7 +107,7 @@ impl std::fmt::Display for Side {
 #[derive(Serialize, Deserialize)]
 #[cbor(index_only)]
 #[rustfmt::skip]
-pub enum Pull {
+pub enum MigrationCause {
     #[n(0)] Touch,
     #[n(1)] Prefetch,
     /// The device ran out of room.
@@ -218,7 +218,7 @@ pub enum DriverCall {
         #[n(0)] address: u64,
         #[n(1)] bytes: u64,
         #[n(2)] to: Side,
-        #[n(3)] pull: Pull,
+        #[n(3)] pull: MigrationCause,
     },
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// Beyond this many distinct findings, the least serious are only counted.
-const MOST_FINDINGS: usize = 1000;
+const MAX_FINDINGS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -81,7 +81,7 @@ impl Findings {
                 *old = new;
             }
             (old.count, old.processes) = (count, processes);
-        } else if self.list.len() < MOST_FINDINGS {
+        } else if self.list.len() < MAX_FINDINGS {
             self.list.push(new);
         } else {
             self.omitted += 1;
@@ -100,13 +100,13 @@ mod tests {
     #[test]
     fn notes_cannot_crowd_out_an_error() {
         let (mut found, catalog) = (Findings::default(), Catalog::default());
-        let severities = std::iter::repeat_n(Severity::Note, MOST_FINDINGS + 5);
+        let severities = std::iter::repeat_n(Severity::Note, MAX_FINDINGS + 5);
         for (number, severity) in severities.chain([Severity::Error]).enumerate() {
             let plain =
                 Finding::new(Kind::Leak, severity, ProcessId(0), Default::default(), "".into());
             found.add(Finding { variable: Some(number.to_string()), ..plain }, &catalog);
         }
-        assert_eq!((found.list.len(), found.omitted), (MOST_FINDINGS, 6));
+        assert_eq!((found.list.len(), found.omitted), (MAX_FINDINGS, 6));
         assert_eq!(found.list.last().unwrap().severity, Severity::Error);
     }
 }

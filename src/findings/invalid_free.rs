@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// How many freed blocks of `acc_malloc` and `omp_target_alloc` are remembered.
-const MOST_FREED: usize = 1024;
+const MAX_FREED: usize = 1024;
 
 /// The allocation that a freed address lies in.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ impl Detector for InvalidFrees {
 
 impl InvalidFrees {
     fn allocate(&mut self, request: &Directive, context: &Context) {
-        if self.freed > MOST_FREED {
+        if self.freed > MAX_FREED {
             self.raw.retain(|_, block| block.freed.is_none());
             self.freed = 0;
         }

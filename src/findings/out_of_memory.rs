@@ -9,7 +9,7 @@ use crate::text;
 const HOLDERS_SHOWN: usize = 5;
 
 /// This many holdings from one line look like a leak.
-const MANY: usize = 8;
+const MIN_LEAK_COUNT: usize = 8;
 
 pub fn explain(failure: &Failure) -> Finding {
     let (complaint, catalog) = (&failure.complaint, failure.catalog);
@@ -124,7 +124,7 @@ fn fix(failure: &Failure, piles: &[Pile], asked: Option<u64>) -> String {
             return "a library holds most of it: keep fewer of its arrays alive, or empty its cache".to_owned();
         }
     };
-    if largest.members.len() >= MANY {
+    if largest.members.len() >= MIN_LEAK_COUNT {
         let what = largest.describe(failure.catalog);
         format!("{what} have piled up: release each after its last use, with {release}")
     } else {

@@ -4,7 +4,7 @@ use super::wording::{Wording, subject};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::arch::PAGE_BYTES;
 use crate::catalog::{Catalog, SiteId};
-use crate::event::{DriverCall, EventKind, ProcessId, Pull, Side};
+use crate::event::{DriverCall, EventKind, MigrationCause, ProcessId, Side};
 use crate::model::{Block, Model, Moment, Pages, Process};
 use crate::text;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ const NOTABLE_TRIPS: u32 = 4;
 const MANY_TRIPS: u32 = 10;
 const MANY_BYTES: u64 = 1_000_000;
 /// With more kernels than this to a trip, the host only looks in now and then, as for output.
-const RARELY: u64 = 50;
+const MAX_KERNELS_PER_TRIP: u64 = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PageThrash {
@@ -47,10 +47,9 @@ impl Detector for PageThrash {
 
 /// The line whose touches pulled the most pages to the host, or to a device.
 fn strongest(pages: &Pages, to_host: bool) -> Option<(Moment, Side, u64)> {
-    let touches = pages
-        .pulls
-        .iter()
-        .filter(|((side, pull, _), _)| *pull == Pull::Touch && (*side == Side::Host) == to_host);
+    let touches = pages.pulls.iter().filter(|((side, pull, _), _)| {
+        *pull == MigrationCause::Touch && (*side == Side::Host) == to_host
+    });
     let (&(side, _, site), pulled) = touches.max_by_key(|(_, pulled)| pulled.pages)?;
     Some((Moment { event: pulled.first_event, site }, side, pulled.pages))
 }
@@ -61,8 +60,8 @@ fn judge(block: &Block, id: ProcessId, process: &Process, catalog: &Catalog) -> 
     let (on_host, _, to_host) = strongest(pages, true)?;
     let (on_device, device, to_device) = strongest(pages, false)?;
     let bytes = pages.moves.saturating_mul(PAGE_BYTES);
-    let constant =
-        pages.kernels.end.saturating_sub(pages.kernels.start) <= u64::from(trips) * RARELY;
+    let constant = pages.kernels.end.saturating_sub(pages.kernels.start)
+        <= u64::from(trips) * MAX_KERNELS_PER_TRIP;
     let costly = trips >= MANY_TRIPS && bytes >= MANY_BYTES && constant;
     let severity = if costly { Severity::Warning } else { Severity::Note };
 

@@ -12,14 +12,14 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The rank-to-GPU table is cut short after this many hosts.
-const MOST_HOSTS: usize = 4;
+const MAX_HOSTS: usize = 4;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RanksShareDevice;
 
 /// Where one process works.
 #[derive(Clone, Debug, Default)]
-pub struct Seat {
+pub struct Placement {
     process: ProcessId,
     info: ProcessInfo,
     dialect: Dialect,
@@ -32,7 +32,7 @@ pub struct Seat {
     imagined: bool,
 }
 
-impl Seat {
+impl Placement {
     pub fn of(id: ProcessId, process: &Process, run: &Run) -> Self {
         let is_used = |device: &Device| device.kernels > 0 || device.table.peak_bytes() > 0;
         let devices = process.devices.values().filter(|device| is_used(device));
@@ -67,8 +67,9 @@ impl Seat {
 
 impl Detector for RanksShareDevice {
     fn conclude(&self, model: &Model, catalog: &Catalog, found: &mut Findings) {
-        let seats = model.processes.iter().map(|(&id, process)| Seat::of(id, process, &model.run));
-        if let Some((finding, _)) = detect(&seats.collect::<Vec<_>>()) {
+        let placements =
+            model.processes.iter().map(|(&id, process)| Placement::of(id, process, &model.run));
+        if let Some((finding, _)) = detect(&placements.collect::<Vec<_>>()) {
             found.add(Finding { event: model.events, ..finding }, catalog);
         }
     }
@@ -93,15 +94,15 @@ impl Host<'_> {
     }
 }
 
-/// The finding for a whole job, with the indices of the seats that it is about.
-pub fn detect(seats: &[Seat]) -> Option<(Finding, Vec<usize>)> {
-    every_rank_has_chosen(seats).then_some(())?;
+/// The finding for a whole job, with the indices of the placements that it is about.
+pub fn detect(placements: &[Placement]) -> Option<(Finding, Vec<usize>)> {
+    every_rank_has_chosen(placements).then_some(())?;
     let mut hosts = BTreeMap::<Option<&str>, Host>::new();
-    for (index, seat) in seats.iter().enumerate() {
-        let Some(rank) = seat.info.rank else { continue };
-        let host = hosts.entry(seat.info.host.as_deref()).or_default();
-        host.visible = host.visible.max(seat.visible.into());
-        for (number, identity) in &seat.used {
+    for (index, placement) in placements.iter().enumerate() {
+        let Some(rank) = placement.info.rank else { continue };
+        let host = hosts.entry(placement.info.host.as_deref()).or_default();
+        host.visible = host.visible.max(placement.visible.into());
+        for (number, identity) in &placement.used {
             let card = host.cards.entry(identity.as_deref()?).or_default();
             card.number = *number;
             card.ranks.insert(rank, index);
@@ -119,17 +120,17 @@ pub fn detect(seats: &[Seat]) -> Option<(Finding, Vec<usize>)> {
         text::counted(idle, "other device"),
         if idle == 1 { "is" } else { "are" },
     );
-    let seat = &seats[crowded[0]];
+    let placement = &placements[crowded[0]];
     let kind = Kind::RanksShareDevice;
-    let severity = if seat.imagined { Severity::Note } else { Severity::Warning };
-    let mut finding = Finding::new(kind, severity, seat.process, Moment::default(), message);
-    finding.processes = crowded.iter().map(|&index| seats[index].process).collect();
+    let severity = if placement.imagined { Severity::Note } else { Severity::Warning };
+    let mut finding = Finding::new(kind, severity, placement.process, Moment::default(), message);
+    finding.processes = crowded.iter().map(|&index| placements[index].process).collect();
     finding.notes = table(&hosts);
-    finding.notes.extend(seat.imagined.then(|| {
+    finding.notes.extend(placement.imagined.then(|| {
         "this matters only on nodes with several GPUs; `--devices N` says how many yours have"
             .to_owned()
     }));
-    let call = match seat.dialect {
+    let call = match placement.dialect {
         Dialect::OpenAcc => "`acc_set_device_num`",
         Dialect::OpenMp => "`omp_set_default_device`",
     };
@@ -140,13 +141,17 @@ pub fn detect(seats: &[Seat]) -> Option<(Finding, Vec<usize>)> {
 }
 
 /// A rank that was stopped because another failed might yet have taken the idle device.
-fn every_rank_has_chosen(seats: &[Seat]) -> bool {
-    let healthy = seats.iter().all(|seat| !seat.failed);
-    let ranks = |wanted: &dyn Fn(&Seat) -> bool| -> BTreeSet<u32> {
-        seats.iter().filter(|seat| wanted(seat)).filter_map(|seat| seat.info.rank).collect()
+fn every_rank_has_chosen(placements: &[Placement]) -> bool {
+    let healthy = placements.iter().all(|placement| !placement.failed);
+    let ranks = |wanted: &dyn Fn(&Placement) -> bool| -> BTreeSet<u32> {
+        placements
+            .iter()
+            .filter(|placement| wanted(placement))
+            .filter_map(|placement| placement.info.rank)
+            .collect()
     };
-    let chosen = ranks(&|seat| !seat.is_idle() || healthy && seat.ended).len();
-    let size = seats.iter().filter_map(|seat| seat.info.ranks).max().unwrap_or(0);
+    let chosen = ranks(&|placement| !placement.is_idle() || healthy && placement.ended).len();
+    let size = placements.iter().filter_map(|placement| placement.info.ranks).max().unwrap_or(0);
     chosen >= ranks(&|_| true).len().max(size as usize)
 }
 
@@ -159,11 +164,11 @@ fn table(hosts: &BTreeMap<Option<&str>, Host>) -> Vec<String> {
         let idle = host.visible - host.cards.len();
         format!("on {}, {cards}; {idle} of {} idle", name.unwrap_or("the host"), host.visible)
     };
-    let mut rows: Vec<_> = hosts.iter().take(MOST_HOSTS).map(row).collect();
-    if hosts.len() > MOST_HOSTS {
+    let mut rows: Vec<_> = hosts.iter().take(MAX_HOSTS).map(row).collect();
+    if hosts.len() > MAX_HOSTS {
         rows.push(format!(
             "likewise on {}",
-            text::counted((hosts.len() - MOST_HOSTS) as u64, "more host")
+            text::counted((hosts.len() - MAX_HOSTS) as u64, "more host")
         ));
     }
     rows

@@ -11,19 +11,19 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// What one place must waste to earn a warning.
-const LEAST_REPEATS: u64 = 10;
-const LEAST_BYTES: u64 = 1_000_000;
-const MOST_PLACES: usize = 4096;
-const MOST_LISTED: usize = 5;
+const MIN_REPEATS: u64 = 10;
+const MIN_BYTES: u64 = 1_000_000;
+const MAX_PLACES: usize = 4096;
+const MAX_LISTED: usize = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RedundantTransfers {
-    places: BTreeMap<(ProcessId, SiteId), Vec<Waste>>,
+    places: BTreeMap<(ProcessId, SiteId), Vec<WastedTransfers>>,
 }
 
 /// The needless transfers of one variable, one way, at one place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Waste {
+struct WastedTransfers {
     first: Moment,
     var: VarId,
     host: u64,
@@ -50,17 +50,17 @@ impl Detector for RedundantTransfers {
             .filter(|old| old.by_region && *old.mapping == *row)
             .map_or(check.directive, |_| row.made.site);
         let key = (context.event.process, site);
-        if self.places.len() == MOST_PLACES && !self.places.contains_key(&key) {
+        if self.places.len() == MAX_PLACES && !self.places.contains_key(&key) {
             return;
         }
-        let wastes = self.places.entry(key).or_default();
+        let transfers = self.places.entry(key).or_default();
         let name = |var| context.catalog.name(var);
-        let index = wastes
-            .iter()
-            .position(|waste| waste.direction == direction && name(waste.var) == name(row.var));
+        let index = transfers.iter().position(|transfer| {
+            transfer.direction == direction && name(transfer.var) == name(row.var)
+        });
         let index = index.unwrap_or_else(|| {
             let first = Moment { site, ..context.now() };
-            wastes.push(Waste {
+            transfers.push(WastedTransfers {
                 first,
                 var: row.var,
                 host: row.host,
@@ -70,12 +70,12 @@ impl Detector for RedundantTransfers {
                 bytes: 0,
                 nanoseconds: 0,
             });
-            wastes.len() - 1
+            transfers.len() - 1
         });
-        let waste = &mut wastes[index];
-        waste.count += 1;
-        waste.bytes = waste.bytes.saturating_add(check.bytes);
-        waste.nanoseconds = waste.nanoseconds.saturating_add(nanoseconds);
+        let transfer = &mut transfers[index];
+        transfer.count += 1;
+        transfer.bytes = transfer.bytes.saturating_add(check.bytes);
+        transfer.nanoseconds = transfer.nanoseconds.saturating_add(nanoseconds);
     }
 
     /// One loop wastes at many places, so the places of one variable become one finding.
@@ -83,7 +83,7 @@ impl Detector for RedundantTransfers {
         let mut findings: Vec<Finding> = self
             .places
             .iter()
-            .filter_map(|(&(process, _), wastes)| explain(process, wastes, model, catalog))
+            .filter_map(|(&(process, _), transfers)| explain(process, transfers, model, catalog))
             .collect();
         findings.sort_by_key(|finding| (finding.severity, finding.event));
         let mut merged: Vec<Finding> = Vec::new();
@@ -93,7 +93,7 @@ impl Detector for RedundantTransfers {
                     && (old.variable == finding.variable || old.host == finding.host)
             };
             match merged.iter_mut().find(same) {
-                Some(old) if old.related.len() < MOST_LISTED => old.relate(
+                Some(old) if old.related.len() < MAX_LISTED => old.relate(
                     Moment { event: finding.event, site: finding.site },
                     format!("and here: {}", finding.label),
                 ),
@@ -107,35 +107,36 @@ impl Detector for RedundantTransfers {
 
 fn explain(
     process: ProcessId,
-    wastes: &[Waste],
+    transfers: &[WastedTransfers],
     model: &Model,
     catalog: &Catalog,
 ) -> Option<Finding> {
-    let worst = wastes.iter().max_by_key(|waste| {
-        (waste.direction == Direction::Upload && waste.count > 1, waste.bytes)
+    let worst = transfers.iter().max_by_key(|transfer| {
+        (transfer.direction == Direction::Upload && transfer.count > 1, transfer.bytes)
     })?;
-    let total = |part: fn(&Waste) -> u64| wastes.iter().map(part).fold(0, u64::saturating_add);
+    let total =
+        |part: fn(&WastedTransfers) -> u64| transfers.iter().map(part).fold(0, u64::saturating_add);
     let (bytes, repeats) =
-        (total(|waste| waste.bytes), wastes.iter().map(|waste| waste.count).max()?);
+        (total(|transfer| transfer.bytes), transfers.iter().map(|transfer| transfer.count).max()?);
     // Any copy back of an array that kernels only read would be a note otherwise.
     if repeats < 2 {
         return None;
     }
-    let severity = if repeats >= LEAST_REPEATS && bytes >= LEAST_BYTES {
+    let severity = if repeats >= MIN_REPEATS && bytes >= MIN_BYTES {
         Severity::Warning
     } else {
         Severity::Note
     };
-    let describe = |waste: &Waste| {
-        let how = match (waste.direction, waste.round_trip) {
+    let describe = |transfer: &WastedTransfers| {
+        let how = match (transfer.direction, transfer.round_trip) {
             (Direction::Upload, true) => "went to the host and came back unchanged",
             (Direction::Upload, false) => "was uploaded again unchanged",
             (Direction::Download, _) => "was copied back unchanged",
         };
         format!(
             "{} {how} ({})",
-            wording::subject(catalog.name(waste.var), Some(waste.host)),
-            text::counted(waste.count, "time")
+            wording::subject(catalog.name(transfer.var), Some(transfer.host)),
+            text::counted(transfer.count, "time")
         )
     };
     let mut finding =
@@ -145,12 +146,12 @@ fn explain(
     finding.label = format!(
         "{} and {} could be saved",
         text::bytes(bytes),
-        text::duration(total(|waste| waste.nanoseconds))
+        text::duration(total(|transfer| transfer.nanoseconds))
     );
-    finding.notes = wastes
+    finding.notes = transfers
         .iter()
-        .filter(|waste| !std::ptr::eq(*waste, worst))
-        .take(MOST_LISTED)
+        .filter(|transfer| !std::ptr::eq(*transfer, worst))
+        .take(MAX_LISTED)
         .map(describe)
         .collect();
     let wording = Wording::at(worst.first.site, model.processes.get(&process)?.dialect, catalog);

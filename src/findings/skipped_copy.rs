@@ -4,7 +4,7 @@ use super::checked::Sighting;
 use super::{Finding, Kind};
 use crate::model::{Counter, Direction, Entry};
 
-const MOST_ENTRIES: usize = 8;
+const MAX_ENTRIES: usize = 8;
 
 /// Recasts a finding of stale data, where a skipped copy is behind it.
 pub fn blame(sighting: &Sighting, direction: Direction, stale: Finding) -> Finding {
@@ -45,7 +45,7 @@ pub fn blame(sighting: &Sighting, direction: Direction, stale: Finding) -> Findi
             related.label,
         );
     }
-    finding.notes.extend(entries.iter().take(MOST_ENTRIES).map(|entry| describe(sighting, entry)));
+    finding.notes.extend(entries.iter().take(MAX_ENTRIES).map(|entry| describe(sighting, entry)));
     let enters = entries
         .iter()
         .filter(|entry| entry.change.raises && !entry.change.construct.is_region())

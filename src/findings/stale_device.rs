@@ -7,7 +7,8 @@ use crate::event::Certainty;
 use crate::model::Direction;
 
 pub fn explain(sighting: &Sighting, after: SiteId, certainty: Certainty) -> Finding {
-    let (kernel, certainty) = (sighting.check.directive, guess::weigh(sighting, certainty));
+    let (kernel, certainty) =
+        (sighting.check.directive, guess::certainty_from_source(sighting, certainty));
     let message =
         format!("a kernel {} {}, which is newer on the host", certainty.verb(), sighting.subject());
     let label = format!("the device still has the old value of {}", sighting.element());

@@ -34,7 +34,7 @@ pub fn read(sighting: &Sighting) -> Finding {
 
 /// The host's old values went back to the device, and a kernel read them.
 pub fn uploaded(sighting: &Sighting, upload: SiteId, certainty: Certainty) -> Finding {
-    let certainty = guess::temper(sighting, certainty);
+    let certainty = guess::lower_if_unused(sighting, certainty);
     let message = format!(
         "a kernel {} {} after the host's old values had replaced an earlier kernel's result",
         certainty.verb(),

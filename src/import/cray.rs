@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 const RUNTIME: &str = "Cray";
 /// A release under an unknown name is compared with this many rows, to keep the time linear.
-const MOST_ALIASES: usize = 4096;
+const MAX_ALIASES: usize = 4096;
 
 #[derive(Default)]
 pub struct Cray {
@@ -141,7 +141,7 @@ impl Cray {
         let (device, _, bytes) = identity;
         let alias = || {
             let mut alike =
-                self.keys.keys().take(MOST_ALIASES).filter(|k| (k.0, k.2) == (device, bytes));
+                self.keys.keys().take(MAX_ALIASES).filter(|k| (k.0, k.2) == (device, bytes));
             alike.next().filter(|_| alike.next().is_none()).copied()
         };
         let known = Some(identity).filter(|identity| self.keys.contains_key(identity));

@@ -4,11 +4,11 @@ use super::Complaint;
 use super::scan::{around, has, hex_after};
 use crate::catalog::SiteId;
 
-const MOST_LINES: usize = 16;
+const MAX_LINES: usize = 16;
 
 /// The failure that one writer is in the middle of reporting, if any.
 #[derive(Debug, Default)]
-pub struct Failing {
+pub struct PendingFailure {
     /// What has been said, in order.
     lines: Vec<String>,
     /// Whether the line that ends the process is among them.
@@ -22,7 +22,7 @@ pub struct Failing {
     previous: Option<String>,
 }
 
-impl Failing {
+impl PendingFailure {
     pub fn is_open(&self) -> bool {
         !self.lines.is_empty()
     }
@@ -38,8 +38,8 @@ impl Failing {
     pub fn add(&mut self, line: &str, offset: u64) {
         self.offsets = (if self.is_open() { self.offsets.0 } else { offset }, offset);
         if !self.is_echoed_by(line) && self.lines.iter().all(|known| known != line) {
-            if self.lines.len() == MOST_LINES {
-                self.lines.remove(MOST_LINES / 2);
+            if self.lines.len() == MAX_LINES {
+                self.lines.remove(MAX_LINES / 2);
             }
             self.lines.push(line.to_owned());
         }

@@ -11,10 +11,10 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 /// Beyond this many labels, the numbers are not ranks.
-const MOST_WRITERS: usize = 1 << 17;
+const MAX_WRITERS: usize = 1 << 17;
 
 /// How many of one line's marks are tried, which keeps the time linear on any input.
-const MOST_TRIES: usize = 4;
+const MAX_TRIES: usize = 4;
 
 /// A line that carries a format's mark.
 pub struct Line<'a> {
@@ -119,13 +119,13 @@ impl Readers {
             let start = memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |end| end + 1);
             let end = memchr2(b'\n', b'\r', &text[at..]).map_or(text.len(), |length| at + length);
             self.shared.offset = base + at as u64;
-            let before = utf8(&text[start..at.min(start + lines::LONGEST)]);
-            let rest = utf8(&text[at..end.min(at + lines::LONGEST)]);
+            let before = utf8(&text[start..at.min(start + lines::MAX_LINE_BYTES)]);
+            let rest = utf8(&text[at..end.min(at + lines::MAX_LINE_BYTES)]);
             let which = owners[mark.pattern()];
             // A line that was the program's may still end with a runtime's.
             let taken = self.line(which, &before, rest.trim_ascii_end(), sink);
             tries = if from > start { tries + 1 } else { 1 };
-            from = if taken || tries == MOST_TRIES { end } else { mark.end() };
+            from = if taken || tries == MAX_TRIES { end } else { mark.end() };
         }
         self.shared.offset = base + text.len() as u64;
     }
@@ -151,7 +151,7 @@ impl Readers {
         if let Some(&index) = self.labels.get(&label) {
             return (index, rest);
         }
-        if self.writers.len() == MOST_WRITERS {
+        if self.writers.len() == MAX_WRITERS {
             return (0, rest);
         }
         self.labels.insert(label.clone(), self.writers.len());

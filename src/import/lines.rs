@@ -4,7 +4,7 @@ use memchr::{memchr2, memrchr2};
 
 /// No runtime writes a line this long, so only the end of a longer one is kept: a message can
 /// start in the middle of the program's line, but it always ends the line.
-pub const LONGEST: usize = 16 << 10;
+pub const MAX_LINE_BYTES: usize = 16 << 10;
 
 const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;
@@ -32,8 +32,8 @@ impl Lines {
             each(clean(whole, &mut self.cleaned));
         }
         self.unfinished.extend_from_slice(bytes);
-        if self.unfinished.len() > 2 * LONGEST {
-            self.unfinished.drain(..self.unfinished.len() - LONGEST);
+        if self.unfinished.len() > 2 * MAX_LINE_BYTES {
+            self.unfinished.drain(..self.unfinished.len() - MAX_LINE_BYTES);
         }
     }
 }
@@ -101,8 +101,8 @@ mod tests {
 
     #[test]
     fn an_endless_line_keeps_only_its_end() {
-        let dots = vec![b'.'; 10 * LONGEST];
+        let dots = vec![b'.'; 10 * MAX_LINE_BYTES];
         let kept = through(&[&dots, &dots, b"end\n"]);
-        assert!(kept.len() < 2 * LONGEST && kept.ends_with(b".end\n"));
+        assert!(kept.len() < 2 * MAX_LINE_BYTES && kept.ends_with(b".end\n"));
     }
 }

@@ -9,10 +9,11 @@ use crate::event::{Clause, Construct, DeviceId, Row, Stated};
 use crate::model::{Direction, MappingKind};
 
 const RUNTIME: &str = "libomptarget";
-const MOST_ARGUMENTS: usize = 1024;
+const MAX_ARGUMENTS: usize = 1024;
 
 /// Lines that accompany every error, and say nothing about it.
-const ADVERTS: [&str; 5] = ["Consult ", "Run with", "run with", "LIBOMPTARGET_", "Source location"];
+const BOILERPLATE: [&str; 5] =
+    ["Consult ", "Run with", "run with", "LIBOMPTARGET_", "Source location"];
 
 struct Argument {
     clause: Clause,
@@ -155,7 +156,7 @@ impl Llvm {
             _ => return None,
         };
         let (name, size) = rest.rsplit_once(")[")?;
-        if self.arguments.len() < MOST_ARGUMENTS {
+        if self.arguments.len() < MAX_ARGUMENTS {
             let (var, bytes) = (log.variable(name), decimal(size)?);
             self.arguments.push(Argument { clause, var, bytes, seen: false });
         }
@@ -207,7 +208,7 @@ impl Llvm {
         if known.is_some_and(|old| row.dynamic < old.dynamic || row.structured < old.structured) {
             self.launch(log);
         }
-        if is_spent(&row) && self.spent.len() < MOST_ARGUMENTS {
+        if is_spent(&row) && self.spent.len() < MAX_ARGUMENTS {
             self.spent.push((device, row.host));
         }
         let var = if asked.var == VarId::UNKNOWN { row.var } else { asked.var };
@@ -283,7 +284,8 @@ impl Llvm {
             log.verdict(line.text);
             let site = site_of(line.word_before("Lib"), log);
             log.locate(site);
-        } else if kind.starts_with("error: ") && ADVERTS.iter().any(|advert| has(kind, advert)) {
+        } else if kind.starts_with("error: ") && BOILERPLATE.iter().any(|advert| has(kind, advert))
+        {
             return log.recognise();
         } else if own && kind.starts_with("error: ") {
             self.launch(log);

@@ -1,7 +1,7 @@
 //! What a format's reader reports to: it keeps a rank's rows and failure, and sends the events.
 
 use super::Options;
-use super::failing::Failing;
+use super::failing::PendingFailure;
 use super::names::Names;
 use super::prefix::Label;
 use super::sources::SourceFinder;
@@ -79,7 +79,7 @@ impl Shared {
 #[derive(Default)]
 pub struct Stream {
     label: Label,
-    pub failing: Failing,
+    pub failing: PendingFailure,
     /// `None` until its first line, and again once it has failed.
     process: Option<ProcessId>,
     devices: Vec<DeviceId>,
@@ -275,7 +275,7 @@ impl Log<'_> {
 
 /// The failure.
 impl Log<'_> {
-    pub fn failing(&mut self) -> &mut Failing {
+    pub fn failing(&mut self) -> &mut PendingFailure {
         &mut self.stream.failing
     }
 

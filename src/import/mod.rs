@@ -32,7 +32,7 @@ const CHUNK: usize = 256 << 10;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// Other ways to pack a log, each with the command that unpacks it.
-const PACKERS: [(&[u8], &str); 4] = [
+const OTHER_COMPRESSORS: [(&[u8], &str); 4] = [
     (b"\xfd7zXZ\0", "xzcat"),
     (b"BZh91AY", "bzcat"),
     (b"\x28\xb5\x2f\xfd", "zstdcat"),
@@ -75,7 +75,8 @@ pub fn read(
     let mut input = BufReader::new(input);
     let mut head = Vec::new();
     input.by_ref().take(8).read_to_end(&mut head).map_err(unreadable)?;
-    if let Some(&(_, command)) = PACKERS.iter().find(|(magic, _)| head.starts_with(magic)) {
+    if let Some(&(_, command)) = OTHER_COMPRESSORS.iter().find(|(magic, _)| head.starts_with(magic))
+    {
         return Err(Error::Packed { name: name.to_owned(), command });
     }
     let whole = head.as_slice().chain(input);

@@ -19,7 +19,7 @@ pub struct Prefix<'a> {
     pub rest: &'a str,
 }
 
-const MOST_WORDS: usize = 12;
+const MAX_WORDS: usize = 12;
 
 const DATE_WORDS: &[&str] = &[
     "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun", "Jan", "Feb", "Mar", "Apr", "May", "Jun",
@@ -29,7 +29,7 @@ const DATE_WORDS: &[&str] = &[
 /// Takes labels, time stamps, host names and quotation marks from the front of `text`.
 pub fn read(text: &str) -> Prefix<'_> {
     let mut prefix = Prefix { label: Label::default(), rest: text };
-    for _ in 0..MOST_WORDS {
+    for _ in 0..MAX_WORDS {
         let rest = prefix.rest.trim_start_matches([' ', '\t', '>', '|', '#', '!', '`', '\u{feff}']);
         let rest =
             rest.strip_prefix("&gt;").or(rest.strip_prefix("//")).map_or(rest, str::trim_start);

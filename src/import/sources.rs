@@ -7,9 +7,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// A search of the source folders gives up after this many entries.
-const MOST_ENTRIES: usize = 500_000;
+const MAX_ENTRIES: usize = 500_000;
 /// Up to this many files of one name are checked for being the same file.
-const MOST_COMPARED: usize = 16;
+const MAX_COMPARED: usize = 16;
 
 /// The language of a source file. A log cannot make accscope show any other kind of file.
 pub fn language_of(file: &str) -> Option<Language> {
@@ -63,11 +63,11 @@ fn list(folders: &[PathBuf]) -> FxHashMap<OsString, Vec<PathBuf>> {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
     let walk = |folder| walkdir::WalkDir::new(folder).into_iter().filter_entry(visible);
-    for entry in folders.iter().flat_map(walk).take(MOST_ENTRIES).flatten() {
+    for entry in folders.iter().flat_map(walk).take(MAX_ENTRIES).flatten() {
         if entry.file_name().to_str().and_then(language_of).is_some() {
             let same_name = files.entry(entry.file_name().to_owned()).or_default();
             let real = |path: &Path| path.canonicalize().ok();
-            if same_name.len() > MOST_COMPARED
+            if same_name.len() > MAX_COMPARED
                 || same_name.iter().all(|old| real(old) != real(entry.path()))
             {
                 same_name.push(entry.into_path());

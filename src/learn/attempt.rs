@@ -1,7 +1,7 @@
 //! The student's own fix: a private copy of the program is edited, built, run and judged.
 
+use super::runner::{LessonRunner, temporary};
 use super::tutor::prose;
-use super::workshop::{Workshop, temporary};
 use super::{Act, Lesson, open};
 use crate::event::Exit;
 use crate::findings::{Finding, Kind};
@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 
-/// The lines of a compiler's complaint that fit beneath a small screen.
-const MOST_COMPLAINTS: usize = 7;
+/// The lines of a compiler's errors that fit beneath a small screen.
+const MAX_ERROR_LINES: usize = 7;
 
 #[derive(Default)]
 pub struct Attempt(Option<Draft>);
@@ -40,18 +40,18 @@ impl Attempt {
     pub fn make(
         &mut self,
         lesson: &Lesson,
-        workshop: &Workshop,
+        runner: &LessonRunner,
         bug: &Act,
         screen: &tui::Options,
     ) -> Result<bool> {
         let source = lesson.bug.source.as_deref().context("This lesson has no program to edit.")?;
-        workshop.check_tools(source).context("Your version could not be built")?;
+        runner.check_tools(source).context("Your version could not be built")?;
         let draft = self.draft(source)?;
         let bugs: Vec<_> = alarms(&open(&bug.trace)?).map(|(_, found)| found.kind).collect();
         loop {
             edit(draft)?;
             eprintln!("accscope: building and running your version");
-            let run = workshop.build(draft, "yours").and_then(|program| workshop.record(&program));
+            let run = runner.build(draft, "yours").and_then(|program| runner.record(&program));
             let session = open(run.as_deref().unwrap_or(&bug.trace))?;
             let mut verdict = match run {
                 Ok(_) => Verdict::on(&session, &bugs),
@@ -134,7 +134,7 @@ impl Verdict {
         let text = format!("{error:#}");
         let mut lines = text.lines().filter(|line| !line.is_empty()).map(str::to_owned);
         let headline = lines.next().unwrap_or_default();
-        Self { headline, details: lines.take(MOST_COMPLAINTS).collect(), ..Self::default() }
+        Self { headline, details: lines.take(MAX_ERROR_LINES).collect(), ..Self::default() }
     }
 }
 

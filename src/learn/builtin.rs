@@ -51,7 +51,7 @@ impl Builtin {
 
     /// Writes its files to a folder that lasts as long as the lesson.
     pub fn unpack(&self) -> Result<Lesson> {
-        let folder = super::workshop::temporary("lesson")?;
+        let folder = super::runner::temporary("lesson")?;
         for (name, contents) in self.files {
             std::fs::write(folder.path().join(name), contents)?;
         }

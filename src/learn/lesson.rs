@@ -1,6 +1,6 @@
 //! The lesson file, and what is wrong with one that cannot be played.
 
-use super::Recipe;
+use super::BuildOptions;
 use super::fact::Fact;
 use crate::findings::Kind;
 use crate::tui::View;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 const MAX_MEBIBYTES: u64 = 1;
-const MOST_RANKS: u32 = 16;
+const MAX_RANKS: u32 = 16;
 /// The keys that answer a question.
 pub const LETTERS: [char; 4] = ['a', 'b', 'c', 'd'];
 
@@ -18,7 +18,7 @@ pub const LETTERS: [char; 4] = ['a', 'b', 'c', 'd'];
 pub struct Lesson {
     pub title: String,
     #[serde(default)]
-    pub(super) run: Recipe,
+    pub(super) run: BuildOptions,
     pub(super) bug: Twin,
     pub(super) fixed: Option<Twin>,
     /// What errors call it.
@@ -83,8 +83,8 @@ impl Lesson {
             toml::from_str(text).with_context(|| format!("{name} is not a lesson"))?;
         (lesson.name, lesson.folder) = (name.to_owned(), folder.to_owned());
         ensure!(
-            lesson.run.ranks.is_none_or(|ranks| (1..=MOST_RANKS).contains(&ranks)),
-            "{name}: `ranks` is from 1 to {MOST_RANKS}"
+            lesson.run.ranks.is_none_or(|ranks| (1..=MAX_RANKS).contains(&ranks)),
+            "{name}: `ranks` is from 1 to {MAX_RANKS}"
         );
         let twins = std::iter::once(&mut lesson.bug).chain(&mut lesson.fixed);
         for (twin, table) in twins.zip(["bug", "fixed"]) {

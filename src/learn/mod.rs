@@ -1,6 +1,6 @@
 //! Guided lessons: a program with a bug, stepped through in the TUI, and then its fixed twin.
 //!
-//! A [`Lesson`] is a data file. Each twin is built and run in a [`Workshop`], or else taken from its
+//! A [`Lesson`] is a data file. Each twin is built and run in a [`LessonRunner`], or else taken from its
 //! recording. The steps are then found in that run, and a tutor leads the screen through them.
 
 #![forbid(unsafe_code)]
@@ -11,20 +11,20 @@ mod fact;
 mod lesson;
 mod neutral;
 mod plan;
+mod runner;
 mod tutor;
-mod workshop;
 
 pub use lesson::Lesson;
-pub use workshop::{Recipe, compile, has_compiler, temporary};
+pub use runner::{BuildOptions, compile, has_compiler, temporary};
 
 use crate::tui::{self, Session};
 use anyhow::{Context, Result, bail};
 use attempt::Attempt;
 use lesson::Twin;
 use plan::Stop;
+use runner::LessonRunner;
 use std::path::{Path, PathBuf};
-use tutor::{Tutor, Wish};
-use workshop::Workshop;
+use tutor::{Request, Tutor};
 
 /// One twin's run, with the lesson's steps found in it.
 struct Act {
@@ -35,10 +35,10 @@ struct Act {
 }
 
 impl Act {
-    fn live(twin: &Twin, workshop: &Workshop) -> Result<Self> {
+    fn live(twin: &Twin, runner: &LessonRunner) -> Result<Self> {
         let source = twin.source.as_deref().context("the lesson has no `source`")?;
-        let program = workshop.build(source, twin.name)?;
-        Self::of(twin, workshop.record(&program)?, Some(program))
+        let program = runner.build(source, twin.name)?;
+        Self::of(twin, runner.record(&program)?, Some(program))
     }
 
     fn recorded(twin: &Twin) -> Result<Self> {
@@ -61,7 +61,7 @@ fn open(trace: &Path) -> Result<Session<'static>> {
 /// The runs to teach from, and why they are recordings if the user did not ask for those.
 fn stage(
     lesson: &Lesson,
-    workshop: &Workshop,
+    runner: &LessonRunner,
     recorded: bool,
 ) -> Result<(Vec<Act>, Option<String>)> {
     let recordings = || lesson.twins().map(Act::recorded).collect::<Result<Vec<_>>>();
@@ -69,7 +69,7 @@ fn stage(
         return Ok((recordings()?, None));
     }
     eprintln!("accscope: building and running the lesson's programs");
-    match lesson.twins().map(|twin| Act::live(twin, workshop)).collect() {
+    match lesson.twins().map(|twin| Act::live(twin, runner)).collect() {
         Ok(acts) => Ok((acts, None)),
         Err(error) if lesson.twins().all(|twin| twin.has_recording()) => {
             let why = format!("{error:#}");
@@ -82,20 +82,20 @@ fn stage(
 
 /// Plays a lesson. Returns whether the student saw it to its end.
 pub fn play(lesson: &Lesson, recorded: bool, screen: &tui::Options) -> Result<bool> {
-    let workshop = Workshop::new(lesson)?;
-    let (acts, excuse) = stage(lesson, &workshop, recorded).context(lesson.name.clone())?;
+    let runner = LessonRunner::new(lesson)?;
+    let (acts, excuse) = stage(lesson, &runner, recorded).context(lesson.name.clone())?;
     let mut attempt = Attempt::default();
     let mut tutor = Tutor::new(&lesson.title, &acts);
     tutor.aside = excuse;
     loop {
         tui::show(open(&tutor.act().trace)?, screen, Some(&mut tutor))?;
-        let detour = match tutor.wish.take() {
+        let detour = match tutor.request.take() {
             None => return Ok(false),
-            Some(Wish::Finish) => return Ok(true),
-            Some(Wish::OtherAct) => Ok(true),
-            Some(Wish::Edit) => attempt.make(lesson, &workshop, &acts[0], screen),
-            Some(Wish::Values { program, line }) => {
-                workshop.debug(&program, line, screen).map(|()| true)
+            Some(Request::Finish) => return Ok(true),
+            Some(Request::OtherAct) => Ok(true),
+            Some(Request::Edit) => attempt.make(lesson, &runner, &acts[0], screen),
+            Some(Request::Values { program, line }) => {
+                runner.debug(&program, line, screen).map(|()| true)
             }
         };
         match detour {
@@ -108,13 +108,13 @@ pub fn play(lesson: &Lesson, recorded: bool, screen: &tui::Options) -> Result<bo
 
 /// Runs each twin, checks the steps against the run, and writes the trace that the lesson names.
 pub fn record(lesson: &Lesson) -> Result<()> {
-    let workshop = Workshop::new(lesson)?;
+    let runner = LessonRunner::new(lesson)?;
     for twin in lesson.twins() {
         let to = twin.trace.as_deref().with_context(|| {
             format!("{}: [{}] needs a `trace` to record into", lesson.name, twin.name)
         })?;
-        let act = Act::live(twin, &workshop).context(lesson.name.clone())?;
-        neutral::copy(&act.trace, to, &[workshop.folder(), &lesson.folder])
+        let act = Act::live(twin, &runner).context(lesson.name.clone())?;
+        neutral::copy(&act.trace, to, &[runner.folder(), &lesson.folder])
             .with_context(|| format!("cannot write {}", to.display()))?;
     }
     Ok(())

@@ -18,7 +18,7 @@ pub fn copy(from: &Path, to: &Path, folders: &[&Path]) -> Result<()> {
         folders.iter().fold(text.to_owned(), strip)
     };
     let reader = Reader::open(from)?;
-    let (catalog, mut writer) = (reader.catalog(), super::workshop::create(to)?);
+    let (catalog, mut writer) = (reader.catalog(), super::runner::create(to)?);
 
     // Ids are given out in order, so the first unknown one is the end.
     let sites = (1..).map(|id| (SiteId(id), catalog.site(SiteId(id))));

@@ -15,13 +15,13 @@ const BATCH: u64 = 4096;
 #[derive(Clone, Debug)]
 pub struct Stop {
     pub step: Step,
-    pub spot: Spot,
+    pub span: EventSpan,
     /// Which choice is right, if it asks.
     pub right: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Spot {
+pub struct EventSpan {
     /// The event at which a question is put.
     pub before: u64,
     /// The last of the step's own events.
@@ -37,9 +37,9 @@ pub struct Spot {
 pub fn resolve(twin: &Twin, session: &Session) -> Result<Vec<Stop>> {
     let mut stops: Vec<Stop> = Vec::new();
     for (index, step) in twin.steps.iter().enumerate() {
-        let previous = stops.last().map_or_else(|| start(session), |stop| stop.spot);
-        let stop = locate(step, previous, session).and_then(|spot| {
-            Ok(Stop { right: right_choice(step, spot, session)?, step: step.clone(), spot })
+        let previous = stops.last().map_or_else(|| start(session), |stop| stop.span);
+        let stop = locate(step, previous, session).and_then(|span| {
+            Ok(Stop { right: right_choice(step, span, session)?, step: step.clone(), span })
         });
         stops.push(stop.with_context(|| twin.cite(index))?);
     }
@@ -59,16 +59,16 @@ fn own_entries<'a>(session: &'a Session, from: u64) -> impl Iterator<Item = Entr
 }
 
 /// Just before the first event that has a place in the source.
-fn start(session: &Session) -> Spot {
+fn start(session: &Session) -> EventSpan {
     let first = own_entries(session, 0).find(|entry| entry.event.site != SiteId::UNKNOWN);
     let (event, site) = first.map_or((0, SiteId::UNKNOWN), |e| (e.number - 1, e.event.site));
     let line = session.catalog().site(site).line;
-    Spot { before: event, after: event, site, line, ..Spot::default() }
+    EventSpan { before: event, after: event, site, line, ..EventSpan::default() }
 }
 
-fn locate(step: &Step, previous: Spot, session: &Session) -> Result<Spot> {
+fn locate(step: &Step, previous: EventSpan, session: &Session) -> Result<EventSpan> {
     let (catalog, from) = (session.catalog(), previous.after);
-    let stay = Spot { before: from, finding: None, ..previous };
+    let stay = EventSpan { before: from, finding: None, ..previous };
     if let Some(place) = &step.at {
         let there = || own_entries(session, from).filter(|e| is_at(e.event.site, place, catalog));
         // A plain statement has events too, where a check saw it touch mapped data.
@@ -76,25 +76,25 @@ fn locate(step: &Step, previous: Spot, session: &Session) -> Result<Spot> {
             .find(|entry| matches!(entry.event.kind, EventKind::Directive(_)))
             .or_else(|| there().next())
             .with_context(|| format!("the run does not reach {place} after the step before"))?;
-        Ok(spot_of(&entry, session))
+        Ok(span_of(&entry, session))
     } else if let Some(place) = &step.end_of {
         let (end, opening) = region_end(place, from, session)
             .with_context(|| format!("no region from {place} ends after the step before"))?;
-        Ok(Spot { before: end - 1, after: end, ..spot_of(&opening, session) })
+        Ok(EventSpan { before: end - 1, after: end, ..span_of(&opening, session) })
     } else if let Some(kind) = step.finding {
         let index = session.findings().iter().position(|finding| finding.kind == kind);
         let index = index.with_context(|| format!("the run has no `{}` finding", kind.name()))?;
         let finding = &session.findings()[index];
-        Ok(Spot { after: session.moment_of(finding), finding: Some(index), ..stay })
+        Ok(EventSpan { after: session.moment_of(finding), finding: Some(index), ..stay })
     } else if step.at_exit {
-        Ok(Spot { after: session.event_numbers().end - 1, ..stay })
+        Ok(EventSpan { after: session.event_numbers().end - 1, ..stay })
     } else {
         Ok(stay)
     }
 }
 
 /// An event, with those after it that only tell what came of it.
-fn spot_of(entry: &Entry, session: &Session) -> Spot {
+fn span_of(entry: &Entry, session: &Session) -> EventSpan {
     let (catalog, site) = (session.catalog(), entry.event.site);
     let sequel = own_entries(session, entry.number).take_while(|later| {
         matches!(
@@ -106,7 +106,7 @@ fn spot_of(entry: &Entry, session: &Session) -> Spot {
         EventKind::Directive(directive) => &directive.items[..],
         _ => &[],
     };
-    Spot {
+    EventSpan {
         before: entry.number - 1,
         after: sequel.last().map_or(entry.number, |last| last.number),
         site,
@@ -141,10 +141,10 @@ fn is_at(id: SiteId, place: &Place, catalog: &Catalog) -> bool {
     }
 }
 
-fn right_choice(step: &Step, spot: Spot, session: &Session) -> Result<Option<usize>> {
+fn right_choice(step: &Step, span: EventSpan, session: &Session) -> Result<Option<usize>> {
     let stated = step.answer.as_deref().and_then(|answer| step.choice(answer));
     let Some(fact) = &step.fact else { return Ok(stated) };
-    let found = fact.evaluate(session, spot.before + 1..=spot.after)?;
+    let found = fact.evaluate(session, span.before + 1..=span.after)?;
     let right = step.choice(&found);
     ensure!(right.is_some(), "in this run the answer is `{found}`, which is not among the choices");
     ensure!(

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// What the student has asked for that needs another screen.
-pub enum Wish {
+pub enum Request {
     OtherAct,
     Edit,
     Values { program: PathBuf, line: Option<u32> },
@@ -29,7 +29,7 @@ pub struct Tutor<'a> {
     answers: BTreeMap<usize, Option<usize>>,
     /// Shown above the narration until the next key.
     pub aside: Option<String>,
-    pub wish: Option<Wish>,
+    pub request: Option<Request>,
 }
 
 impl<'a> Tutor<'a> {
@@ -37,7 +37,7 @@ impl<'a> Tutor<'a> {
         let of = |(index, act): (usize, &'a Act)| act.stops.iter().map(move |stop| (index, stop));
         let stops = acts.iter().enumerate().flat_map(of).collect();
         let answers = BTreeMap::new();
-        Self { title, acts, stops, now: 0, shown: false, answers, aside: None, wish: None }
+        Self { title, acts, stops, now: 0, shown: false, answers, aside: None, request: None }
     }
 
     pub fn act(&self) -> &'a Act {
@@ -59,20 +59,20 @@ impl<'a> Tutor<'a> {
     /// Findings would give the answers away, so they wait for the first step that opens one.
     fn keeps_findings_back(&self) -> bool {
         let act = self.stops[self.now].0;
-        let opens = |&(of, stop): &(usize, &Stop)| of == act && stop.spot.finding.is_some();
+        let opens = |&(of, stop): &(usize, &Stop)| of == act && stop.span.finding.is_some();
         let first = self.stops.iter().position(opens);
         first.is_some_and(|first| self.now < first || self.now == first && self.is_asking())
     }
 
-    fn leave(&mut self, wish: Wish, app: &mut App) {
-        self.wish = Some(wish);
+    fn leave(&mut self, request: Request, app: &mut App) {
+        self.request = Some(request);
         app.quit();
     }
 
     fn go(&mut self, to: usize, app: &mut App) {
         match self.stops.get(to) {
-            None => return self.leave(Wish::Finish, app),
-            Some(&(act, _)) if act != self.stops[self.now].0 => self.leave(Wish::OtherAct, app),
+            None => return self.leave(Request::Finish, app),
+            Some(&(act, _)) if act != self.stops[self.now].0 => self.leave(Request::OtherAct, app),
             Some(_) => {}
         }
         self.now = to;
@@ -131,16 +131,16 @@ impl Guide for Tutor<'_> {
         if std::mem::replace(&mut self.shown, true) {
             return false;
         }
-        let (Stop { step, spot, .. }, asking) = (self.stop(), self.is_asking());
+        let (Stop { step, span, .. }, asking) = (self.stop(), self.is_asking());
         app.hide_findings(self.keeps_findings_back());
         app.show(step.view.filter(|_| !asking).unwrap_or(View::Table));
-        match spot.finding.filter(|_| !asking) {
+        match span.finding.filter(|_| !asking) {
             Some(finding) => app.open_finding(finding),
             None => {
-                app.seek(if asking { spot.before } else { spot.after });
-                spot.host.into_iter().for_each(|host| app.reveal(host));
+                app.seek(if asking { span.before } else { span.after });
+                span.host.into_iter().for_each(|host| app.reveal(host));
                 if !step.at_exit {
-                    app.point_at(spot.site);
+                    app.point_at(span.site);
                 }
             }
         }
@@ -161,10 +161,10 @@ impl Guide for Tutor<'_> {
             (KeyCode::Backspace | KeyCode::Char('p'), _) => {
                 self.go(self.now.saturating_sub(1), app)
             }
-            (KeyCode::Char('e'), _) => self.leave(Wish::Edit, app),
+            (KeyCode::Char('e'), _) => self.leave(Request::Edit, app),
             (KeyCode::Char('v'), Some(program)) => {
-                let line = self.stop().spot.line;
-                self.leave(Wish::Values { program: program.clone(), line }, app);
+                let line = self.stop().span.line;
+                self.leave(Request::Values { program: program.clone(), line }, app);
             }
             (KeyCode::Char('v'), None) => app.say("A recording holds no values."),
             _ => return false,

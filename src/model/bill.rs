@@ -28,7 +28,13 @@ pub struct Bill {
 }
 
 impl Bill {
-    pub(super) fn charge(&mut self, site: SiteId, var: VarId, direction: Direction, bytes: u64) {
+    pub(super) fn count_transfer(
+        &mut self,
+        site: SiteId,
+        var: VarId,
+        direction: Direction,
+        bytes: u64,
+    ) {
         match direction {
             Direction::Upload => self.uploads.add(bytes),
             Direction::Download => self.downloads.add(bytes),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Beyond this, the oldest spans are forgotten.
-const MOST_SPANS: usize = 96;
+const MAX_SPANS: usize = 96;
 
 /// Bytes of a mapping, counted from its start, that one event left in one state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl Known {
             }
             joins
         });
-        while self.spans.len() > MOST_SPANS {
+        while self.spans.len() > MAX_SPANS {
             let oldest = (0..self.spans.len()).min_by_key(|&index| self.spans[index].since.event);
             self.spans.remove(oldest.unwrap_or(0));
         }

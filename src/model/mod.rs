@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// A caveat beyond this many adds nothing that a reader would take in.
-const MOST_CAVEATS: usize = 32;
+const MAX_CAVEATS: usize = 32;
 
 /// When and where something happened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl Model {
             EventKind::Output(_) => {}
             EventKind::Lost(count) => self.lost = self.lost.saturating_add(*count),
             EventKind::Caveat(text) => {
-                if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(text) {
+                if self.caveats.len() < MAX_CAVEATS && !self.caveats.contains(text) {
                     self.caveats.push(text.clone());
                 }
             }

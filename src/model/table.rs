@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 
 /// How many removed mappings are remembered, to say where something was last unmapped.
-const MOST_RETIRED: usize = 256;
+const MAX_RETIRED: usize = 256;
 
 bitflags::bitflags! {
     /// What the source of a mapping could not tell. Such fields are shown as unknown.
@@ -135,7 +135,7 @@ impl Table {
 
     /// Whether no removed mapping can have been forgotten, but for a later one of the same memory.
     pub fn remembers_all(&self) -> bool {
-        self.retired.len() < MOST_RETIRED
+        self.retired.len() < MAX_RETIRED
     }
 
     pub(super) fn insert(&mut self, mapping: Mapping) {
@@ -154,7 +154,7 @@ impl Table {
         let recent = self.retired.iter().rev().take(32).position(|old| old.mapping.host == host);
         if let Some(back) = recent {
             self.retired.remove(self.retired.len() - 1 - back);
-        } else if self.retired.len() == MOST_RETIRED {
+        } else if self.retired.len() == MAX_RETIRED {
             self.retired.pop_front();
         }
         self.retired.push_back(Retired { mapping, removed, by_region });

@@ -48,14 +48,14 @@ impl DeathWatch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::life::Life;
+    use crate::record::life::ProcessState;
 
     #[test]
     fn the_signal_is_read_from_a_process_that_nobody_has_collected() {
         let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
         let watch = DeathWatch { process: Identity::of(child.id()), pidfd: None };
         child.kill().unwrap();
-        while watch.process.life() != Life::Gone {
+        while watch.process.life() != ProcessState::Gone {
             std::thread::yield_now();
         }
         assert_eq!(watch.signal(true), Some(Exit::Signal(libc::SIGKILL)));

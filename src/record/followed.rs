@@ -5,8 +5,8 @@
 use super::clock::Clock;
 use super::death::DeathWatch;
 use super::decode::{Context, Decoder, Decoders, Names, Origin, Raw};
-use super::life::{Identity, Life};
-use super::repeats::{Keeping, Repeats};
+use super::life::{Identity, ProcessState};
+use super::repeats::{LastEventSink, Repeats};
 use super::shared::Mapped;
 use super::stopped::Stopped;
 use super::{Observer, Verdict};
@@ -19,9 +19,9 @@ use std::time::{Duration, Instant};
 
 /// One turn reads at most this many words, so that no process starves the others.
 const TURN_WORDS: u64 = RING_WORDS as u64 / 8;
-/// A process is hurried after a turn of so many records, on average under so many nanoseconds apart.
-const LEAST_HURRIED: u64 = 256;
-const HURRIED_GAP: u64 = 250;
+/// A process is in a burst after a turn of so many records, on average under so many nanoseconds apart.
+const MIN_BURST_RECORDS: u64 = 256;
+const MAX_BURST_GAP: u64 = 250;
 /// A record that stays unfinished this long, while its process waits on it, has lost its writer.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3);
 
@@ -46,7 +46,7 @@ enum Mailbox {
     Leaving(Backoff),
 }
 
-pub struct Followed {
+pub struct TracedProcess {
     pub index: usize,
     pub identity: Identity,
     pub death: DeathWatch,
@@ -62,7 +62,7 @@ pub struct Followed {
     stuck: Option<(u64, Instant)>,
 }
 
-impl Followed {
+impl TracedProcess {
     pub fn new(index: usize, slot: Mapped<Slot>, pid: u32, id: ProcessId) -> Self {
         let identity = Identity::of(pid);
         Self {
@@ -137,7 +137,7 @@ impl Followed {
         if self.position != start {
             self.slot.ring.consume(self.position);
         }
-        let hurried = records >= LEAST_HURRIED && self.time - since < records * HURRIED_GAP;
+        let hurried = records >= MIN_BURST_RECORDS && self.time - since < records * MAX_BURST_GAP;
         if std::mem::replace(&mut self.hurried, hurried) != hurried {
             self.slot.hurried.store(hurried.into(), Relaxed);
         }
@@ -178,7 +178,7 @@ impl Followed {
                 event.time = time;
                 sink.event_again(event, ticket);
             }
-            Some(last) => decode(&mut Keeping { sink, last }),
+            Some(last) => decode(&mut LastEventSink { sink, last }),
             None => decode(sink),
         }
         true
@@ -201,13 +201,13 @@ impl Followed {
 
     /// Steps over a record whose writer will never finish it, as after a `longjmp` out of a signal
     /// handler, once the process cannot go on without that.
-    pub fn unstick(&mut self, life: Life, observer: &mut impl Observer) {
+    pub fn skip_abandoned_record(&mut self, life: ProcessState, observer: &mut impl Observer) {
         let (ring, position) = (&self.slot.ring, self.position);
         let waits = ring.is_reserved(position + RING_WORDS as u64)
             || (self.mailbox == Mailbox::Free
                 && self.slot.mailbox.turn.load(Acquire) == turn::RECORDER);
         match self.stuck {
-            _ if !waits || life != Life::Running => self.stuck = None,
+            _ if !waits || life != ProcessState::Running => self.stuck = None,
             Some((at, since)) if at == position && since.elapsed() > ABANDONED_AFTER => {
                 self.skip_unfinished(observer);
             }
@@ -254,7 +254,7 @@ mod tests {
     use zerocopy::IntoBytes;
 
     /// This process as if it were traced, with an unfinished record, two senseless ones and a sound one.
-    fn damaged() -> Followed {
+    fn damaged() -> TracedProcess {
         let slot = Shared::create(Default::default()).unwrap().map(0).unwrap();
         let dies = || slot.ring.write(3, || false, |_, _| std::panic::resume_unwind(Box::new(())));
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(dies)).is_err());
@@ -269,7 +269,7 @@ mod tests {
                 },
             );
         }
-        Followed::new(0, slot, std::process::id(), ProcessId(0))
+        TracedProcess::new(0, slot, std::process::id(), ProcessId(0))
     }
 
     fn assert_gaps_stated(seen: &Analyser) {
@@ -289,11 +289,11 @@ mod tests {
         let (mut process, mut seen) = (damaged(), Analyser::default());
         let mut reader = Reader::new(Clock::start());
         process.slot.mailbox.turn.store(turn::RECORDER, Relaxed);
-        process.unstick(Life::Running, &mut seen);
+        process.skip_abandoned_record(ProcessState::Running, &mut seen);
         process.read(&mut reader, &mut seen);
         assert_eq!(seen.analysis.model.events, 0);
         process.stuck.as_mut().unwrap().1 -= 2 * ABANDONED_AFTER;
-        process.unstick(Life::Running, &mut seen);
+        process.skip_abandoned_record(ProcessState::Running, &mut seen);
         process.read(&mut reader, &mut seen);
         assert_gaps_stated(&seen);
     }

@@ -8,7 +8,7 @@ pub struct Identity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum ProcessState {
     Running,
     /// By job control or a debugger.
     Suspended,
@@ -29,15 +29,17 @@ impl Identity {
         Self { pid, started: status(pid).map(|status| status.started) }
     }
 
-    pub fn life(self) -> Life {
+    pub fn life(self) -> ProcessState {
         match status(self.pid) {
-            Some(status) if self.started.is_some_and(|when| when != status.started) => Life::Gone,
+            Some(status) if self.started.is_some_and(|when| when != status.started) => {
+                ProcessState::Gone
+            }
             // A main thread that has left shows as a zombie while the others run on.
-            Some(Status { state: 'Z' | 'X', threads: ..=1, .. }) => Life::Gone,
-            Some(Status { state: 'T' | 't', .. }) => Life::Suspended,
-            Some(_) => Life::Running,
-            None if self.exists() => Life::Running,
-            None => Life::Gone,
+            Some(Status { state: 'Z' | 'X', threads: ..=1, .. }) => ProcessState::Gone,
+            Some(Status { state: 'T' | 't', .. }) => ProcessState::Suspended,
+            Some(_) => ProcessState::Running,
+            None if self.exists() => ProcessState::Running,
+            None => ProcessState::Gone,
         }
     }
 
@@ -48,7 +50,7 @@ impl Identity {
     }
 
     pub fn signal(self, signal: rustix::process::Signal) {
-        if let Some(pid) = self.system_pid().filter(|_| self.life() != Life::Gone) {
+        if let Some(pid) = self.system_pid().filter(|_| self.life() != ProcessState::Gone) {
             let _ = rustix::process::kill_process(pid, signal);
         }
     }

@@ -13,8 +13,8 @@ use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 
 /// How many sets of addresses a place is named for, where its mappings can outlive the call.
-const LASTING_NAMINGS: usize = 300;
-const PASSING_NAMINGS: usize = 16;
+const MAX_LOOKUPS_IF_LASTING: usize = 300;
+const MAX_LOOKUPS: usize = 16;
 
 #[derive(Default)]
 pub struct Place {
@@ -45,7 +45,8 @@ impl Place {
         look_up: impl FnOnce(&mut Directive) -> Naming,
     ) -> SiteId {
         let lasting = matches!(directive.construct, Construct::EnterData | Construct::Data);
-        let (most, patience) = if lasting { (LASTING_NAMINGS, 32) } else { (PASSING_NAMINGS, 2) };
+        let (most, patience) =
+            if lasting { (MAX_LOOKUPS_IF_LASTING, 32) } else { (MAX_LOOKUPS, 2) };
         self.patience = patience;
         let key = fingerprint(directive);
         let known = self.earlier.contains_key(&key);

@@ -3,9 +3,9 @@
 #![forbid(unsafe_code)]
 
 use super::Observer;
-use super::followed::{Followed, Reader};
+use super::followed::{Reader, TracedProcess};
 use super::launch::{self, Launched};
-use super::life::{self, Life};
+use super::life::{self, ProcessState};
 use super::preload::Libraries;
 use super::shared::Shared;
 use super::stopped::Stopped;
@@ -22,17 +22,17 @@ use std::time::{Duration, Instant};
 
 /// Records do not ring the doorbell, so the recorder looks for them, as often as it finds a batch.
 /// Not looking at once keeps it off the cache lines that the program is writing.
-const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
-const LONGEST_SLEEP: Duration = Duration::from_millis(20);
+const MIN_SLEEP: Duration = Duration::from_micros(500);
+const MAX_SLEEP: Duration = Duration::from_millis(20);
 const BATCH_WORDS: u64 = RING_WORDS as u64 / 32;
 /// How often each process is checked for life.
-const ROLL_CALL: Duration = Duration::from_millis(50);
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(50);
 /// Processes that outlive the program are followed until they have been silent for this long.
-const LINGER: Duration = Duration::from_secs(1);
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Recorder<O> {
     pub observer: O,
-    followed: Vec<Followed>,
+    followed: Vec<TracedProcess>,
     child: Child,
     exit: Option<Exit>,
     shared: Arc<Shared>,
@@ -84,7 +84,7 @@ impl<O: Observer> Recorder<O> {
         }
         let rings = self.shared.rings();
         self.reader.clock.calibrate();
-        let due = self.roll_called.elapsed() >= ROLL_CALL;
+        let due = self.roll_called.elapsed() >= LIVENESS_INTERVAL;
         if std::mem::replace(&mut self.rings, rings) != rings || due {
             self.admit();
         }
@@ -99,11 +99,11 @@ impl<O: Observer> Recorder<O> {
         }
         self.sleep = match more {
             true => Duration::ZERO,
-            _ if most >= BATCH_WORDS => (self.sleep / 2).max(SHORTEST_SLEEP),
-            _ => (self.sleep * 2).clamp(SHORTEST_SLEEP, LONGEST_SLEEP),
+            _ if most >= BATCH_WORDS => (self.sleep / 2).max(MIN_SLEEP),
+            _ => (self.sleep * 2).clamp(MIN_SLEEP, MAX_SLEEP),
         };
         if (!more && self.reap_child()) || due {
-            self.call_roll();
+            self.check_liveness();
         }
     }
 
@@ -119,7 +119,7 @@ impl<O: Observer> Recorder<O> {
 
     /// Whether it is time to give up on the processes that the program has left behind.
     pub fn has_gone_quiet(&self) -> bool {
-        self.active.elapsed() > LINGER
+        self.active.elapsed() > ORPHAN_TIMEOUT
     }
 
     /// Makes every process stop at each of its calls, or only where names need it.
@@ -136,7 +136,7 @@ impl<O: Observer> Recorder<O> {
 
     /// Lets every held thread go.
     pub fn release(&mut self) {
-        self.followed.iter_mut().for_each(Followed::release);
+        self.followed.iter_mut().for_each(TracedProcess::release);
     }
 
     /// Kills every traced process, and the session that the program leads.
@@ -157,7 +157,7 @@ impl<O: Observer> Recorder<O> {
 
     /// Ends the recording. Processes that still live run on untraced.
     pub fn finish(mut self) -> O {
-        self.call_roll();
+        self.check_liveness();
         self.shared.close();
         let left = std::mem::take(&mut self.followed);
         if !left.is_empty() {
@@ -212,7 +212,7 @@ impl<O: Observer> Recorder<O> {
         if !claims.is_empty()
             && 2 * (self.followed.len() + claims.len()) > self.shared.owners().count()
         {
-            self.call_roll();
+            self.check_liveness();
         }
         for (index, pid) in claims {
             // A process that joins again has called `exec`.
@@ -222,7 +222,7 @@ impl<O: Observer> Recorder<O> {
             self.taken[index] = true;
             match self.shared.map(index) {
                 Ok(slot) => {
-                    let process = Followed::new(index, slot, pid, ProcessId(self.joined));
+                    let process = TracedProcess::new(index, slot, pid, ProcessId(self.joined));
                     process.stop_always(self.stop_always);
                     if !self.observer.may_hold() {
                         process.let_run_ahead();
@@ -255,13 +255,13 @@ impl<O: Observer> Recorder<O> {
         self.exit.is_some()
     }
 
-    fn call_roll(&mut self) {
+    fn check_liveness(&mut self) {
         self.roll_called = Instant::now();
         let mut index = 0;
         while let Some(process) = self.followed.get_mut(index) {
             let life = process.identity.life();
-            if life != Life::Gone {
-                process.unstick(life, &mut self.observer);
+            if life != ProcessState::Gone {
+                process.skip_abandoned_record(life, &mut self.observer);
                 index += 1;
                 continue;
             }

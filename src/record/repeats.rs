@@ -9,7 +9,7 @@ use crate::trace::Ticket;
 
 const INDEX_BITS: u32 = 8;
 /// Longer records are rare, and not worth their room.
-const MOST_BYTES: usize = 2048;
+const MAX_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Entry {
@@ -37,7 +37,7 @@ impl Repeats {
         if entry.source == source && same(&entry.rest, record.rest) {
             return Some(entry);
         }
-        if record.rest.len() <= MOST_BYTES {
+        if record.rest.len() <= MAX_BYTES {
             (entry.source, entry.event) = (source, None);
             record.rest.clone_into(&mut entry.rest);
         }
@@ -58,12 +58,12 @@ fn same(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// Passes events on, and keeps a copy of the last. Any before it are caveats, which come only once.
-pub struct Keeping<'a, S> {
+pub struct LastEventSink<'a, S> {
     pub sink: &'a mut S,
     pub last: &'a mut Option<(Event, Ticket)>,
 }
 
-impl<S: Sink> Sink for Keeping<'_, S> {
+impl<S: Sink> Sink for LastEventSink<'_, S> {
     fn define(&mut self, definition: Definition) {
         self.sink.define(definition);
     }

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::life::{Identity, Life};
+use super::life::{Identity, ProcessState};
 use super::shared::{wait, wake};
 use crate::event::DeviceId;
 use accscope_wire::layout::{Backoff, Mailbox, PEEK_WORDS, Registers, turn};
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 /// How long a running thread may take over one read.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Which copy of the data to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ impl Stopped<'_> {
             if turn.load(Acquire) != request {
                 return true;
             }
-            if self.process.life() != Life::Running || asked.elapsed() > PATIENCE {
+            if self.process.life() != ProcessState::Running || asked.elapsed() > TIMEOUT {
                 return false;
             }
         }

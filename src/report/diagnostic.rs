@@ -6,7 +6,7 @@ use crate::findings::Finding;
 use std::collections::BTreeSet;
 
 /// A directive that is continued over more lines than this is shown in part.
-const MOST_LINES: u32 = 40;
+const MAX_LINES: u32 = 40;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
@@ -22,7 +22,7 @@ impl Place {
         let site = catalog.site(id).clone();
         let lines = site.file.as_deref().zip(site.line).map(|(file, first)| {
             let last =
-                site.last_line.unwrap_or(first).clamp(first, first.saturating_add(MOST_LINES));
+                site.last_line.unwrap_or(first).clamp(first, first.saturating_add(MAX_LINES));
             (first..=last).map_while(|line| catalog.line(file, line)).map(str::to_owned).collect()
         });
         let lines: Vec<String> = lines.unwrap_or_default();

@@ -3,7 +3,7 @@
 use super::Diagnostic;
 use crate::catalog::Catalog;
 use crate::event::{DeviceInfo, DeviceKind, Exit, ProcessId};
-use crate::findings::ranks_share_device::{self, Seat};
+use crate::findings::ranks_share_device::{self, Placement};
 use crate::findings::{Kind, Severity};
 use crate::model::{DriverTotals, Model, Process};
 use crate::text;
@@ -41,7 +41,7 @@ pub struct Rank {
     pub(super) driver: DriverTotals,
     /// When it failed, by a clock that the job's traces share.
     failure_time: u64,
-    seat: Seat,
+    placement: Placement,
 }
 
 impl Rank {
@@ -73,8 +73,8 @@ pub(super) fn of(model: &Model, catalog: &Catalog) -> Vec<Rank> {
 
 fn rank(id: ProcessId, process: &Process, model: &Model, catalog: &Catalog) -> Rank {
     let devices = process.devices_at_failure();
-    let seat = Seat::of(id, process, &model.run);
-    let in_use = |device: &DeviceInfo| seat.is_idle() || seat.uses(device.device);
+    let placement = Placement::of(id, process, &model.run);
+    let in_use = |device: &DeviceInfo| placement.is_idle() || placement.uses(device.device);
     let infos = devices.values().filter_map(|device| device.info.clone()).filter(in_use);
     let infos: Vec<_> = infos.collect();
     let name = |info: &DeviceInfo| match info.kind {
@@ -103,7 +103,7 @@ fn rank(id: ProcessId, process: &Process, model: &Model, catalog: &Catalog) -> R
         failed_at: process.failed.and_then(|at| catalog.site(at.site).known_label()),
         driver: process.driver.totals,
         failure_time: model.run.began.unwrap_or(0).saturating_add(process.failure_time),
-        seat,
+        placement,
         ..Rank::default()
     }
 }
@@ -115,8 +115,8 @@ fn is_crash(signal: i32) -> bool {
 
 /// Replaces what each trace concluded about its own ranks by what holds for them all.
 pub(super) fn find_crowding(ranks: &[Rank], findings: &mut Vec<Diagnostic>) {
-    let seats: Vec<_> = ranks.iter().map(|rank| rank.seat.clone()).collect();
-    let Some((finding, crowded)) = ranks_share_device::detect(&seats) else { return };
+    let placements: Vec<_> = ranks.iter().map(|rank| rank.placement.clone()).collect();
+    let Some((finding, crowded)) = ranks_share_device::detect(&placements) else { return };
     findings.retain(|old| old.finding.kind != Kind::RanksShareDevice);
     let crowded = || crowded.iter().map(|&index| &ranks[index]);
     findings.push(Diagnostic {

@@ -9,7 +9,7 @@ use std::io::IsTerminal;
 use std::ops::Range;
 
 /// Cited lines further apart than this are drawn separately, rather than folded.
-const MOST_LINES_APART: u32 = 100_000;
+const MAX_LINES_APART: u32 = 100_000;
 
 /// How text is drawn.
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +98,7 @@ impl Diagnostic {
             let line = place.site.line.unwrap_or(0);
             let near = |mark: &Mark| {
                 mark.place.site.file == place.site.file
-                    && mark.line().abs_diff(line) < MOST_LINES_APART
+                    && mark.line().abs_diff(line) < MAX_LINES_APART
             };
             let (together, rest): (Vec<_>, _) = drawn.into_iter().partition(near);
             group = group.element(snippet(&together, finding.variable.as_deref()));

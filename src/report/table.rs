@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::rc::Rc;
 
 /// How many of the latest changes to a table are told.
-const MOST_CHANGES: usize = 12;
+const MAX_CHANGES: usize = 12;
 
 #[derive(Clone, Debug)]
 pub(super) struct Table {
@@ -109,7 +109,7 @@ fn history(table: &model::Table, dialect: Dialect, catalog: &Catalog) -> Vec<Cha
     for (index, (mapping, _)) in mappings.iter().enumerate() {
         for (line, entry) in mapping.ledger.entries().iter().enumerate() {
             latest.push(std::cmp::Reverse((entry.at.event, index, line)));
-            if latest.len() > MOST_CHANGES {
+            if latest.len() > MAX_CHANGES {
                 latest.pop();
             }
         }

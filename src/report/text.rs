@@ -9,16 +9,16 @@ use crate::text::{self, columns, counted, printable};
 use std::collections::BTreeSet;
 
 // The JSON report has everything; a reader takes in only so much.
-const MOST_FINDINGS: usize = 40;
-const MOST_ROWS: usize = 40;
-const MOST_TABLES: usize = 4;
-const MOST_RANKS: usize = 16;
+const MAX_FINDINGS: usize = 40;
+const MAX_ROWS: usize = 40;
+const MAX_TABLES: usize = 4;
+const MAX_RANKS: usize = 16;
 
 impl Report {
     pub fn text(&self, look: Look) -> String {
-        let shown = self.findings.iter().take(MOST_FINDINGS);
+        let shown = self.findings.iter().take(MAX_FINDINGS);
         let mut parts: Vec<_> = shown.map(|found| found.text(look, self.ranks.len() > 1)).collect();
-        parts.extend(more(self.findings.len(), MOST_FINDINGS, "finding"));
+        parts.extend(more(self.findings.len(), MAX_FINDINGS, "finding"));
         parts.extend(self.tables_text(look));
         parts.extend((self.ranks.len() > 1).then(|| self.ranks_text(look)));
         let mut ending: Vec<_> = self
@@ -133,7 +133,7 @@ impl Report {
         let mut tables: Vec<_> = self.tables().into_iter().filter(wanted).collect();
         tables.sort_by_key(|(rank, _)| !rank.failed_first);
         // In a large job the ranks that fail mostly fail alike.
-        let most = if self.ranks.len() > MOST_TABLES { 1 } else { MOST_TABLES };
+        let most = if self.ranks.len() > MAX_TABLES { 1 } else { MAX_TABLES };
         let shown =
             tables.iter().take(most).map(|(rank, table)| self.table_text(rank, table, look));
         shown.chain(more(tables.len(), most, "table")).collect()
@@ -154,13 +154,13 @@ impl Report {
         }];
         if !table.rows.is_empty() {
             let mut rows: Vec<_> = table.rows.iter().collect();
-            if rows.len() > MOST_ROWS {
+            if rows.len() > MAX_ROWS {
                 rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
             }
             let heads = ["name", "kind", "size", "struct+dyn", "host", "device", "mapped at"];
-            let cells = rows.into_iter().take(MOST_ROWS).map(row_cells);
+            let cells = rows.into_iter().take(MAX_ROWS).map(row_cells);
             lines.extend(columns(std::iter::once(heads.map(str::to_owned)).chain(cells), &[2]));
-            lines.extend(more(table.rows.len(), MOST_ROWS, "row").map(|more| format!("  {more}")));
+            lines.extend(more(table.rows.len(), MAX_ROWS, "row").map(|more| format!("  {more}")));
         }
         if !table.history.is_empty() {
             lines.push(look.bold("how it came to be so (the latest changes of counts):"));
@@ -180,13 +180,13 @@ impl Report {
     /// All the ranks of a small job; of a large one, those that stand out.
     fn ranks_text(&self, look: Look) -> String {
         let mut ranks: Vec<_> = self.ranks.iter().collect();
-        if ranks.len() > MOST_RANKS {
+        if ranks.len() > MAX_RANKS {
             ranks.sort_by_key(|rank| {
                 (!rank.failed_first, rank.differs.is_none(), rank.failed.is_none())
             });
         }
         let heads = ["", "host", "device", "peak", "kernels", "errors", "warnings", ""];
-        let cells = ranks.iter().take(MOST_RANKS).map(|rank| {
+        let cells = ranks.iter().take(MAX_RANKS).map(|rank| {
             let failure = rank.failed.map(|_| {
                 let place = rank.failed_at.as_ref().map(|place| format!(" at {place}"));
                 format!(
@@ -209,7 +209,7 @@ impl Report {
         let mut lines = vec![look.bold(&format!("{}:", counted(ranks.len() as u64, "process")))];
         lines
             .extend(columns(std::iter::once(heads.map(str::to_owned)).chain(cells), &[3, 4, 5, 6]));
-        lines.extend(more(ranks.len(), MOST_RANKS, "process").map(|more| format!("  {more}")));
+        lines.extend(more(ranks.len(), MAX_RANKS, "process").map(|more| format!("  {more}")));
         lines.join("\n")
     }
 }

@@ -8,7 +8,7 @@ use crate::event::Caller;
 /// How the files of offload runtimes begin. They also call the driver outside directives.
 const RUNTIMES: [&str; 4] = ["libgomp", "libomptarget", "libacc", "libnvomp"];
 /// Libraries that only pass the program's requests on.
-const CONDUITS: [&str; 2] = ["libcudart", "libcudafor"];
+const WRAPPER_LIBRARIES: [&str; 2] = ["libcudart", "libcudafor"];
 /// Parts of the paths of allocators that are compiled into a program, and keep what it frees.
 const POOLS: [&str; 4] = ["/rmm/", "/umpire/", "/c10/", "util_allocator.cuh"];
 /// What the names of allocating functions hold.
@@ -32,10 +32,10 @@ impl Symbols {
             let here = site::places(frame.loaded, frame.registers.pc, false);
             places.extend(here.into_iter().map(|place| (frame.loaded.module.name(), place)));
         }
-        disown_kernel_stubs(&mut places);
+        skip_kernel_stubs(&mut places);
         let caller = caller(&places);
         let outermost = places.iter().rfind(|(module, _)| is_one_of(module, &RUNTIMES));
-        let library = places.iter().find(|(module, _)| !is_one_of(module, &CONDUITS));
+        let library = places.iter().find(|(module, _)| !is_one_of(module, &WRAPPER_LIBRARIES));
         let fallback = outermost.or(library).map(|(_, place)| place.site.clone());
         let mut sites = site::users(places.iter().map(|(_, place)| place));
         if sites.first().is_none_or(|own| own.line.is_none() && caller != Caller::Program) {
@@ -66,7 +66,7 @@ fn is_one_of(module: &str, names: &[&str]) -> bool {
 }
 
 /// nvcc launches `k<<<…>>>` through a host function named `k`, at the line of the kernel's body.
-fn disown_kernel_stubs(places: &mut [(&str, Place)]) {
+fn skip_kernel_stubs(places: &mut [(&str, Place)]) {
     let is_stub = |(_, place): &(&str, Place)| {
         place.site.function.as_deref().is_some_and(|name| name.contains("__device_stub_"))
     };
@@ -94,7 +94,8 @@ fn caller(places: &[(&str, Place)]) -> Caller {
         let in_runtime = places.iter().any(|(module, _)| is_one_of(module, &RUNTIMES));
         return if in_runtime { Caller::Runtime } else { Caller::Library };
     };
-    let foreign = |module: &&str| *module != places[own].0 && !is_one_of(module, &CONDUITS);
+    let foreign =
+        |module: &&str| *module != places[own].0 && !is_one_of(module, &WRAPPER_LIBRARIES);
     let pooled = |(_, place): &(&str, Place)| {
         place.site.file.as_ref().is_some_and(|file| POOLS.iter().any(|part| file.contains(part)))
     };

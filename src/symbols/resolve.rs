@@ -7,9 +7,9 @@ use super::text::{Designator, Step};
 use gimli::constants as dw;
 
 /// Longer designators are not followed.
-const MOST_STEPS: usize = 16;
+const MAX_STEPS: usize = 16;
 /// How many elements are tried where subscripts cannot be worked out.
-const MOST_MEANINGS: usize = 1024;
+const MAX_MEANINGS: usize = 1024;
 
 /// One thing that a designator may stand for.
 #[derive(Clone)]
@@ -89,7 +89,7 @@ impl<'a> Scope<'_, 'a> {
 
     pub fn meanings(&self, designator: &Designator) -> Vec<Meaning<'a>> {
         let mut meanings = Vec::new();
-        if designator.steps.len() <= MOST_STEPS {
+        if designator.steps.len() <= MAX_STEPS {
             for root in self.roots(&designator.base) {
                 self.follow(root, &designator.steps, &mut meanings);
             }
@@ -99,7 +99,7 @@ impl<'a> Scope<'_, 'a> {
 
     fn follow(&self, span: Span<'a>, steps: &[Step], meanings: &mut Vec<Meaning<'a>>) {
         match steps {
-            _ if meanings.len() >= MOST_MEANINGS => {}
+            _ if meanings.len() >= MAX_MEANINGS => {}
             [] => meanings.push(Meaning { span, offset: Some(0) }),
             [Step::Member(name), rest @ ..] => {
                 if let Some((offset, field)) = span.element.and_then(|record| record.member(name)) {

@@ -5,9 +5,9 @@ use crate::catalog::Role;
 use rustc_hash::FxHashSet;
 
 /// Limits on following pointers, which keep a stop short whatever the program's data is like.
-const MOST_DEPTH: u32 = 8;
-const MOST_ELEMENTS: u64 = 256;
-const MOST_REACHED: usize = 4096;
+const MAX_DEPTH: u32 = 8;
+const MAX_ELEMENTS: u64 = 256;
+const MAX_REACHED: usize = 4096;
 
 /// The records or pointers that a span consists of.
 pub(super) fn elements<'a>(span: &Span<'a>) -> Vec<Span<'a>> {
@@ -18,7 +18,7 @@ pub(super) fn elements<'a>(span: &Span<'a>) -> Vec<Span<'a>> {
     if span.axes.is_empty() || (span.is_pointee && is_record && count <= 1) {
         return vec![span.clone()];
     }
-    let subscripts = (0..count.min(MOST_ELEMENTS)).filter_map(|index| span.subscripts(index));
+    let subscripts = (0..count.min(MAX_ELEMENTS)).filter_map(|index| span.subscripts(index));
     subscripts.map(|subscripts| span.at(Some(&subscripts))).collect()
 }
 
@@ -37,11 +37,11 @@ fn leads<'a>(span: &Span<'a>) -> Vec<Span<'a>> {
 
 /// Some variables and what they lead to, nearest first.
 pub(super) fn reachable(mut spans: Vec<Span>) -> Vec<Span> {
-    let most = spans.len() + MOST_REACHED;
+    let most = spans.len() + MAX_REACHED;
     let (mut seen, mut next) = (FxHashSet::default(), 0);
     while let Some(span) = spans.get(next).filter(|_| spans.len() < most) {
         let identity = (span.start, span.element.map(std::ptr::from_ref), span.axes.len());
-        if span.start.is_some_and(|s| s != 0) && span.depth < MOST_DEPTH && seen.insert(identity) {
+        if span.start.is_some_and(|s| s != 0) && span.depth < MAX_DEPTH && seen.insert(identity) {
             let found = leads(span);
             spans.extend(found);
         }

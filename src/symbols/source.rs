@@ -12,7 +12,7 @@ const WHOLE: usize = 2000;
 /// Longer ones are stored in blocks of this many lines: the cited one and its two neighbours.
 const BLOCK: usize = 100;
 const MAX_FILE_MEBIBYTES: u64 = 64;
-const MOST_LINE_CHARACTERS: usize = 2000;
+const MAX_LINE_CHARACTERS: usize = 2000;
 
 pub(crate) struct Source {
     pub lines: Vec<String>,
@@ -26,7 +26,7 @@ impl Source {
     fn read(path: &Path) -> Option<Self> {
         path.is_file().then_some(())?;
         let text = crate::text_file::read(path, MAX_FILE_MEBIBYTES).ok()?;
-        let clipped = |line: &str| line.chars().take(MOST_LINE_CHARACTERS).collect();
+        let clipped = |line: &str| line.chars().take(MAX_LINE_CHARACTERS).collect();
         let lines = text.lines().map(clipped).collect();
         let may_declare =
             text.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"declare"));

@@ -1,6 +1,6 @@
 //! What is mapped where in a process.
 
-use super::stack::Lead;
+use super::stack::GlobalHint;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -52,7 +52,7 @@ pub struct AddressSpace {
     pub(super) pid: u32,
     regions: RefCell<Vec<Region>>,
     /// By the address that each led to when last followed.
-    pub(super) leads: RefCell<BTreeMap<u64, Lead>>,
+    pub(super) leads: RefCell<BTreeMap<u64, GlobalHint>>,
     /// Addresses that no global was found to own.
     pub(super) unowned: RefCell<BTreeSet<u64>>,
 }

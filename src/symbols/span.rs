@@ -6,7 +6,7 @@ use gimli::constants as dw;
 use std::rc::Rc;
 
 /// How many pointers and wrappers are followed from a variable to its data.
-const MOST_HOPS: usize = 8;
+const MAX_HOPS: usize = 8;
 
 /// The variable that a span was reached from.
 pub(super) struct Root<'a> {
@@ -82,7 +82,7 @@ impl<'a> Span<'a> {
         let machine = &self.root.machine;
         let address = at.and_then(Location::address);
         (self.start, self.element) = (address, ty);
-        let Some(ty) = ty.filter(|_| hops < MOST_HOPS) else { return self };
+        let Some(ty) = ty.filter(|_| hops < MAX_HOPS) else { return self };
         match &ty.form {
             Form::Reference | Form::Pointer => {
                 let target = at.and_then(|at| machine.read(at, 8));
@@ -125,7 +125,7 @@ impl<'a> Span<'a> {
         let Some((offset, inner)) = contents(ty) else { return self };
         let at = address.map(|address| address.wrapping_add(offset));
         let borrowed = self.borrowed;
-        self = self.open(Some(inner), at.map(Location::Memory), MOST_HOPS - 1);
+        self = self.open(Some(inner), at.map(Location::Memory), MAX_HOPS - 1);
         if kind == "vector" {
             let end = at.and_then(|at| self.root.machine.stopped.word(at.wrapping_add(8)));
             let bytes = end.zip(self.start).and_then(|(end, start)| end.checked_sub(start));

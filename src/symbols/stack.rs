@@ -104,7 +104,7 @@ impl<'a> Activation<'a> {
 }
 
 /// A global that led to some address.
-pub(super) struct Lead {
+pub(super) struct GlobalHint {
     loaded: Loaded,
     die: Die,
     /// The global's own, as it was linked.
@@ -205,23 +205,24 @@ impl<'a> Stack<'a> {
         // Following every global is slow. What is on the stack has a better name in its own frame,
         // and memory that had no owner, as all of C's heap, seldom gains one.
         (describe::storage(self, address)? == Storage::Heap).then_some(())?;
-        self.by_earlier_lead(query).or_else(|| {
+        self.by_earlier_hint(query).or_else(|| {
             let mut unowned = self.stopped.space.unowned.borrow_mut();
             (!query.owned || !unowned.contains(&address)).then_some(())?;
-            let found = query.best(self.led_to_by_globals());
+            let found = query.best(self.reachable_from_globals());
             unowned.extend((query.owned && found.is_none()).then_some(address));
             found
         })
     }
 
     /// Tries the global that led to the address at an earlier stop, which spares following them all.
-    fn by_earlier_lead(&self, query: Query) -> Option<Span<'a>> {
+    fn by_earlier_hint(&self, query: Query) -> Option<Span<'a>> {
         let leads = self.stopped.space.leads.borrow();
-        let (_, &Lead { loaded, die, address }) = leads.range(..=query.address).next_back()?;
+        let (_, &GlobalHint { loaded, die, address }) =
+            leads.range(..=query.address).next_back()?;
         query.best(&search::reachable(vec![self.global(loaded, die.name()?, die, address)]))
     }
 
-    fn led_to_by_globals(&self) -> &[Span<'a>] {
+    fn reachable_from_globals(&self) -> &[Span<'a>] {
         self.from_globals.get_or_init(|| {
             let debugged =
                 self.modules.iter().filter_map(|&l| Some((l, l.module.debug()?.globals())));
@@ -242,7 +243,7 @@ impl<'a> Stack<'a> {
                 let (loaded, die) = (span.root.machine.frame.loaded, span.root.die);
                 Some((
                     span.start?,
-                    Lead { loaded, die, address: loaded.linked(span.root.address?) },
+                    GlobalHint { loaded, die, address: loaded.linked(span.root.address?) },
                 ))
             });
             self.stopped.space.leads.replace(leads.collect());
@@ -253,8 +254,10 @@ impl<'a> Stack<'a> {
     /// The variables of the kernel that GCC's runtime is being asked to launch, as they would be if
     /// it ran on the host. They locate much that the launching function has lost at `-O2`.
     pub fn kernel_variables(&self, modules: &Modules) -> Option<Vec<Span<'a>>> {
-        let argument = |number| super::unwind::register(&self.stopped.registers, number);
-        let (entry, record) = (argument(gimli::X86_64::RSI)?, argument(gimli::X86_64::RCX)?);
+        let argument = |index: usize| {
+            super::unwind::register(&self.stopped.registers, crate::arch::ARGUMENT_REGISTERS[index])
+        };
+        let (entry, record) = (argument(1)?, argument(3)?);
         let loaded = modules.at(self.stopped.space, entry)?;
         let scopes = loaded.module.debug()?.scopes(loaded.linked(entry));
         let kernel = scopes.into_iter().find(|scope| scope.tag == dw::DW_TAG_subprogram)?;

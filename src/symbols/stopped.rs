@@ -8,7 +8,7 @@ use std::cell::RefCell;
 /// Reads are slow, so memory is fetched in pieces of this size. It divides every page size.
 const PIECE: u64 = crate::arch::PAGE_BYTES;
 /// Bounds the time that one stop can take, whatever the program's pointers lead to.
-const MOST_PIECES: usize = 1024;
+const MAX_PIECES: usize = 1024;
 
 pub trait Memory {
     /// Returns how many bytes were read, which is fewer than asked where memory ends.
@@ -37,7 +37,7 @@ impl<'a> Stopped<'a> {
         (0..bytes.min(8)).try_fold(0, |value, index| {
             let at = address.checked_add(index)?;
             let start = at - at % PIECE;
-            if start == 0 || (pieces.len() >= MOST_PIECES && !pieces.contains_key(&start)) {
+            if start == 0 || (pieces.len() >= MAX_PIECES && !pieces.contains_key(&start)) {
                 return None;
             }
             let piece = pieces.entry(start).or_insert_with(|| {

@@ -7,7 +7,7 @@ use crate::arch::{CALLEE_SAVED, RETURN_ADDRESS};
 use accscope_wire::layout::Registers;
 use gimli::{CfaRule, RegisterRule, UnwindSection};
 
-const MOST_FRAMES: usize = 64;
+const MAX_FRAMES: usize = 64;
 
 /// One function's activation.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ pub(super) fn register(registers: &Registers, number: gimli::Register) -> Option
 pub(super) fn frames(modules: &Modules, stopped: &Stopped) -> Vec<Frame> {
     let mut frames = Vec::new();
     let mut next = Some(stopped.registers);
-    while let Some(registers) = next.filter(|_| frames.len() < MOST_FRAMES) {
+    while let Some(registers) = next.filter(|_| frames.len() < MAX_FRAMES) {
         let Some(loaded) = modules.at(stopped.space, registers.pc) else { break };
         let frame = Frame { registers, loaded, cfa: None };
         let step = step(frame, stopped);

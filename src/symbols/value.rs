@@ -3,19 +3,19 @@
 use crate::catalog::{Element, Encoding, Language};
 
 /// A record shows at most this many members.
-const MOST_MEMBERS: usize = 8;
+const MAX_MEMBERS: usize = 8;
 
 /// One element. A record shows its members: `{n=3, rho=0x55d0c0}`.
 pub fn element(element: &Element, bytes: &[u8], language: Option<Language>) -> String {
     if element.members.is_empty() {
         return scalar(element.encoding, bytes, language);
     }
-    let members = element.members.iter().take(MOST_MEMBERS).map(|member| {
+    let members = element.members.iter().take(MAX_MEMBERS).map(|member| {
         let own = bytes.get(member.offset as usize..).and_then(|b| b.get(..member.bytes as usize));
         let value = own.map_or("?".to_owned(), |own| scalar(member.encoding, own, language));
         format!("{}={value}", member.name)
     });
-    let more = if element.members.len() > MOST_MEMBERS { ", ..." } else { "" };
+    let more = if element.members.len() > MAX_MEMBERS { ", ..." } else { "" };
     format!("{{{}{more}}}", members.collect::<Vec<_>>().join(", "))
 }
 

@@ -40,9 +40,9 @@ impl Cursor {
         self.state.position()
     }
 
-    /// Moves towards event `to` by a stored state of at most `most_bytes`, if that saves time.
-    pub fn leap(&mut self, reader: &Reader, to: u64, most_bytes: u64) {
-        if let Some(state) = reader.shortcut(self.position(), to, most_bytes) {
+    /// Moves towards event `to` by a stored state of at most `max_bytes`, if that saves time.
+    pub fn leap(&mut self, reader: &Reader, to: u64, max_bytes: u64) {
+        if let Some(state) = reader.shortcut(self.position(), to, max_bytes) {
             *self = Self { state, ..Self::default() };
         }
     }

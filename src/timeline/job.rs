@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 /// The most that one poll spends on events, and then on the other traces.
 const POLL_BUDGET: Duration = Duration::from_millis(8);
 /// How often folders are listed and the other traces are looked at, to spare a shared file system.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 /// Drawing up the overview may take one part in this many of the time.
 const OVERVIEW_SHARE: u32 = 20;
 
@@ -49,7 +49,7 @@ impl Job {
             eprintln!("accscope: waiting for the first trace to appear");
         }
         while inputs.is_empty() {
-            std::thread::sleep(SURVEY_INTERVAL / 4);
+            std::thread::sleep(RESCAN_INTERVAL / 4);
             inputs = Input::list(paths, options)?;
         }
         let (mut members, mut unreadable) = (Vec::new(), Vec::new());
@@ -90,14 +90,14 @@ impl Job {
             next_survey: now,
             surveyed: 0,
         };
-        job.draw_up_overview();
+        job.update_overview();
         Ok(job)
     }
 
     /// Leaves these findings out of the overview.
     pub fn suppress(&mut self, suppressions: Suppressions) {
         self.suppressions = suppressions;
-        self.draw_up_overview();
+        self.update_overview();
     }
 
     /// Takes in some of what has been added to the inputs. Returns whether anything changed.
@@ -111,7 +111,7 @@ impl Job {
         let due = Instant::now() >= self.next_overview || self.timeline.is_whole() && !was_closed;
         let redraw = self.overview_is_stale && due;
         if redraw {
-            self.draw_up_overview();
+            self.update_overview();
         }
         Ok(grew || redraw)
     }
@@ -122,7 +122,7 @@ impl Job {
         if start < self.next_survey {
             return false;
         }
-        let mut changed = self.surveyed == 0 && self.admit_newcomers();
+        let mut changed = self.surveyed == 0 && self.add_new_traces();
         while let Some(member) = self.members.get_mut(self.surveyed) {
             if start.elapsed() > POLL_BUDGET {
                 return changed;
@@ -132,11 +132,11 @@ impl Job {
             }
             self.surveyed += 1;
         }
-        (self.surveyed, self.next_survey) = (0, start + SURVEY_INTERVAL);
+        (self.surveyed, self.next_survey) = (0, start + RESCAN_INTERVAL);
         changed
     }
 
-    fn admit_newcomers(&mut self) -> bool {
+    fn add_new_traces(&mut self) -> bool {
         let folders: Vec<_> = self.paths.iter().filter(|path| path.is_dir()).cloned().collect();
         let known = self.members.iter().map(|member| &member.input);
         let known = known.chain(self.unreadable.iter().map(|(input, _)| input));
@@ -152,7 +152,7 @@ impl Job {
         !inputs.is_empty()
     }
 
-    fn draw_up_overview(&mut self) {
+    fn update_overview(&mut self) {
         let start = Instant::now();
         let member = &mut self.members[self.selected];
         let outline = Report::outline(self.timeline.latest(), self.timeline.catalog());
@@ -189,7 +189,7 @@ impl Job {
         if trace != self.selected && trace < self.members.len() {
             self.timeline = self.members[trace].timeline(&self.options, &mut Progress::hidden())?;
             self.selected = trace;
-            self.draw_up_overview();
+            self.update_overview();
         }
         Ok(())
     }

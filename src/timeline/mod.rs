@@ -31,11 +31,11 @@ use window::{Effects, Output, Window};
 /// A seek backwards leaves a checkpoint this far before its target, for the steps back that follow.
 const CHECKPOINT_LEAD: u64 = 4096;
 /// A state with more rows than this is too dear to keep a third copy of.
-const MOST_CHECKPOINT_ROWS: u64 = 100_000;
+const MAX_CHECKPOINT_ROWS: u64 = 100_000;
 /// With more rows than this, snapshots are too far apart to replay from one unasked.
-const MOST_ROWS_FOR_A_DETOUR: u64 = 20_000;
+const MAX_ROWS_FOR_REPLAY: u64 = 20_000;
 /// A larger snapshot cannot be restored within one frame.
-const MOST_BYTES_IN_A_FRAME: u64 = 1 << 20;
+const MAX_BYTES_IN_A_FRAME: u64 = 1 << 20;
 
 /// Events are numbered from 1, and position `n` is the state after event `n`.
 pub struct Timeline {
@@ -46,7 +46,7 @@ pub struct Timeline {
     /// At the position, unless that is the head's.
     cursor: Option<Cursor>,
     checkpoint: Option<Cursor>,
-    scout: Option<far::Scout>,
+    background_seek: Option<far::BackgroundSeek>,
     effects: Effects,
     window: Window,
     output: Output,
@@ -70,7 +70,7 @@ impl Timeline {
             reader,
             cursor: None,
             checkpoint: None,
-            scout: None,
+            background_seek: None,
             effects: Effects::default(),
             window: Window::default(),
             output: Output::default(),
@@ -85,7 +85,7 @@ impl Timeline {
         });
         self.condition = self.reader.verify_briefly();
         // A snapshot at the end tells nothing of what the last events did, and those are shown first.
-        if self.effects.is_empty() && self.head.state.rows() <= MOST_ROWS_FOR_A_DETOUR {
+        if self.effects.is_empty() && self.head.state.rows() <= MAX_ROWS_FOR_REPLAY {
             self.seek(self.len().saturating_sub(1));
             self.cursor = None;
         }
@@ -102,8 +102,8 @@ impl Timeline {
         if self.len() < self.first() {
             self.head = Cursor::start(&self.reader);
         }
-        let most_bytes = if self.reader.is_closed() { u64::MAX } else { MOST_BYTES_IN_A_FRAME };
-        self.advance(most_bytes, |_| Instant::now() < deadline);
+        let max_bytes = if self.reader.is_closed() { u64::MAX } else { MAX_BYTES_IN_A_FRAME };
+        self.advance(max_bytes, |_| Instant::now() < deadline);
         if before != (self.len(), self.is_whole()) {
             self.condition = self.reader.condition();
             return Ok(true);
@@ -127,13 +127,13 @@ impl Timeline {
     }
 
     /// Moves the head towards the last event, for as long as `go_on` agrees.
-    fn advance(&mut self, most_bytes: u64, mut go_on: impl FnMut(u64) -> bool) {
+    fn advance(&mut self, max_bytes: u64, mut go_on: impl FnMut(u64) -> bool) {
         let last = self.reader.last();
-        self.head.leap(&self.reader, last, most_bytes);
+        self.head.leap(&self.reader, last, max_bytes);
         while self.len() < last {
             let to = self.head.horizon(&self.reader, STRIDE);
             self.head.replay(&self.reader, to, self.effects.collector(last));
-            if self.reader.is_closed() || most_bytes == u64::MAX {
+            if self.reader.is_closed() || max_bytes == u64::MAX {
                 self.reader.remember(&self.head.state);
             }
             if !go_on(to) {
@@ -204,7 +204,7 @@ impl Timeline {
         if cursor.position() + CHECKPOINT_LEAD < lead || cursor.position() < self.first() {
             cursor.leap(&self.reader, lead, u64::MAX);
             cursor.replay(&self.reader, lead, |_, _| {});
-            self.checkpoint = (cursor.state.rows() <= MOST_CHECKPOINT_ROWS).then(|| cursor.clone());
+            self.checkpoint = (cursor.state.rows() <= MAX_CHECKPOINT_ROWS).then(|| cursor.clone());
         }
         cursor.replay(&self.reader, to, self.effects.collector(to));
         &self.cursor.insert(cursor).state.analysis

@@ -9,16 +9,16 @@ use std::ops::Range;
 
 /// Events are decoded and cached in blocks of this many.
 const BLOCK: u64 = 512;
-const MOST_BLOCKS: usize = 16;
+const MAX_BLOCKS: usize = 16;
 
 /// The effects of this many events up to a position are kept, and of several times as many in all.
 const EFFECTS_BEHIND: u64 = 4096;
-const MOST_EFFECTS: usize = 16_384;
+const MAX_EFFECTS: usize = 16_384;
 
 /// Opening a trace reads back this far for output.
-const MOST_OUTPUT_EVENTS: u64 = 8_000_000;
+const MAX_OUTPUT_EVENTS: u64 = 8_000_000;
 /// Beyond this, the text of the oldest output is forgotten.
-const MOST_OUTPUT_BYTES: usize = 16 << 20;
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -87,7 +87,7 @@ impl Window {
             events
                 .extend(block.events.iter().filter(|(number, _)| wanted.contains(number)).cloned());
             blocks.push_front(block);
-            blocks.truncate(MOST_BLOCKS);
+            blocks.truncate(MAX_BLOCKS);
         }
         events
     }
@@ -123,7 +123,7 @@ impl Effects {
 
     fn keep(&mut self, number: u64, effects: &[Effect]) {
         self.0.entry(number).or_insert_with(|| effects.to_vec());
-        if self.0.len() > MOST_EFFECTS {
+        if self.0.len() > MAX_EFFECTS {
             let distance = |key: Option<&u64>| key.map(|key| key.abs_diff(number));
             if distance(self.0.keys().next()) > distance(self.0.keys().next_back()) {
                 self.0.pop_first();
@@ -161,7 +161,7 @@ impl Output {
     pub fn extend(&mut self, reader: &Reader, to: u64) {
         let numbers = self.read + 1..to + 1;
         self.read = self.read.max(to);
-        let mut budget = MOST_OUTPUT_EVENTS;
+        let mut budget = MAX_OUTPUT_EVENTS;
         let holders = chunks(reader, &numbers).iter().rev().filter(|chunk| chunk.has_output());
         let affordable = |chunk: &&trace::Entry| {
             budget = budget.saturating_sub(u64::from(chunk.count()).max(chunk.raw_bytes() / 2));
@@ -177,7 +177,7 @@ impl Output {
                 true
             });
         }
-        while self.bytes > MOST_OUTPUT_BYTES {
+        while self.bytes > MAX_OUTPUT_BYTES {
             self.bytes -= std::mem::take(&mut self.pieces[self.forgotten].1).len();
             self.forgotten += 1;
         }

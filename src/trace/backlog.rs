@@ -2,10 +2,10 @@
 //!
 //! Whenever it runs it may share a core with the program, and until the end nothing waits for it.
 
-use super::chunk::MOST_EVENTS;
+use super::chunk::MAX_EVENTS;
 
 /// Bounds what a trickle of events leaves for the end.
-const MOST_CHUNKS: usize = 100;
+const MAX_CHUNKS: usize = 100;
 
 pub struct Backlog<T> {
     chunks: Vec<T>,
@@ -21,7 +21,7 @@ impl<T> Backlog<T> {
     pub fn add(&mut self, chunk: T, events: u32) -> bool {
         self.chunks.push(chunk);
         self.events += events;
-        self.events >= MOST_EVENTS || self.chunks.len() >= MOST_CHUNKS
+        self.events >= MAX_EVENTS || self.chunks.len() >= MAX_CHUNKS
     }
 
     /// Oldest first.
@@ -37,9 +37,9 @@ mod tests {
     #[test]
     fn it_is_due_after_a_full_chunk_of_events_or_many_short_chunks() {
         let mut backlog = Backlog::new();
-        assert!(!backlog.add(0, MOST_EVENTS - 1));
+        assert!(!backlog.add(0, MAX_EVENTS - 1));
         assert!(backlog.add(1, 1));
         assert_eq!(backlog.take(), [0, 1]);
-        assert_eq!((1..).find(|&chunk| backlog.add(chunk, 1)), Some(MOST_CHUNKS));
+        assert_eq!((1..).find(|&chunk| backlog.add(chunk, 1)), Some(MAX_CHUNKS));
     }
 }

@@ -17,10 +17,10 @@ pub const PREAMBLE_BYTES: u64 = 12;
 pub const MARKER: [u8; 4] = *b"\xacchk";
 pub const HEADER_BYTES: u64 = size_of::<Header>() as u64;
 
-pub const MOST_EVENTS: u32 = 32_768;
+pub const MAX_EVENTS: u32 = 32_768;
 /// The largest chunk of events or definitions, and the largest index, before compression.
-pub const MOST_BYTES: usize = 64 << 20;
-pub const MOST_SNAPSHOT_BYTES: usize = 256 << 20;
+pub const MAX_BYTES: usize = 64 << 20;
+pub const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 
 pub fn preamble() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
@@ -97,16 +97,16 @@ impl Header {
 
     pub fn is_plausible(&self) -> bool {
         let most = match self.kind() {
-            Some(Kind::Snapshot) => MOST_SNAPSHOT_BYTES,
+            Some(Kind::Snapshot) => MAX_SNAPSHOT_BYTES,
             Some(Kind::Base) | None => u32::MAX as usize,
-            Some(_) => MOST_BYTES,
+            Some(_) => MAX_BYTES,
         };
         let (raw, stored) = (self.raw.get() as usize, self.stored.get() as usize);
         raw <= most
             && stored <= zstd::zstd_safe::compress_bound(raw)
             && self.first.get() < 1 << 60
             && (self.kind() != Some(Kind::Events)
-                || self.first.get() > 0 && (1..=MOST_EVENTS).contains(&self.count.get()))
+                || self.first.get() > 0 && (1..=MAX_EVENTS).contains(&self.count.get()))
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A trace with fewer events is replayed as quickly as a snapshot is read.
-const FEWEST_FOR_SNAPSHOT: u64 = 10_000;
+const MIN_EVENTS_FOR_SNAPSHOT: u64 = 10_000;
 
 #[derive(Clone)]
 pub struct SharedStore(Arc<Mutex<Store>>);
@@ -89,7 +89,7 @@ impl Follower {
 
     /// Stores the final state, from which a report needs no replay.
     pub fn finish(&mut self) {
-        if self.state.position() >= FEWEST_FOR_SNAPSHOT {
+        if self.state.position() >= MIN_EVENTS_FOR_SNAPSHOT {
             self.snapshot();
         }
         if let Some(keep) = &self.keep {

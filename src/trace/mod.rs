@@ -3,9 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod backlog;
+mod burst;
 mod chunk;
 mod codec;
-mod flood;
 mod follower;
 mod format1;
 mod reader;

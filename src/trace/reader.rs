@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 /// Restoring this many bytes of a state takes about as long as replaying one event.
 const BYTES_PER_EVENT: u64 = 8;
-const MOST_BRIEFLY_VERIFIED: u64 = 64 << 20;
+const MAX_BRIEFLY_VERIFIED: u64 = 64 << 20;
 
 /// What is missing from a trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -217,12 +217,12 @@ impl Reader {
     }
 
     /// The latest stored state up to event `to`, if restoring it beats replaying from event `from`.
-    pub fn shortcut(&self, from: u64, to: u64, most_bytes: u64) -> Option<State> {
+    pub fn shortcut(&self, from: u64, to: u64, max_bytes: u64) -> Option<State> {
         let first = self.first();
         let helps = |state: &Entry| {
             let (at, bytes) = (state.first(), state.raw_bytes());
             let pays = from < first || at.saturating_sub(from) > bytes / BYTES_PER_EVENT;
-            at > from && at <= to && pays && bytes <= most_bytes
+            at > from && at <= to && pays && bytes <= max_bytes
         };
         let remembered = self.remembered.iter().rfind(|chunk| helps(&chunk.entry(0)));
         let floor = remembered.map_or(0, |chunk| chunk.entry(0).first());
@@ -254,7 +254,7 @@ impl Reader {
     /// The same, unless the trace is so large that this would keep a view waiting.
     pub fn verify_briefly(&self) -> Condition {
         let bytes: u64 = self.events.iter().map(Entry::bytes).sum();
-        if bytes <= MOST_BRIEFLY_VERIFIED { self.verify() } else { self.condition() }
+        if bytes <= MAX_BRIEFLY_VERIFIED { self.verify() } else { self.condition() }
     }
 
     /// What the headers alone tell.

@@ -4,7 +4,7 @@ use crate::event::ProcessId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const MOST_SAMPLES: usize = 1024;
+const MAX_SAMPLES: usize = 1024;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Usage(BTreeMap<ProcessId, Series>);
@@ -30,7 +30,7 @@ impl Usage {
             return;
         }
         series.push(Sample { event, peak: bytes, last: bytes });
-        while series.samples.len() > MOST_SAMPLES {
+        while series.samples.len() > MAX_SAMPLES {
             series.shift += 1;
             std::mem::take(&mut series.samples).into_iter().for_each(|old| series.push(old));
         }
@@ -84,7 +84,7 @@ mod tests {
         for event in 0..100_000 {
             usage.record(ProcessId(0), event, if event == 60_001 { 9 } else { event % 2 });
         }
-        assert!(usage.0[&ProcessId(0)].samples.len() <= MOST_SAMPLES);
+        assert!(usage.0[&ProcessId(0)].samples.len() <= MAX_SAMPLES);
         assert_eq!(usage.peaks(ProcessId(0), 99_999, 4), [1, 1, 9, 1]);
     }
 }

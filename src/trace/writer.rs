@@ -4,9 +4,9 @@
 //! what was stored, however far behind it falls.
 
 use super::backlog::Backlog;
-use super::chunk::{Chunk, Entry, HAS_OUTPUT, Kind, Label, MOST_EVENTS};
+use super::burst::Burst;
+use super::chunk::{Chunk, Entry, HAS_OUTPUT, Kind, Label, MAX_EVENTS};
 use super::codec::{Encoder, Ticket, put_whole};
-use super::flood::Flood;
 use super::follower::{Follower, SharedStore, Work};
 use super::store::{Keep, Store};
 use crate::catalog::{Catalog, Definition};
@@ -33,7 +33,7 @@ const FOLLOWER_NICENESS: i32 = 19;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub keep: Option<Keep>,
-    /// Whether the analysis waits while events flood in, to leave the processor to their source.
+    /// Whether the analysis waits while events come in a burst, to leave the processor to their source.
     pub gives_way: bool,
 }
 
@@ -48,8 +48,8 @@ pub struct Writer {
     encoder: Encoder,
     /// The chunk that is being filled.
     label: Label,
-    most_events: u32,
-    most_bytes: usize,
+    max_events: u32,
+    max_bytes: usize,
     definitions: Vec<u8>,
     batches: u64,
     store: SharedStore,
@@ -67,14 +67,14 @@ impl Writer {
         let can_read_back = twin.metadata()?.is_file() && twin.read_exact_at(&mut [0], 0).is_ok();
         // A flight recorder may not drop events until they are analysed, so it must not lag.
         let read_back = (can_read_back && options.keep.is_none()).then(|| Arc::new(twin));
-        let most_bytes = options.keep.as_ref().map_or(CHUNK_BYTES, |keep| keep.bytes / 8);
+        let max_bytes = options.keep.as_ref().map_or(CHUNK_BYTES, |keep| keep.bytes / 8);
 
         let (chunks, to_store) = mpsc::sync_channel(QUEUE_LENGTH);
         let (work, to_follow) = mpsc::channel();
         let (tickets, to_redeem) = mpsc::sync_channel(1);
         let lags = read_back.is_some();
         let stored = Arc::new(AtomicU64::new(0));
-        let mut flood = (lags && options.gives_way).then(|| Flood::new(stored.clone()));
+        let mut burst = (lags && options.gives_way).then(|| Burst::new(stored.clone()));
         let backlog = Backlog::new();
         let storer = Storer { store: store.clone(), read_back, backlog, work, tickets, stored };
         thread::Builder::new().name("trace-store".into()).spawn(|| storer.run(to_store))?;
@@ -87,15 +87,15 @@ impl Writer {
                 rustix::process::nice(FOLLOWER_NICENESS).ok();
             }
             while !recalled.load(Ordering::Relaxed)
-                && (flood.as_mut().is_some_and(Flood::wait) || follower.step())
+                && (burst.as_mut().is_some_and(Burst::wait) || follower.step())
             {}
             follower
         })?;
         Ok(Self {
             encoder: Encoder::default(),
             label: Label::new(Kind::Events, 1),
-            most_events: FIRST_CHUNK_EVENTS as u32,
-            most_bytes: most_bytes.clamp(1024, CHUNK_BYTES) as usize,
+            max_events: FIRST_CHUNK_EVENTS as u32,
+            max_bytes: max_bytes.clamp(1024, CHUNK_BYTES) as usize,
             definitions: Vec::new(),
             batches: 0,
             store,
@@ -121,7 +121,7 @@ impl Writer {
         if self.label.count > 0 {
             let events = self.events();
             let label = std::mem::replace(&mut self.label, Label::new(Kind::Events, events + 1));
-            self.most_events = (events / 4).clamp(FIRST_CHUNK_EVENTS, MOST_EVENTS.into()) as u32;
+            self.max_events = (events / 4).clamp(FIRST_CHUNK_EVENTS, MAX_EVENTS.into()) as u32;
             self.chunks.send((label, self.encoder.take())).ok();
         }
     }
@@ -139,7 +139,7 @@ impl Writer {
         if matches!(event.kind, EventKind::Output(_)) {
             self.label.flags |= HAS_OUTPUT;
         }
-        if self.label.count >= self.most_events || self.encoder.bytes() >= self.most_bytes {
+        if self.label.count >= self.max_events || self.encoder.bytes() >= self.max_bytes {
             self.flush();
         }
     }

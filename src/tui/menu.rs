@@ -1,7 +1,7 @@
 //! A screen that only offers a list to choose from.
 
+use super::event_loop::FRAME;
 use super::terminal::Terminal;
-use super::turns::FRAME;
 use super::{Action, Options, Theme, keys, widgets};
 use crossterm::event::{Event, MouseButton, MouseEventKind};
 use ratatui::buffer::Buffer;
@@ -29,7 +29,7 @@ impl Menu {
         let theme = Theme::detect(options.theme, options.ascii);
         let mut terminal = Terminal::take(!options.no_mouse)?;
         let (last, mut stale) = (self.items.len().saturating_sub(1), true);
-        while terminal.heed_signals()? {
+        while terminal.handle_signals()? {
             if stale || terminal.is_blank() {
                 terminal.draw(|buffer| self.draw(buffer, &theme))?;
             }

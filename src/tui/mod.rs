@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod app;
+mod event_loop;
 mod guide;
 mod header;
 mod help;
@@ -20,10 +21,10 @@ mod source;
 mod terminal;
 mod theme;
 mod timebar;
-mod turns;
 mod widgets;
 
 pub use app::App;
+pub use event_loop::show;
 pub use guide::{Guide, GuidePane};
 pub use keys::Action;
 pub use menu::{Menu, MenuItem};
@@ -32,7 +33,6 @@ pub use query::Query;
 pub use scene::Scene;
 pub use session::{Session, Stamp};
 pub use theme::{Background, Theme};
-pub use turns::show;
 
 use panels::{Panel, Request};
 use query::Subject;

@@ -32,7 +32,7 @@ pub struct Subject<'a> {
 }
 
 /// A shorter word would match a label by accident: `u` is a variable, not `update`.
-const SHORTEST_LABEL: usize = 3;
+const MIN_LABEL: usize = 3;
 
 impl Query {
     pub fn new(text: &str) -> Self {
@@ -99,7 +99,7 @@ impl Term {
                 let names = [subject.name, variable.map(|v| v.name.as_str()), origin];
                 let labels = subject.labels.iter().flat_map(|label| label.split(' '));
                 names.into_iter().flatten().any(|name| contains(name, word))
-                    || word.len() >= SHORTEST_LABEL && { labels }.any(|l| l.starts_with(word))
+                    || word.len() >= MIN_LABEL && { labels }.any(|l| l.starts_with(word))
                     || word.contains('.') && contains(file(), word)
             }
         }

@@ -41,7 +41,7 @@ impl Scene<'_> {
 }
 
 /// What the scenes are made from. It stands apart from the panels, which change as they draw.
-pub(super) struct Scenery<'a> {
+pub(super) struct SceneInputs<'a> {
     pub session: Session<'a>,
     pub theme: Theme,
     pub query: Query,
@@ -52,7 +52,7 @@ pub(super) struct Scenery<'a> {
     pub hides_findings: bool,
 }
 
-impl Scenery<'_> {
+impl SceneInputs<'_> {
     pub fn scene(&self) -> Scene<'_> {
         let session = &self.session;
         let findings = if self.hides_findings { &[] } else { session.findings() };

@@ -151,7 +151,7 @@ impl Terminal {
     }
 
     /// Deals with signals that have arrived, and returns whether to go on.
-    pub fn heed_signals(&mut self) -> io::Result<bool> {
+    pub fn handle_signals(&mut self) -> io::Result<bool> {
         match signals().latest.swap(0, SeqCst) as i32 {
             0 if signals().continued.swap(false, SeqCst) => {
                 restore();

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 const DEFAULT_DEVICES: u32 = 2;
 const DEFAULT_MEMORY: u64 = 16 << 30;
-const MOST_DEVICES: i64 = 16;
+const MAX_DEVICES: i64 = 16;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Device")]
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     device: Device,
     /// How many virtual devices there are [default: 2]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_DEVICES))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_DEVICES))]
     devices: Option<u32>,
     /// The memory of each virtual device, such as 512M [default: 16G]
     #[arg(long, value_name = "SIZE", value_parser = size)]

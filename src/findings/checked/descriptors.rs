@@ -12,19 +12,19 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Descriptors that are gone are cleared out once there are this many, and twice the table's rows.
-const LEAST_SWEPT: usize = 256;
-const MOST_CONFUSED: usize = 256;
+const MIN_SWEPT: usize = 256;
+const MAX_CONFUSED: usize = 256;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Descriptors {
     /// By device and host address.
-    aims: BTreeMap<(DeviceId, u64), Aim>,
+    targets: BTreeMap<(DeviceId, u64), DescriptorTarget>,
     /// The mappings that a kernel has mixed up, by host address and first event.
     confused: BTreeSet<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Aim {
+struct DescriptorTarget {
     /// The event that mapped the descriptor.
     made: u64,
     /// Where its array began then, and the section of that which was mapped with it.
@@ -55,14 +55,14 @@ impl Descriptors {
         let is_kernel = request.construct == Construct::Kernel;
         if !is_kernel {
             let made = context.model.events;
-            for (item, data) in with_data(request).filter(|(item, _)| is_aimed(item)) {
+            for (item, data) in with_data(request).filter(|(item, _)| has_target(item)) {
                 if table
                     .find(item.host, 0)
                     .is_some_and(|row| (row.host, row.made.event) == (item.host, made))
                 {
-                    self.aims.insert(
+                    self.targets.insert(
                         (device, item.host),
-                        Aim { made, target: item.other, data, left: None },
+                        DescriptorTarget { made, target: item.other, data, left: None },
                     );
                 }
             }
@@ -72,9 +72,13 @@ impl Descriptors {
             self.note_left(request, device, table, context.now());
         }
         // Any other way of passing it may have set the pointer anew.
-        for item in request.items.iter().filter(|item| item.is_link() && !is_aimed(item)) {
-            if self.aims.get(&(device, item.host)).is_some_and(|aim| aim.left.is_none()) {
-                self.aims.remove(&(device, item.host));
+        for item in request.items.iter().filter(|item| item.is_link() && !has_target(item)) {
+            if self
+                .targets
+                .get(&(device, item.host))
+                .is_some_and(|target_of| target_of.left.is_none())
+            {
+                self.targets.remove(&(device, item.host));
             }
         }
         let given = with_data(request).filter(|_| is_kernel);
@@ -88,22 +92,23 @@ impl Descriptors {
 
     /// Whether `exit data` has left a descriptor behind.
     pub fn was_left(&self, device: DeviceId, row: &Mapping) -> bool {
-        let aim = self.aims.get(&(device, row.host));
-        aim.is_some_and(|aim| aim.made == row.made.event && aim.left.is_some())
+        let target_of = self.targets.get(&(device, row.host));
+        target_of
+            .is_some_and(|target_of| target_of.made == row.made.event && target_of.left.is_some())
     }
 
     fn note_left(&mut self, request: &Directive, device: DeviceId, table: &Table, now: Moment) {
         for item in &request.items {
-            let Some(aim) = self.aims.get_mut(&(device, item.host)) else { continue };
-            let stays = |row: &Mapping| row.made.event == aim.made && row.dynamic > 0;
+            let Some(target_of) = self.targets.get_mut(&(device, item.host)) else { continue };
+            let stays = |row: &Mapping| row.made.event == target_of.made && row.dynamic > 0;
             let is_released_once =
                 request.items.iter().filter(|it| it.host == item.host).count() == 1;
             if item.bytes > size_of::<u64>() as u64
                 && is_released_once
                 && table.find(item.host, 0).is_some_and(stays)
-                && table.find(aim.data, 0).is_none()
+                && table.find(target_of.data, 0).is_none()
             {
-                aim.left.get_or_insert(now);
+                target_of.left.get_or_insert(now);
             }
         }
     }
@@ -115,9 +120,10 @@ impl Descriptors {
         table: &'a Table,
     ) -> Option<Outdated<'a>> {
         let device = request.device?;
-        let (&(_, host), aim) = self.aims.range((device, 0)..=(device, item.host)).next_back()?;
+        let (&(_, host), target_of) =
+            self.targets.range((device, 0)..=(device, item.host)).next_back()?;
         let is_it =
-            |row: &&Mapping| row.made.event == aim.made && row.covers(item.host, item.bytes);
+            |row: &&Mapping| row.made.event == target_of.made && row.covers(item.host, item.bytes);
         let descriptor = table.find(host, 0).filter(is_it)?;
         if !item.is_link() {
             let is_looked_up = match item.clause {
@@ -130,29 +136,35 @@ impl Descriptors {
                 item,
                 descriptor,
                 old: None,
-                left: aim.left,
+                left: target_of.left,
             });
         }
-        if aim.left.is_some() {
-            let is_whole = is_aimed(item) && item.bytes == descriptor.bytes;
-            return is_whole.then_some(Outdated { item, descriptor, old: None, left: aim.left });
+        if target_of.left.is_some() {
+            let is_whole = has_target(item) && item.bytes == descriptor.bytes;
+            return is_whole.then_some(Outdated {
+                item,
+                descriptor,
+                old: None,
+                left: target_of.left,
+            });
         }
         // A pointer to a mapping that is gone is for the checks to find, when it is followed.
-        let old = table.find(aim.data, 0).filter(|row| row.made.event <= aim.made)?;
-        let new = table.find(data, 0).filter(|_| is_aimed(item))?;
-        if (new.host, item.other) == (old.host, aim.target) {
+        let old = table.find(target_of.data, 0).filter(|row| row.made.event <= target_of.made)?;
+        let new = table.find(data, 0).filter(|_| has_target(item))?;
+        if (new.host, item.other) == (old.host, target_of.target) {
             return None;
         }
-        if self.confused.len() < MOST_CONFUSED {
+        if self.confused.len() < MAX_CONFUSED {
             self.confused.extend([old, new].map(|row| (row.host, row.made.event)));
         }
         Some(Outdated { item, descriptor, old: Some(old), left: None })
     }
 
     fn sweep(&mut self, device: DeviceId, table: &Table) {
-        if self.aims.len() > LEAST_SWEPT.max(2 * table.len()) {
-            self.aims.retain(|&(on, host), aim| {
-                on != device || table.find(host, 0).is_some_and(|row| row.made.event == aim.made)
+        if self.targets.len() > MIN_SWEPT.max(2 * table.len()) {
+            self.targets.retain(|&(on, host), target_of| {
+                on != device
+                    || table.find(host, 0).is_some_and(|row| row.made.event == target_of.made)
             });
         }
     }
@@ -160,8 +172,8 @@ impl Descriptors {
 
 /// Whether a directive gives a descriptor its data.
 #[inline(always)]
-pub fn aims_any(request: &Directive) -> bool {
-    request.items.iter().any(is_aimed)
+pub fn sets_any_target(request: &Directive) -> bool {
+    request.items.iter().any(has_target)
 }
 
 /// Each item, with the address of the latest data among them.
@@ -173,6 +185,6 @@ fn with_data(request: &Directive) -> impl Iterator<Item = (&Item, u64)> {
 }
 
 #[inline(always)]
-fn is_aimed(item: &Item) -> bool {
+fn has_target(item: &Item) -> bool {
     item.has(Modifiers::DESCRIPTOR) && item.clause == Clause::CopyIn && item.other != 0
 }

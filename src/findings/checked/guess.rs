@@ -6,14 +6,14 @@ use crate::event::Certainty;
 use crate::symbols::KernelText;
 
 /// For data that the host has written.
-pub fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
+pub fn certainty_from_source(sighting: &Sighting, certainty: Certainty) -> Certainty {
     if certainty == Certainty::Seen {
         return certainty;
     }
     let kernel = KernelText::of(sighting.check.directive, sighting.catalog);
     if sighting.name().is_some_and(|name| kernel.reduces(name)) {
         Certainty::Likely
-    } else if is_doubtful(&kernel, sighting) {
+    } else if may_be_unused(&kernel, sighting) {
         Certainty::Possible
     } else {
         certainty
@@ -21,26 +21,26 @@ pub fn weigh(sighting: &Sighting, certainty: Certainty) -> Certainty {
 }
 
 /// Lowers a guess where the kernel may have done without the data.
-pub fn temper(sighting: &Sighting, certainty: Certainty) -> Certainty {
+pub fn lower_if_unused(sighting: &Sighting, certainty: Certainty) -> Certainty {
     let kernel = || KernelText::of(sighting.check.directive, sighting.catalog);
-    if certainty == Certainty::Likely && is_doubtful(&kernel(), sighting) {
+    if certainty == Certainty::Likely && may_be_unused(&kernel(), sighting) {
         Certainty::Possible
     } else {
         certainty
     }
 }
 
-fn is_doubtful(kernel: &KernelText, sighting: &Sighting) -> bool {
-    sighting.name().is_some_and(|name| has_no_need_of(kernel, name))
-        || may_want_another_part(kernel, sighting)
+fn may_be_unused(kernel: &KernelText, sighting: &Sighting) -> bool {
+    sighting.name().is_some_and(|name| is_unused_by(kernel, name))
+        || may_use_another_part(kernel, sighting)
 }
 
 /// A kernel may know a variable by another name, but not a member that is mapped on its own.
-fn has_no_need_of(kernel: &KernelText, name: &str) -> bool {
+fn is_unused_by(kernel: &KernelText, name: &str) -> bool {
     kernel.only_overwrites(name) || name.contains(['.', '%', '>']) && !kernel.mentions(name)
 }
 
-fn may_want_another_part(kernel: &KernelText, sighting: &Sighting) -> bool {
+fn may_use_another_part(kernel: &KernelText, sighting: &Sighting) -> bool {
     let element = sighting.variable().and_then(|variable| variable.element.as_ref());
     let member = element.filter(|it| it.encoding == Encoding::Record).and(sighting.member());
     let is_named_number =

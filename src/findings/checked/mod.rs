@@ -29,7 +29,7 @@ const SYMPTOMS: [Kind; 4] =
 /// What lets a kernel compute with poison.
 const POISONING: [Kind; 4] =
     [Kind::UninitializedDevice, Kind::OutOfBounds, Kind::AsyncHazard, Kind::HostFreedWhileMapped];
-const MOST_NOTES: usize = 6;
+const MAX_NOTES: usize = 6;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Checked {
@@ -53,7 +53,7 @@ impl Detector for Checked {
             if request.construct == Construct::Update && request.device.is_some() {
                 self.updates.entry(process).or_default().note(request, context.now());
             }
-            if descriptors::aims_any(request) || self.descriptors.contains_key(&process) {
+            if descriptors::sets_any_target(request) || self.descriptors.contains_key(&process) {
                 self.follow_descriptors(request, context, found);
             }
         }
@@ -214,7 +214,7 @@ fn add(new: Finding, catalog: &Catalog, found: &mut Findings) {
         .filter(|_| !same_data(old))
         .map(|name| format!("the same goes for `{name}`"));
     match other {
-        Some(note) if !old.notes.contains(&note) && old.notes.len() < MOST_NOTES => {
+        Some(note) if !old.notes.contains(&note) && old.notes.len() < MAX_NOTES => {
             old.notes.push(note)
         }
         Some(_) => {}

@@ -10,7 +10,7 @@ use crate::import::Complaint;
 use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 
-const MOST_SUSPECTS: usize = 4;
+const MAX_SUSPECTS: usize = 4;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Launch {
@@ -51,7 +51,7 @@ impl Watch {
             }
             DriverCall::Launch { name, stream, .. } => {
                 suspects.retain(|launch| launch.at.site != context.event.site);
-                if suspects.len() == MOST_SUSPECTS {
+                if suspects.len() == MAX_SUSPECTS {
                     suspects.remove(0);
                 }
                 suspects.push(Launch { at: context.now(), name, stream });

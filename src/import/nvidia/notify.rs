@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 const FORMAT: &str = "NOTIFY";
 
 /// Allocations are rounded up to a multiple of this.
-const GRAIN: u64 = 512;
+const ALIGNMENT: u64 = 512;
 
 /// How many rows and uploads of one directive are held back for their names.
-const MOST_HELD: usize = 64;
+const MAX_HELD: usize = 64;
 
 #[derive(Default)]
 pub struct Notify {
@@ -75,7 +75,7 @@ fn place(text: &str) -> Option<(&str, &str, &str)> {
 }
 
 fn size_class(device: DeviceId, bytes: u64) -> (DeviceId, u64) {
-    (device, bytes.div_ceil(GRAIN))
+    (device, bytes.div_ceil(ALIGNMENT))
 }
 
 impl Notify {
@@ -89,7 +89,7 @@ impl Notify {
         let is_data = line.text.starts_with("CUDA");
         let verb = |verb| is_data && line.before.trim_ascii_end().ends_with(verb);
         let held = verb("upload") || verb("create") || verb("alloc");
-        if !held || site != self.site || self.made.len() + self.uploads.len() >= MOST_HELD {
+        if !held || site != self.site || self.made.len() + self.uploads.len() >= MAX_HELD {
             self.flush(log);
             self.site = site;
         }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 /// How many freed blocks are remembered, of the managed ones and of the others.
-const MOST_FREED: usize = 256;
+const MAX_FREED: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block {
@@ -223,7 +223,7 @@ impl Blocks {
     fn retire(&mut self, block: Block, at: Moment, with_context: bool) {
         self.uncount(&block);
         let freed = if block.pages.is_some() { &mut self.freed_managed } else { &mut self.freed };
-        if freed.len() == MOST_FREED {
+        if freed.len() == MAX_FREED {
             freed.pop_front();
         }
         freed.push_back(Freed { block, at, with_context });

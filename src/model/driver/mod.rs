@@ -89,7 +89,7 @@ impl DriverState {
                     Route::OnDevice | Route::OnHost => return,
                 };
                 let var = self.blocks.find(on_device).map_or(VarId::UNKNOWN, |block| block.var);
-                step.bill.charge(step.at.site, var, direction, bytes);
+                step.bill.count_transfer(step.at.site, var, direction, bytes);
             }
             DriverCall::Watching(source) => self.page_source = source,
             DriverCall::Migrated { address, bytes, to, pull } => {
@@ -98,7 +98,7 @@ impl DriverState {
             DriverCall::Prefetch { address, bytes, to }
                 if self.page_source == PageSource::Calls =>
             {
-                self.migrate(address, bytes, to, Pull::Prefetch, step);
+                self.migrate(address, bytes, to, MigrationCause::Prefetch, step);
             }
             DriverCall::Advise { address, bytes, advice, set } => {
                 self.blocks
@@ -108,11 +108,18 @@ impl DriverState {
         }
     }
 
-    fn migrate(&mut self, address: u64, bytes: u64, to: Side, pull: Pull, step: &mut Step) {
+    fn migrate(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        to: Side,
+        pull: MigrationCause,
+        step: &mut Step,
+    ) {
         let observed = self.page_source != PageSource::Calls;
-        let arrival = Arrival { to, pull, observed, at: step.at, kernels: step.bill.kernels };
+        let migration = Migration { to, pull, observed, at: step.at, kernels: step.bill.kernels };
         self.blocks.each_managed(address, bytes, |pages, range| {
-            let moved = pages.migrate(range, arrival);
+            let moved = pages.migrate(range, migration);
             step.bill.page_migrations = step.bill.page_migrations.saturating_add(moved);
         });
     }

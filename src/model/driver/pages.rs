@@ -1,7 +1,7 @@
 //! Where the pages of one managed allocation live, and what moved them.
 
 use crate::catalog::SiteId;
-use crate::event::{Advice, Pull, Side};
+use crate::event::{Advice, MigrationCause, Side};
 use crate::model::Moment;
 use rangemap::RangeMap;
 use serde::{Deserialize, Serialize};
@@ -18,16 +18,16 @@ pub struct Page {
 
 /// The pages that one line pulled one way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pulled {
+pub struct MigrationCount {
     pub pages: u64,
     pub first_event: u64,
 }
 
 /// One migration, apart from its pages.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Arrival {
+pub(super) struct Migration {
     pub to: Side,
-    pub pull: Pull,
+    pub pull: MigrationCause,
     /// Whether the pages were seen to move, rather than only asked to.
     pub observed: bool,
     pub at: Moment,
@@ -39,7 +39,7 @@ pub(super) struct Arrival {
 pub struct Pages {
     /// By page number. A page that is missing has never moved.
     runs: RangeMap<u64, Page>,
-    pub pulls: BTreeMap<(Side, Pull, SiteId), Pulled>,
+    pub pulls: BTreeMap<(Side, MigrationCause, SiteId), MigrationCount>,
     /// How many pages have moved, counting each every time.
     pub moves: u64,
     /// The most `touches` of any page.
@@ -59,8 +59,8 @@ impl Pages {
     }
 
     /// Returns how many pages moved.
-    pub(super) fn migrate(&mut self, range: Range<u64>, arrival: Arrival) -> u64 {
-        let Arrival { to, pull, observed, at, kernels } = arrival;
+    pub(super) fn migrate(&mut self, range: Range<u64>, migration: Migration) -> u64 {
+        let Migration { to, pull, observed, at, kernels } = migration;
         let unmoved = Page { side: Side::Host, moves: 0, touches: 0 };
         let gaps = self.runs.gaps(&range).map(|gap| (gap, unmoved));
         let before: smallvec::SmallVec<[_; 4]> = self.runs(range.clone()).chain(gaps).collect();
@@ -70,14 +70,14 @@ impl Pages {
                 self.runs.insert(run, page);
                 continue;
             }
-            let touches = page.touches.saturating_add(u32::from(pull == Pull::Touch));
+            let touches = page.touches.saturating_add(u32::from(pull == MigrationCause::Touch));
             self.most_touches = self.most_touches.max(touches);
             moved += run.end - run.start;
             self.runs.insert(run, Page { side: to, moves: page.moves.saturating_add(1), touches });
         }
         if moved > 0 {
             self.kernels = if self.moves == 0 { kernels } else { self.kernels.start }..kernels;
-            let first = Pulled { pages: 0, first_event: at.event };
+            let first = MigrationCount { pages: 0, first_event: at.event };
             let pulled = self.pulls.entry((to, pull, at.site)).or_insert(first);
             pulled.pages = pulled.pages.saturating_add(moved);
             self.moves = self.moves.saturating_add(moved);

@@ -186,5 +186,5 @@ codes! {
     }
     route -> Route { UPLOAD => Upload, DOWNLOAD => Download, ON_DEVICE => OnDevice, ON_HOST => OnHost }
     object -> Object { CONTEXT => Context, STREAM => Stream, EVENT => Event, POOL => Pool, ADDRESSES => Addresses }
-    pull -> Pull { TOUCH => Touch, PREFETCH => Prefetch, EVICTION => Eviction }
+    pull -> MigrationCause { TOUCH => Touch, PREFETCH => Prefetch, EVICTION => Eviction }
 }

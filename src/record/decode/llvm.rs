@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 const POINTER_BYTES: u64 = 8;
-const MOST_TEXT_BYTES: usize = 2048;
+const MAX_TEXT_BYTES: usize = 2048;
 
 /// The runtime has one pair of entry points for `target data` and for `enter data` and `exit data`.
 #[derive(Default)]
@@ -94,7 +94,7 @@ impl Llvm {
 
 /// The first three fields of `;FIRST;SECOND;LINE;COLUMN;;`.
 fn read_fields(memory: &impl Memory, address: u64) -> Option<(String, String, u32)> {
-    let mut bytes = [0; MOST_TEXT_BYTES];
+    let mut bytes = [0; MAX_TEXT_BYTES];
     let length = if address == 0 { 0 } else { memory.read(address, &mut bytes) };
     let text = String::from_utf8_lossy(&bytes[..length]);
     let mut fields = text.strip_prefix(';')?.split(';').map(str::to_owned);

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(40);
 /// How long a failed program may take to end by itself.
-const DYING_TIME: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A front end shows a screenful of values at a time.
-const LONGEST_READ: usize = 16 << 20;
+const MAX_READ_BYTES: usize = 16 << 20;
 
 struct Driver<'a> {
     recorder: Recorder<Debugger>,
@@ -85,7 +85,7 @@ impl Driver<'_> {
     fn serve(&mut self, inbox: &Receiver<Request>) {
         loop {
             match inbox.try_recv() {
-                Ok(request) => self.carry_out(request),
+                Ok(request) => self.handle(request),
                 Err(TryRecvError::Disconnected) if !self.recorder.observer.detached => self.kill(),
                 Err(_) => break,
             }
@@ -96,13 +96,13 @@ impl Driver<'_> {
         }
     }
 
-    fn carry_out(&mut self, request: Request) {
+    fn handle(&mut self, request: Request) {
         let debugger = &mut self.recorder.observer;
         match request {
             Request::Input(bytes) => return debugger.input.extend(bytes),
             Request::Read { process, side, address, length, reply } => {
                 if let Some(thread) = self.recorder.held(process) {
-                    let mut bytes = vec![0; length.min(LONGEST_READ)];
+                    let mut bytes = vec![0; length.min(MAX_READ_BYTES)];
                     let read = thread.read(side, address, &mut bytes);
                     bytes.truncate(read);
                     let _ = reply.send(bytes);
@@ -135,7 +135,7 @@ impl Driver<'_> {
         if dying {
             self.release(false);
             let released = Instant::now();
-            while self.recorder.exit().is_none() && released.elapsed() < DYING_TIME {
+            while self.recorder.exit().is_none() && released.elapsed() < EXIT_TIMEOUT {
                 self.turn();
             }
         }

@@ -22,7 +22,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 /// How long the caller waits for memory to be read.
-const READ_PATIENCE: Duration = Duration::from_secs(2);
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where the program is to be held.
 #[derive(Clone, Debug, Default)]
@@ -119,26 +119,30 @@ impl Live {
     }
 
     pub fn pause(&self) {
-        self.steer(Request::Pause, |state| state.paused = true);
+        self.send_request(Request::Pause, |state| state.paused = true);
     }
 
     pub fn resume(&self) {
-        self.steer(Request::Resume, |state| (state.paused, state.held) = (false, Vec::new()));
+        self.send_request(Request::Resume, |state| {
+            (state.paused, state.held) = (false, Vec::new())
+        });
     }
 
     /// Lets each held process go on to its next directive.
     pub fn step(&self) {
-        self.steer(Request::Step, |state| (state.paused, state.held) = (true, Vec::new()));
+        self.send_request(Request::Step, |state| (state.paused, state.held) = (true, Vec::new()));
     }
 
     /// Lets the program run to its end, with no more holds.
     pub fn detach(&self) {
-        self.steer(Request::Detach, |state| (state.paused, state.held) = (false, Vec::new()));
+        self.send_request(Request::Detach, |state| {
+            (state.paused, state.held) = (false, Vec::new())
+        });
     }
 
     /// Kills the program and every process that it has started.
     pub fn kill(&self) {
-        self.steer(Request::Kill, |state| (state.paused, state.held) = (false, Vec::new()));
+        self.send_request(Request::Kill, |state| (state.paused, state.held) = (false, Vec::new()));
     }
 
     /// Types at the program's terminal.
@@ -160,7 +164,7 @@ impl Live {
     ) -> Option<Vec<u8>> {
         let (reply, answer) = mpsc::channel();
         self.send(Request::Read { process, side, address, length, reply });
-        answer.recv_timeout(READ_PATIENCE).ok().filter(|bytes| !bytes.is_empty())
+        answer.recv_timeout(READ_TIMEOUT).ok().filter(|bytes| !bytes.is_empty())
     }
 
     /// Kills the program unless it has ended or was detached, and waits for the whole trace.
@@ -177,7 +181,7 @@ impl Live {
     }
 
     /// Shows a request's effect at once. The recorder publishes nothing older from here on.
-    fn steer(&self, request: Request, effect: impl FnOnce(&mut State)) {
+    fn send_request(&self, request: Request, effect: impl FnOnce(&mut State)) {
         let (state, requests) = &mut *self.published.lock().unwrap_or_else(PoisonError::into_inner);
         if state.exit.is_none() || !state.held.is_empty() {
             effect(state);

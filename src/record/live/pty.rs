@@ -11,7 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 /// Output is left to gather for this long, so that a chatty program makes fewer events.
-const GATHERING: Duration = Duration::from_micros(300);
+const OUTPUT_DELAY: Duration = Duration::from_micros(300);
 
 pub struct Pty {
     ours: OwnedFd,
@@ -71,7 +71,7 @@ impl Pty {
 
     /// Waits a short while, and returns whether there is output.
     pub fn await_output(&self) -> bool {
-        std::thread::sleep(GATHERING);
+        std::thread::sleep(OUTPUT_DELAY);
         let most = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
         rustix::event::poll(&mut [PollFd::new(&self.ours, PollFlags::IN)], Some(&most)) == Ok(1)
     }

@@ -3,17 +3,17 @@
 //! One that is sent to accscope alone is passed on. One that is sent to the whole process group or
 //! job has reached the program already, and must not arrive twice.
 
-mod witness;
+mod probe;
 
 use super::launch::Launched;
 use super::life::Identity;
 use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
+use probe::SignalProbe;
 use signal_hook::iterator::Signals;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use witness::Witness;
 
 const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 const STANDARD: std::ops::Range<c_int> = 1..32;
@@ -64,7 +64,7 @@ pub(super) fn prepare(command: &mut Command) {
 /// Catches signals in the program's stead.
 pub struct Relay {
     signals: Signals,
-    witness: Option<Witness>,
+    probe: Option<SignalProbe>,
     program: Option<Identity>,
 }
 
@@ -73,24 +73,24 @@ impl Relay {
     pub fn new() -> io::Result<Self> {
         // SIGCHLD only cuts the recorder's sleep short when the program ends.
         let signals = Signals::new(PASSED_ON.iter().chain(&[SIGCHLD]))?;
-        Ok(Self { signals, witness: None, program: None })
+        Ok(Self { signals, probe: None, program: None })
     }
 
     pub fn serve(&mut self, launched: &Launched) {
         self.program = Some(Identity::of(launched.pid()));
-        self.witness = Witness::start().ok();
+        self.probe = SignalProbe::start().ok();
     }
 
     /// From now on signals are only noticed.
     pub fn program_ended(&mut self) {
-        (self.program, self.witness) = (None, None);
+        (self.program, self.probe) = (None, None);
     }
 
     /// Passes on what has come, and returns whether anything had.
     pub fn pass_on(&mut self) -> bool {
         let caught: Vec<_> = self.signals.pending().filter(|&signal| signal != SIGCHLD).collect();
         for &number in &caught {
-            if !self.witness.as_mut().is_some_and(|witness| witness.also_got(number))
+            if !self.probe.as_mut().is_some_and(|probe| probe.also_received(number))
                 && let Some(signal) = rustix::process::Signal::from_named_raw(number)
                 && let Some(program) = self.program
             {

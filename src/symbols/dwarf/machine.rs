@@ -14,9 +14,9 @@ use std::ops::Range;
 type Expression = gimli::Expression<Reader>;
 
 /// The frame of a kernel that has not been called. No process has memory there.
-const IMAGINED_STACK: Range<u64> = 0xdead << 48..0xdeaf << 48;
+const FAKE_STACK: Range<u64> = 0xdead << 48..0xdeaf << 48;
 /// An expression can jump backwards, so a damaged one may never end.
-const MOST_OPERATIONS: u32 = 10_000;
+const MAX_OPERATIONS: u32 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::symbols) enum Location {
@@ -113,7 +113,7 @@ impl<'a> Machine<'a> {
         match (location, self.imagined) {
             (Location::Value(value), _) => Some(value),
             (Location::Memory(address), Some((at, value))) if address == at => Some(value),
-            (Location::Memory(address), _) if IMAGINED_STACK.contains(&address) => None,
+            (Location::Memory(address), _) if FAKE_STACK.contains(&address) => None,
             (Location::Memory(address), _) => self.stopped.unsigned(address, bytes),
         }
     }
@@ -148,7 +148,7 @@ impl<'a> Machine<'a> {
         locations(variable, dw::DW_AT_location).into_iter().find_map(|(range, die, at)| {
             let pc = range.start.max(self.frame.pc()).wrapping_add(self.frame.loaded.bias);
             let registers = Registers { pc, ..Registers::default() };
-            let cfa = Some(IMAGINED_STACK.start.midpoint(IMAGINED_STACK.end));
+            let cfa = Some(FAKE_STACK.start.midpoint(FAKE_STACK.end));
             let frame = Frame { registers, cfa, ..self.frame };
             let mut kernel = Self { frame, imagined: Some((0, record)), ..*self };
             if let Some((die, kept)) = location_at(parameter, dw::DW_AT_location, frame.pc()) {
@@ -160,7 +160,7 @@ impl<'a> Machine<'a> {
                 }
             }
             let location = kernel.evaluate(at, Context::of(die))?;
-            (!IMAGINED_STACK.contains(&location.number())).then_some(location)
+            (!FAKE_STACK.contains(&location.number())).then_some(location)
         })
     }
 
@@ -209,7 +209,7 @@ impl<'a> Machine<'a> {
 
     fn evaluate(&self, expression: Expression, context: Context) -> Option<Location> {
         let mut evaluation = expression.evaluation(context.encoding);
-        evaluation.set_max_iterations(MOST_OPERATIONS);
+        evaluation.set_max_iterations(MAX_OPERATIONS);
         if let Some(value) = context.pushed {
             evaluation.set_initial_value(value);
         }

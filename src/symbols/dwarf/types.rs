@@ -6,7 +6,7 @@ use crate::catalog::{Element, Encoding, Language, Member};
 use gimli::constants as dw;
 
 /// Bounds the recursion into types that hold other types.
-const MOST_NESTING: usize = 64;
+const MAX_NESTING: usize = 64;
 
 pub(in crate::symbols) struct Type {
     pub die: Die,
@@ -68,7 +68,7 @@ impl Die {
         let known = die.unit.types.borrow().get(&die.offset).copied();
         known.unwrap_or_else(|| {
             let parsed =
-                (depth < MOST_NESTING).then(|| Type::parse(die, alias, depth + 1)).flatten();
+                (depth < MAX_NESTING).then(|| Type::parse(die, alias, depth + 1)).flatten();
             let parsed = parsed.map(|parsed| &*Box::leak(Box::new(parsed)));
             die.unit.types.borrow_mut().insert(die.offset, parsed);
             parsed

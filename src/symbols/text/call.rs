@@ -3,7 +3,7 @@
 use super::{Designator, bracketed, is_word, split, without_comment, word};
 
 /// How many lines a call may reach before and after the line that it is given.
-const REACH: usize = 24;
+const MAX_CALL_LINES: usize = 24;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(in crate::symbols) struct Call {
@@ -74,8 +74,8 @@ pub(in crate::symbols) fn calls_at(
 ) -> Vec<Call> {
     let given = (line as usize).saturating_sub(1);
     let (mut text, mut span) = (String::new(), 0..0);
-    let first = given.saturating_sub(REACH);
-    let nearby = lines.iter().enumerate().take(given + REACH).skip(first);
+    let first = given.saturating_sub(MAX_CALL_LINES);
+    let nearby = lines.iter().enumerate().take(given + MAX_CALL_LINES).skip(first);
     for (index, line) in nearby {
         let start = text.len();
         let code = without_comment(line, fortran);

@@ -6,7 +6,7 @@ use super::{is_word, without_comment, word};
 use crate::catalog::{Catalog, Language, SiteId};
 
 /// In lines.
-const LONGEST_KERNEL: usize = 200;
+const MAX_KERNEL_LINES: usize = 200;
 
 /// All of it is in lower case.
 pub struct KernelText {
@@ -30,7 +30,7 @@ impl KernelText {
         let source = site.file.as_deref().and_then(|file| catalog.source(file));
         let first = site.last_line.max(site.line).unwrap_or(u32::MAX).saturating_add(1);
         let lines = source.into_iter().flat_map(|lines| lines.range(first..));
-        let following = lines.take(LONGEST_KERNEL).map(|(_, line)| line.to_lowercase()).collect();
+        let following = lines.take(MAX_KERNEL_LINES).map(|(_, line)| line.to_lowercase()).collect();
         let fortran = site.language == Some(Language::Fortran);
         Self::new(catalog.directive_text(kernel).to_lowercase(), following, fortran)
     }

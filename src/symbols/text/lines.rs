@@ -5,9 +5,9 @@ use super::{Pragma, without_comment, word};
 use crate::event::{Construct, Dialect};
 
 /// How far a directive may lie above the line that its call is given.
-const MOST_LINES: usize = 256;
+const MAX_LINES: usize = 256;
 /// How many branches are read of a conditional among a directive's lines.
-const MOST_BRANCHES: usize = 3;
+const MAX_BRANCHES: usize = 3;
 
 fn dialect(word: &str) -> Option<Dialect> {
     match word.to_ascii_lowercase().as_str() {
@@ -97,7 +97,7 @@ fn fortran_variant(lines: &[String], given: usize, branch: usize) -> Option<Prag
 }
 
 fn fortran_pragma(lines: &[String], given: usize) -> Option<Pragma> {
-    (0..MOST_BRANCHES).map_while(|branch| fortran_variant(lines, given, branch)).reduce(Pragma::or)
+    (0..MAX_BRANCHES).map_while(|branch| fortran_variant(lines, given, branch)).reduce(Pragma::or)
 }
 
 fn c_pragma(lines: &[String], index: usize) -> Option<Pragma> {
@@ -142,7 +142,7 @@ pub(in crate::symbols) fn directive_at(
     if construct != Construct::Kernel {
         return pragma(lines, given, fortran).filter(is_it);
     }
-    for index in (0..=given).rev().take(MOST_LINES) {
+    for index in (0..=given).rev().take(MAX_LINES) {
         match pragma(lines, index, fortran) {
             Some(pragma) if pragma.construct().is_some() || pragma.has("end") => {
                 return Some(pragma).filter(is_it);

@@ -8,7 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
-const SMALLEST: (u16, u16) = (30, 8);
+const MIN_SIZE: (u16, u16) = (30, 8);
 /// From this height, panes have whole frames and the time bar has two rows.
 const TALL: u16 = 30;
 
@@ -17,25 +17,25 @@ impl App<'_> {
     pub fn resize(&mut self, screen: Rect) {
         let tall = screen.height >= TALL;
         let (columns, rows) = if tall { (2, 7) } else { (1, 5) };
-        self.scenery.theme.boxed = tall;
+        self.inputs.theme.boxed = tall;
         let size = (screen.width.saturating_sub(columns), screen.height.saturating_sub(rows));
-        self.scenery.session.resize_terminal((size.0.max(20), size.1.max(2)));
+        self.inputs.session.resize_terminal((size.0.max(20), size.1.max(2)));
     }
 
     pub fn draw(&mut self, buffer: &mut Buffer, guide: Option<&dyn Guide>) {
         let area = buffer.area;
-        if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
-            let text = format!("accscope needs {}×{} or more. q quits.", SMALLEST.0, SMALLEST.1);
+        if area.width < MIN_SIZE.0 || area.height < MIN_SIZE.1 {
+            let text = format!("accscope needs {}×{} or more. q quits.", MIN_SIZE.0, MIN_SIZE.1);
             widgets::put_all(buffer, area, &wrap(&Line::from(text), area.width, 0));
         } else {
             let guide = guide.map(|guide| guide.pane(&self.scene()));
             self.draw_screen(buffer, guide);
         }
-        self.scenery.theme.adapt(buffer);
+        self.inputs.theme.adapt(buffer);
     }
 
     fn draw_screen(&mut self, buffer: &mut Buffer, guide: Option<GuidePane>) {
-        let (area, theme) = (buffer.area, &self.scenery.theme);
+        let (area, theme) = (buffer.area, &self.inputs.theme);
         let frame = 1 + u16::from(theme.boxed);
         let overlay = matches!(self.mode, Mode::Help(_) | Mode::Ranks(_));
         let guide = guide.filter(|_| !overlay);
@@ -47,12 +47,12 @@ impl App<'_> {
         let guide_rows = guide.as_ref().map_or(0, |_| {
             (said.len() + usize::from(frame)).min(usize::from(area.height / 2)) as u16
         });
-        let notices = self.scenery.session.notices().iter().filter(|_| self.cautions);
+        let notices = self.inputs.session.notices().iter().filter(|_| self.cautions);
         let cautions = notices
             .flat_map(|text| wrap(&Line::styled(format!(" ▲ {text}"), theme.host), area.width, 3));
         let cautions: Vec<_> = cautions.take(usize::from(area.height / 8)).collect();
         let time_rows = if overlay { 0 } else { frame };
-        let [top, tabs, body, guide_area, time, cautions_area, foot] = Layout::vertical([
+        let [top, tabs, body, guide_area, time, cautions_area, footer] = Layout::vertical([
             Constraint::Length(1),
             Constraint::Length(1),
             Constraint::Fill(1),
@@ -64,8 +64,8 @@ impl App<'_> {
         .areas(area);
 
         widgets::put_all(buffer, cautions_area, &cautions);
-        header::draw(buffer, top, &self.scenery.session, theme);
-        self.draw_foot(buffer, foot, guide.as_ref());
+        header::draw(buffer, top, &self.inputs.session, theme);
+        self.draw_footer(buffer, footer, guide.as_ref());
         let guided = guide.is_some();
         if let Some(guide) = guide {
             let inside = widgets::pane(buffer, guide_area, theme, &guide.title, &guide.remark);
@@ -76,13 +76,13 @@ impl App<'_> {
             );
         }
         let (cursor, source_rows) = (self.cursor(), self.source_rows(body.height, guided));
-        let scene = self.scenery.scene();
+        let scene = self.inputs.scene();
         self.tabs = header::tabs(buffer, tabs, self.view, &scene);
         self.timebar.draw(buffer, time, &scene, cursor, self.playback.playing());
         self.source.area = Rect::ZERO;
         match &mut self.mode {
             Mode::Help(scroll) => help::draw(buffer, body, theme, scroll),
-            Mode::Ranks(ranks) => ranks.draw(buffer, body, self.scenery.session.ranks(), theme),
+            Mode::Ranks(ranks) => ranks.draw(buffer, body, self.inputs.session.ranks(), theme),
             _ => {
                 let split =
                     Layout::vertical([Constraint::Fill(1), Constraint::Length(source_rows)]);
@@ -102,8 +102,8 @@ impl App<'_> {
             SourceNeed::Never => return 0,
             SourceNeed::OnTallScreens if body < 40 => 0,
             _ if body < 10 => 0,
-            _ if !self.scenery.session.catalog().has_source() => {
-                (body / 4).min(if self.scenery.finding.is_some() { 7 } else { 3 })
+            _ if !self.inputs.session.catalog().has_source() => {
+                (body / 4).min(if self.inputs.finding.is_some() { 7 } else { 3 })
             }
             // A guide talks about the source, and its tables are short.
             _ if guided => body.div_ceil(2).min(24),

@@ -1,6 +1,6 @@
 //! What keys, pastes and the mouse do.
 
-use super::{App, Errand, Mode};
+use super::{App, Mode, TerminalRequest};
 use crate::tui::ranks::Ranks;
 use crate::tui::{Action, Query, Request, View, keys};
 use crossterm::event::{
@@ -10,28 +10,28 @@ use ratatui::layout::Position;
 use std::time::Duration;
 
 /// A leap covers this fraction of the run.
-const LEAPS: u64 = 20;
+const JUMPS_PER_RUN: u64 = 20;
 const WHEEL_ROWS: isize = 2;
-const LONGEST_PROMPT: usize = 200;
+const MAX_PROMPT_LENGTH: usize = 200;
 /// A program that has run this long is not ended by one stray key.
-const PRECIOUS: Duration = Duration::from_secs(60);
+const CONFIRM_QUIT_AFTER: Duration = Duration::from_secs(60);
 
 impl App<'_> {
     /// Whether keys are text just now, for a prompt or for the program, or belong to an overlay.
     pub(in crate::tui) fn is_modal(&self) -> bool {
-        self.scenery.typing || !matches!(self.mode, Mode::Views)
+        self.inputs.typing || !matches!(self.mode, Mode::Views)
     }
 
     pub fn input(&mut self, event: &Event) {
         match event {
             Event::Key(key) => self.key(*key),
             Event::Mouse(mouse) => self.mouse(*mouse),
-            Event::Paste(text) if self.scenery.typing => self.send(text.as_bytes()),
+            Event::Paste(text) if self.inputs.typing => self.send(text.as_bytes()),
             Event::Paste(text) => {
                 if !matches!(self.mode, Mode::Search | Mode::GoTo(_)) {
                     self.act(Action::Search);
                 }
-                let text = Query::pasted(text).chars().take(LONGEST_PROMPT);
+                let text = Query::pasted(text).chars().take(MAX_PROMPT_LENGTH);
                 text.for_each(|c| self.edit(KeyCode::Char(c).into()));
             }
             _ => {}
@@ -40,28 +40,28 @@ impl App<'_> {
 
     fn key(&mut self, key: KeyEvent) {
         (self.message, self.cautions) = (None, false);
-        if key.modifiers.contains(KeyModifiers::ALT) && !self.scenery.typing {
+        if key.modifiers.contains(KeyModifiers::ALT) && !self.inputs.typing {
             // Esc and a key that follows at once arrive as that key with Alt.
             self.key(KeyCode::Esc.into());
             return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
         }
         match self.mode {
             Mode::Search | Mode::GoTo(_) => self.edit(key),
-            _ if self.scenery.typing && key.code == KeyCode::Esc => self.scenery.typing = false,
-            _ if self.scenery.typing => self.send(&keys::bytes(key)),
+            _ if self.inputs.typing && key.code == KeyCode::Esc => self.inputs.typing = false,
+            _ if self.inputs.typing => self.send(&keys::bytes(key)),
             _ => keys::action(key).into_iter().for_each(|action| self.act(action)),
         }
     }
 
     fn send(&self, bytes: &[u8]) {
-        self.scenery.session.program().into_iter().for_each(|program| program.input(bytes));
+        self.inputs.session.program().into_iter().for_each(|program| program.input(bytes));
     }
 
     /// A key at a prompt. A search takes effect as it is typed.
     fn edit(&mut self, key: KeyEvent) {
         let mut text = match &self.mode {
             Mode::GoTo(text) => text.clone(),
-            _ => self.scenery.query.text().to_owned(),
+            _ => self.inputs.query.text().to_owned(),
         };
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let mut done = false;
@@ -70,7 +70,7 @@ impl App<'_> {
             (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => done = true,
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => done = text.pop().is_none(),
             (KeyCode::Char('u' | 'w'), true) => text.clear(),
-            (KeyCode::Char(c), false) if text.len() < LONGEST_PROMPT => text.push(c),
+            (KeyCode::Char(c), false) if text.len() < MAX_PROMPT_LENGTH => text.push(c),
             (KeyCode::Up, _) => self.pass_on(Action::Up),
             (KeyCode::Down, _) => self.pass_on(Action::Down),
             _ => {}
@@ -93,7 +93,7 @@ impl App<'_> {
         let tab = self.tabs.iter().position(|tab| tab.contains(at));
         let rows = match (mouse.kind, self.timebar.event_at(at)) {
             (MouseEventKind::Down(_) | MouseEventKind::Drag(_), Some(event)) => {
-                return self.steer(event);
+                return self.move_time_cursor(event);
             }
             (MouseEventKind::ScrollUp, Some(_)) => return self.act(Action::Earlier),
             (MouseEventKind::ScrollDown, Some(_)) => return self.act(Action::Later),
@@ -117,7 +117,7 @@ impl App<'_> {
         if self.act_on_overlay(action) {
             return;
         }
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let (cursor, len, views) = (self.cursor(), session.len(), View::ALL.len());
         match action {
             Action::View(number) => self.choose(number - 1),
@@ -136,10 +136,12 @@ impl App<'_> {
             Action::Help => self.mode = Mode::Help(Default::default()),
             Action::Earlier => self.step(false),
             Action::Later => self.step(true),
-            Action::MuchEarlier => self.steer(cursor.saturating_sub(len.div_ceil(LEAPS))),
-            Action::MuchLater => self.steer(cursor + len.div_ceil(LEAPS)),
-            Action::Start => self.steer(0),
-            Action::End => self.steer(len),
+            Action::MuchEarlier => {
+                self.move_time_cursor(cursor.saturating_sub(len.div_ceil(JUMPS_PER_RUN)))
+            }
+            Action::MuchLater => self.move_time_cursor(cursor + len.div_ceil(JUMPS_PER_RUN)),
+            Action::Start => self.move_time_cursor(0),
+            Action::End => self.move_time_cursor(len),
             Action::PlayPause => self.play_or_pause(),
             Action::Faster | Action::Slower => {
                 let speed = self.playback.change(if action == Action::Faster { 1 } else { -1 });
@@ -150,12 +152,12 @@ impl App<'_> {
             Action::PreviousFinding => self.next_finding(-1),
             Action::Cause => self.next_cause(),
             Action::Back => self.back(),
-            Action::Redraw => self.errand = Some(Errand::Redraw),
-            Action::Suspend => self.errand = Some(Errand::Suspend),
+            Action::Redraw => self.request = Some(TerminalRequest::Redraw),
+            Action::Suspend => self.request = Some(TerminalRequest::Suspend),
             Action::Quit
                 if session.program().is_some()
                     && !self.is_failing()
-                    && self.began.elapsed() > PRECIOUS =>
+                    && self.began.elapsed() > CONFIRM_QUIT_AFTER =>
             {
                 self.mode = Mode::ConfirmQuit;
             }
@@ -180,7 +182,7 @@ impl App<'_> {
                 Up | Down | PageUp | PageDown | Top | Bottom | Sort | Reverse | Open | Click(_)
                 | Wheel(..),
             ) => {
-                if let Some(rank) = ranks.act(action, self.scenery.session.ranks()) {
+                if let Some(rank) = ranks.act(action, self.inputs.session.ranks()) {
                     self.mode = Mode::Views;
                     self.go_to_rank(rank);
                 }
@@ -198,13 +200,13 @@ impl App<'_> {
 
     /// Gives an action to the view.
     fn pass_on(&mut self, action: Action) {
-        let (scene, panel) = (self.scenery.scene(), &mut self.panels[self.view as usize]);
+        let (scene, panel) = (self.inputs.scene(), &mut self.panels[self.view as usize]);
         let before = panel.site(&scene);
         let request = panel.act(action, &scene);
         let moves = matches!(action, Action::Up | Action::Down | Action::Open | Action::Click(_));
         let site = panel.site(&scene);
         match request {
-            Some(Request::Seek(event)) => self.steer(event),
+            Some(Request::Seek(event)) => self.move_time_cursor(event),
             Some(Request::Jump(event, view)) => self.jump(event, view),
             Some(Request::Finding(index)) => self.open_finding(index),
             Some(Request::JumpToFinding(index)) => {

@@ -1,14 +1,14 @@
 //! The screen's state, and the moves that keys, the mouse and guides make on it.
 
 mod draw;
-mod foot;
+mod footer;
 mod input;
 mod moves;
 mod opening;
 mod playback;
 
 use super::ranks::Ranks;
-use super::scene::Scenery;
+use super::scene::SceneInputs;
 use super::source::Source;
 use super::timebar::Timebar;
 use super::widgets::Scroll;
@@ -31,7 +31,7 @@ enum Mode {
 
 /// What only the owner of the terminal can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Errand {
+pub(super) enum TerminalRequest {
     Quit,
     /// Quit, and let the program run to its end.
     Detach,
@@ -47,7 +47,7 @@ struct Bookmark {
 }
 
 pub struct App<'a> {
-    scenery: Scenery<'a>,
+    inputs: SceneInputs<'a>,
     panels: Vec<Box<dyn Panel>>,
     view: View,
     mode: Mode,
@@ -74,13 +74,13 @@ pub struct App<'a> {
     /// Whether what limits the trace is being shown, as it is on opening, until the first key.
     cautions: bool,
     began: Instant,
-    pub(super) errand: Option<Errand>,
+    pub(super) request: Option<TerminalRequest>,
 }
 
 impl<'a> App<'a> {
     pub fn new(session: Session<'a>, theme: Theme) -> Self {
         Self {
-            scenery: Scenery {
+            inputs: SceneInputs {
                 session,
                 theme,
                 query: Query::default(),
@@ -106,27 +106,27 @@ impl<'a> App<'a> {
             message: None,
             cautions: false,
             began: Instant::now(),
-            errand: None,
+            request: None,
         }
     }
 
     pub fn scene(&self) -> Scene<'_> {
-        self.scenery.scene()
+        self.inputs.scene()
     }
 
     pub fn session(&self) -> &Session<'a> {
-        &self.scenery.session
+        &self.inputs.session
     }
 
     /// The event that the time cursor is at, or is about to be at.
     pub fn cursor(&self) -> u64 {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         self.target.map_or(session.stamp().event, |event| event.min(session.len()))
     }
 
     /// Moves the time cursor. At the end, it stays with new events.
     pub fn seek(&mut self, event: u64) {
-        let all = self.scenery.session.event_numbers();
+        let all = self.inputs.session.event_numbers();
         // The end of a growing trace may have moved on by then.
         self.target = Some(if event >= all.end - 1 { u64::MAX } else { event.max(all.start) });
         (self.source.chosen, self.source.scrolled) = (None, 0);
@@ -135,7 +135,7 @@ impl<'a> App<'a> {
     pub fn show(&mut self, view: View) {
         self.view = view;
         (self.source.chosen, self.source.scrolled) = (None, 0);
-        self.scenery.typing &= view == View::Output;
+        self.inputs.typing &= view == View::Output;
     }
 
     /// Selects the row that holds a host address, in every view that has one.
@@ -145,36 +145,36 @@ impl<'a> App<'a> {
 
     /// Shows a place in the source pane until the next move, with no finding's explanation.
     pub fn point_at(&mut self, site: SiteId) {
-        (self.source.chosen, self.scenery.finding) = (Some(site), None);
+        (self.source.chosen, self.inputs.finding) = (Some(site), None);
     }
 
     /// Keeps the findings off the screen, where they would give an answer away.
     pub fn hide_findings(&mut self, hidden: bool) {
-        self.scenery.hides_findings = hidden;
+        self.inputs.hides_findings = hidden;
     }
 
     /// Narrows the lists, as `/` does.
     pub fn search(&mut self, text: &str) {
-        self.scenery.query = Query::new(text);
+        self.inputs.query = Query::new(text);
     }
 
     /// Goes to one of the scene's findings: its moment, its process, its row and its line.
     pub fn open_finding(&mut self, index: usize) {
-        let Some(finding) = self.scenery.session.findings().get(index).cloned() else { return };
-        if !finding.processes.contains(&self.scenery.session.stamp().process)
-            && let Some(rank) = self.scenery.session.rank_of(finding.process)
+        let Some(finding) = self.inputs.session.findings().get(index).cloned() else { return };
+        if !finding.processes.contains(&self.inputs.session.stamp().process)
+            && let Some(rank) = self.inputs.session.rank_of(finding.process)
         {
             self.pick(rank);
         }
-        self.seek(self.scenery.session.moment_of(&finding));
+        self.seek(self.inputs.session.moment_of(&finding));
         // Where the data is not in the table, show what the same directive did find there.
-        let entries = self.scenery.session.events(finding.event..finding.event + 1);
+        let entries = self.inputs.session.events(finding.event..finding.event + 1);
         let effects = entries.first().map_or(&[][..], |entry| &entry.effects);
         let absent = effects.last().is_some_and(|effect| effect.outcome == Outcome::Absent);
         let beside = effects.first().filter(|_| absent).map(|effect| effect.item.host);
         beside.or(finding.host).into_iter().for_each(|host| self.reveal(host));
         self.source.chosen = Some(finding.site);
-        (self.scenery.finding, self.causes) = (Some(finding), 0);
+        (self.inputs.finding, self.causes) = (Some(finding), 0);
     }
 
     pub fn say(&mut self, message: impl Into<String>) {
@@ -182,16 +182,16 @@ impl<'a> App<'a> {
     }
 
     pub fn quit(&mut self) {
-        self.errand = Some(Errand::Quit);
+        self.request = Some(TerminalRequest::Quit);
     }
 
     fn pick(&mut self, rank: usize) {
-        let trace = self.scenery.session.stamp().trace;
-        if let Err(error) = self.scenery.session.pick(rank) {
+        let trace = self.inputs.session.stamp().trace;
+        if let Err(error) = self.inputs.session.pick(rank) {
             self.say(format!("{error:#}"));
         }
-        if self.scenery.session.stamp().trace != trace {
-            (self.target, self.scenery.finding) = (None, None);
+        if self.inputs.session.stamp().trace != trace {
+            (self.target, self.inputs.finding) = (None, None);
             self.bookmarks.clear();
         }
         self.source.chosen = None;
@@ -199,20 +199,20 @@ impl<'a> App<'a> {
 
     /// Takes in new events and plays on. Returns whether the screen has changed.
     pub fn poll(&mut self) -> anyhow::Result<bool> {
-        let changed = self.scenery.session.poll()?;
+        let changed = self.inputs.session.poll()?;
         if let Some(error) =
-            self.scenery.session.state().and_then(|state| state.error.clone()).filter(|_| changed)
+            self.inputs.session.state().and_then(|state| state.error.clone()).filter(|_| changed)
         {
             self.say(error);
         }
-        self.scenery.typing &= self.scenery.session.program().is_some();
+        self.inputs.typing &= self.inputs.session.program().is_some();
         Ok(changed | self.arrive() | self.play())
     }
 
     /// Brings the state up to the cursor, and the view up to the state as far as time allows.
     /// Returns whether there is more to do.
     pub fn work(&mut self, deadline: Instant) -> bool {
-        let Scenery { session, query, .. } = &mut self.scenery;
+        let SceneInputs { session, query, .. } = &mut self.inputs;
         let began = Instant::now();
         self.target.take_if(|event| session.approach(*event));
         if self.source_for.replace(session.stamp()) != Some(session.stamp()) {

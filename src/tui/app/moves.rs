@@ -1,29 +1,29 @@
 //! Getting about: through time, findings, views and ranks, and driving a live program.
 
-use super::{App, Bookmark, Errand};
+use super::{App, Bookmark, TerminalRequest};
 use crate::record::live::Reason;
 use crate::tui::{Action, View};
 
-const MOST_BOOKMARKS: usize = 100;
+const MAX_BOOKMARKS: usize = 100;
 const HELD: &str = "The program has failed and is being held. c lets it go.";
 
 impl App<'_> {
     /// The user moves the time cursor.
-    pub(super) fn steer(&mut self, event: u64) {
+    pub(super) fn move_time_cursor(&mut self, event: u64) {
         self.playback.stop();
         self.steered = true;
         self.seek(event);
     }
 
-    /// As [`steer`](Self::steer), in a way that `b` undoes.
+    /// As [`move_time_cursor`](Self::move_time_cursor), in a way that `b` undoes.
     pub(super) fn jump(&mut self, event: u64, view: View) {
-        if self.bookmarks.len() == MOST_BOOKMARKS {
+        if self.bookmarks.len() == MAX_BOOKMARKS {
             self.bookmarks.remove(0);
         }
-        let query = self.scenery.query.clone();
+        let query = self.inputs.query.clone();
         self.bookmarks.push(Bookmark { event: self.cursor(), view: self.view, query });
         self.show(view);
-        self.steer(event);
+        self.move_time_cursor(event);
     }
 
     pub(super) fn back(&mut self) {
@@ -31,11 +31,11 @@ impl App<'_> {
             return self.say("There is no jump to go back from.");
         };
         self.show(bookmark.view);
-        self.steer(bookmark.event);
-        self.scenery.query = bookmark.query;
+        self.move_time_cursor(bookmark.event);
+        self.inputs.query = bookmark.query;
         self.causes = self.causes.saturating_sub(1);
         let finding =
-            self.scenery.finding.as_ref().filter(|finding| finding.event == bookmark.event);
+            self.inputs.finding.as_ref().filter(|finding| finding.event == bookmark.event);
         self.source.chosen = finding.map(|finding| finding.site);
     }
 
@@ -47,36 +47,36 @@ impl App<'_> {
     }
 
     pub(super) fn is_failing(&self) -> bool {
-        self.scenery.session.held().is_some_and(|held| held.reason == Reason::Fatal)
+        self.inputs.session.held().is_some_and(|held| held.reason == Reason::Fatal)
     }
 
     /// One event through the trace or, at its end, one directive of the live program.
     pub(super) fn step(&mut self, forward: bool) {
         let cursor = self.cursor();
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let len = session.len();
         match (session.nearest(cursor, forward, |_| true), session.program()) {
-            (Some(entry), _) => self.steer(entry.number),
+            (Some(entry), _) => self.move_time_cursor(entry.number),
             _ if !forward => self.say("This is the first event."),
             _ if self.is_failing() => self.say(HELD),
             (None, Some(program)) => {
                 program.step();
                 self.seek(len);
             }
-            (None, None) if cursor < len => self.steer(len),
+            (None, None) if cursor < len => self.move_time_cursor(len),
             (None, None) => self.say("This is the last event."),
         }
     }
 
     /// Whether the cursor is with the live program, rather than in its past.
     pub(super) fn is_at_program(&self) -> bool {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         session.program().is_some()
             && self.cursor() >= session.stopped_at().unwrap_or(session.len())
     }
 
     pub(super) fn play_or_pause(&mut self) {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let paused = session.state().is_some_and(|state| state.paused);
         match session.program().filter(|_| self.is_at_program()) {
             _ if self.playback.playing().is_some() => self.playback.stop(),
@@ -84,7 +84,11 @@ impl App<'_> {
             Some(_) if paused => self.command(Action::Continue),
             Some(program) => program.pause(),
             None => {
-                self.steer(if self.cursor() < session.len() { self.cursor() } else { 0 });
+                self.move_time_cursor(if self.cursor() < session.len() {
+                    self.cursor()
+                } else {
+                    0
+                });
                 self.playback.start();
             }
         }
@@ -92,18 +96,18 @@ impl App<'_> {
 
     /// An action on the live program.
     pub(super) fn command(&mut self, action: Action) {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let Some(program) = session.program() else {
             return self.say("No program is running. Space plays the trace.");
         };
         match action {
             Action::Type => {
                 self.show(View::Output);
-                self.scenery.typing = true;
+                self.inputs.typing = true;
             }
             Action::Detach => {
                 program.detach();
-                self.errand = Some(Errand::Detach);
+                self.request = Some(TerminalRequest::Detach);
             }
             _ if self.is_failing() => program.resume(),
             _ => {
@@ -157,7 +161,7 @@ impl App<'_> {
     }
 
     pub(super) fn next_rank(&mut self, by: isize) {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         match (session.rank_of(session.stamp().process), session.ranks().len()) {
             (Some(rank), count @ 2..) => {
                 self.go_to_rank((rank as isize + by).rem_euclid(count as isize) as usize)
@@ -169,9 +173,9 @@ impl App<'_> {
     /// Shows a rank as if it had just been opened.
     pub(super) fn go_to_rank(&mut self, rank: usize) {
         self.pick(rank);
-        self.scenery.finding = None;
-        self.steer(self.scenery.session.len());
-        if self.scenery.session.program().is_none() && !self.scenery.session.is_growing() {
+        self.inputs.finding = None;
+        self.move_time_cursor(self.inputs.session.len());
+        if self.inputs.session.program().is_none() && !self.inputs.session.is_growing() {
             self.open_at_rest(true);
         }
     }

@@ -13,7 +13,7 @@ fn maps_nothing(process: &Process) -> bool {
 impl App<'_> {
     /// Deals with a new stop, or with the end. Returns whether there was one.
     pub(super) fn arrive(&mut self) -> bool {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let ended = session.program().is_none() && !session.is_growing();
         let held = session.held().cloned();
         let stop = held.as_ref().map(|held| held.event).or(ended.then_some(u64::MAX));
@@ -42,7 +42,7 @@ impl App<'_> {
             Reason::Fatal => {
                 new.or_else(repeated).into_iter().for_each(|index| self.open_on(index, true))
             }
-            _ => self.scenery.finding = new.map(|index| findings[index].clone()),
+            _ => self.inputs.finding = new.map(|index| findings[index].clone()),
         }
     }
 
@@ -50,7 +50,7 @@ impl App<'_> {
     /// rewinds a healthy run to where there is most to see.
     pub(super) fn open_at_rest(&mut self, freely: bool) {
         self.cautions = true;
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let alarm = |f: &Finding| f.is_alarm() && f.processes.contains(&session.stamp().process);
         if let Some(first) = session.findings().iter().position(alarm) {
             self.open_on(first, freely);
@@ -66,10 +66,10 @@ impl App<'_> {
     fn open_on(&mut self, finding: usize, choose_view: bool) {
         self.open_finding(finding);
         if choose_view {
-            let arrived = self.scenery.session.approach(self.cursor());
+            let arrived = self.inputs.session.approach(self.cursor());
             let empty = arrived && maps_nothing(self.session().process());
             self.view = if empty { View::Findings } else { View::Table };
-            self.scenery.typing = false;
+            self.inputs.typing = false;
         }
     }
 }

@@ -62,7 +62,7 @@ impl App<'_> {
         if due == 0 {
             return false;
         }
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let to = session
             .nearest(from + due - 1, true, |_| true)
             .map_or(session.len(), |entry| entry.number);

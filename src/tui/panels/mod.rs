@@ -1,11 +1,11 @@
 //! The views. Each has a file, and a line in the list at the end of this one.
 
-mod basis;
 mod events;
 mod findings;
 mod memory;
 mod output;
 mod pages;
+mod row_cache;
 mod table;
 mod transfers;
 

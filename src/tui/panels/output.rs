@@ -14,7 +14,7 @@ const SCROLLBACK: usize = 5000;
 /// Of a backlog, only this many bytes could still be in the scrollback.
 const BACKLOG: usize = 512 << 10;
 /// This many bytes are taken in however late it is, so that a short output is never shown in part.
-const LEAST_SLICE: usize = 4096;
+const MIN_SLICE: usize = 4096;
 
 #[derive(Default)]
 pub struct OutputPanel {
@@ -49,7 +49,7 @@ impl Panel for OutputPanel {
             self.terminal.process(bytes);
             self.fed += 1;
             taken += bytes.len();
-            if taken > LEAST_SLICE && Instant::now() > deadline {
+            if taken > MIN_SLICE && Instant::now() > deadline {
                 break;
             }
         }

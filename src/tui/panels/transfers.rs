@@ -1,6 +1,6 @@
 //! The bill: what each source line has moved, up to the time cursor.
 
-use super::basis::{Basis, Wish};
+use super::row_cache::{RowCache, RowSettings};
 use super::{Panel, Request, View};
 use crate::catalog::{Catalog, Role, SiteId, VarId};
 use crate::model::{Bill, Direction, Tally};
@@ -29,7 +29,7 @@ const COLUMNS: &[Column] = &[
 const BAR: usize = 10;
 
 /// One variable, moved one way by one line.
-struct Charge {
+struct TransferRow {
     site: SiteId,
     name: String,
     direction: Direction,
@@ -38,16 +38,16 @@ struct Charge {
 
 pub struct TransfersPanel {
     list: List,
-    charges: Vec<Charge>,
-    basis: Basis,
+    transfer_rows: Vec<TransferRow>,
+    row_cache: RowCache,
 }
 
 impl Default for TransfersPanel {
     fn default() -> Self {
         Self {
             list: List::new(COLUMNS).sorted_by(BYTES),
-            charges: Vec::new(),
-            basis: Basis::default(),
+            transfer_rows: Vec::new(),
+            row_cache: RowCache::default(),
         }
     }
 }
@@ -64,15 +64,15 @@ fn name(var: VarId, catalog: &Catalog) -> String {
 }
 
 /// The bill in order of line. One line may be several sites, and one name several variables.
-fn charges(bill: &Bill, catalog: &Catalog, query: &Query) -> Vec<Charge> {
+fn transfer_rows(bill: &Bill, catalog: &Catalog, query: &Query) -> Vec<TransferRow> {
     let mut merged = BTreeMap::new();
     for (&(site, var, direction), tally) in &bill.lines {
         let subject = Subject { var, site, labels: &[word(direction)], ..Subject::default() };
         if query.matches(subject, catalog) {
             let (place, name) = (catalog.site(site), name(var, catalog));
             let key = (&place.file, place.line, place.label(), name.clone(), direction);
-            let charge = Charge { site, name, direction, tally: Tally::default() };
-            let sum = &mut merged.entry(key).or_insert(charge).tally;
+            let transfer = TransferRow { site, name, direction, tally: Tally::default() };
+            let sum = &mut merged.entry(key).or_insert(transfer).tally;
             sum.count = sum.count.saturating_add(tally.count);
             sum.bytes = sum.bytes.saturating_add(tally.bytes);
         }
@@ -82,20 +82,20 @@ fn charges(bill: &Bill, catalog: &Catalog, query: &Query) -> Vec<Charge> {
 
 impl Panel for TransfersPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
-        if self.basis.renew(session, &Wish::of(&self.list, query)) {
-            self.charges = charges(&session.model().bill, session.catalog(), query);
-            self.charges.sort_by(|a, b| match self.list.sort {
+        if self.row_cache.renew(session, &RowSettings::of(&self.list, query)) {
+            self.transfer_rows = transfer_rows(&session.model().bill, session.catalog(), query);
+            self.transfer_rows.sort_by(|a, b| match self.list.sort {
                 Some(PLACE) => std::cmp::Ordering::Equal,
                 Some(NAME) => a.name.cmp(&b.name),
                 Some(TIMES) => b.tally.count.cmp(&a.tally.count),
                 _ => b.tally.bytes.cmp(&a.tally.bytes),
             });
             if self.list.reversed {
-                self.charges.reverse();
+                self.transfer_rows.reverse();
             }
-            self.basis.finish();
+            self.row_cache.finish();
         }
-        self.basis.is_behind(session)
+        self.row_cache.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
@@ -109,7 +109,7 @@ impl Panel for TransfersPanel {
             "Transfers"
         };
         let inside = widgets::pane(buffer, area, theme, title, &remark);
-        if self.charges.is_empty() {
+        if self.transfer_rows.is_empty() {
             let why = match bill.lines.is_empty() {
                 true => "Nothing has been moved up to this event.",
                 false => &scene.no_match("transfer"),
@@ -117,8 +117,8 @@ impl Panel for TransfersPanel {
             return widgets::notice(buffer, inside, theme, why);
         }
         let total = up.saturating_add(down);
-        self.list.draw(buffer, inside, theme, self.charges.len(), |index| {
-            let Charge { site, name, direction, tally } = &self.charges[index];
+        self.list.draw(buffer, inside, theme, self.transfer_rows.len(), |index| {
+            let TransferRow { site, name, direction, tally } = &self.transfer_rows[index];
             let (arrow, style) = match direction {
                 Direction::Upload => ('↑', theme.host),
                 Direction::Download => ('↓', theme.device),
@@ -138,14 +138,14 @@ impl Panel for TransfersPanel {
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> Option<Request> {
-        self.list.act(action, self.charges.len());
+        self.list.act(action, self.transfer_rows.len());
         let site = scene.catalog.site(self.site(scene)?);
         (action == Action::Open && site.line.is_some())
             .then(|| Request::Search(site.label(), View::Events))
     }
 
     fn site(&self, _scene: &Scene) -> Option<SiteId> {
-        Some(self.charges.get(self.list.selected)?.site)
+        Some(self.transfer_rows.get(self.list.selected)?.site)
     }
 
     fn hints(&self) -> &'static [(&'static str, &'static str)] {

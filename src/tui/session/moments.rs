@@ -7,9 +7,9 @@ use crate::findings::{Finding, Kind, Severity};
 use crate::timeline::Entry;
 
 /// How far a step looks for an event of the chosen process.
-const LONGEST_STEP: u64 = 4096;
+const MAX_STEP: u64 = 4096;
 /// The fullest moment is looked for among this many.
-const FINEST: u64 = 4096;
+const PEAK_SEARCH_SLICES: u64 = 4096;
 
 impl Session<'_> {
     /// Whether an event is listed, and stepped to, for the chosen process.
@@ -41,7 +41,7 @@ impl Session<'_> {
     ) -> Option<Entry> {
         let all = self.event_numbers();
         let mut last = None;
-        for (near, far) in [(0, 8), (8, 256), (256, LONGEST_STEP)] {
+        for (near, far) in [(0, 8), (8, 256), (256, MAX_STEP)] {
             let mut entries = self.events(match forward {
                 true => from + 1 + near..from + 1 + far,
                 false => from.saturating_sub(far).max(all.start)..from.saturating_sub(near),
@@ -57,7 +57,7 @@ impl Session<'_> {
             }
             last = entries.pop();
         }
-        last.filter(|entry| entry.number.abs_diff(from) == LONGEST_STEP)
+        last.filter(|entry| entry.number.abs_diff(from) == MAX_STEP)
     }
 
     /// Where in the source the chosen process is at the time cursor.
@@ -72,7 +72,7 @@ impl Session<'_> {
 
     /// The first event at which the chosen process had the most on its devices, or one close to it.
     pub fn fullest(&self) -> Option<u64> {
-        let slices = (self.len() + 1).min(FINEST);
+        let slices = (self.len() + 1).min(PEAK_SEARCH_SLICES);
         let series = self.job.timeline().memory(self.process, slices as usize);
         let (slice, _) = series
             .iter()

@@ -17,7 +17,7 @@ use syntax::Syntax;
 /// The width of a line's number with its mark.
 pub const GUTTER: usize = 8;
 /// The most lines of one continued directive that are quoted.
-const LONGEST_QUOTE: usize = 8;
+const MAX_QUOTED_LINES: usize = 8;
 
 /// The stored lines of one file.
 pub struct Listing<'a> {
@@ -56,7 +56,7 @@ impl<'a> Listing<'a> {
     pub fn quote(&self, site: &Site, variable: Option<&str>, width: u16) -> Vec<Line<'static>> {
         let numbers = lines_of(site).into_iter().flat_map(|range| self.lines.range(range));
         let line = |(&number, _)| self.line(number, Span::styled("│", self.theme.faint), variable);
-        numbers.take(LONGEST_QUOTE).flat_map(|n| wrap(&line(n), width, GUTTER + 4)).collect()
+        numbers.take(MAX_QUOTED_LINES).flat_map(|n| wrap(&line(n), width, GUTTER + 4)).collect()
     }
 }
 

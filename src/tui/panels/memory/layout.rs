@@ -5,7 +5,7 @@ use crate::event::{Caller, DeviceId, Memory};
 use crate::model::{MappingKind, Moment, Process};
 
 /// How many blocks, and how many of a table's rows, are laid out. More would slow each key press.
-pub const MOST: usize = 20_000;
+pub const MAX_ITEMS: usize = 20_000;
 /// A smaller gap within an allocation is only padding.
 const PADDING: u64 = 256;
 
@@ -67,17 +67,17 @@ impl Extent {
 #[derive(Debug, Default)]
 pub struct Layout {
     pub extents: Vec<Extent>,
-    /// Whether some are left out, for there being more than [`MOST`].
+    /// Whether some are left out, for there being more than [`MAX_ITEMS`].
     pub cut: bool,
 }
 
 impl Layout {
     pub fn of(process: &Process) -> Self {
-        let cut = process.driver.blocks.iter().nth(MOST).is_some()
+        let cut = process.driver.blocks.iter().nth(MAX_ITEMS).is_some()
             || process
                 .devices
                 .values()
-                .any(|device| device.table.len().max(device.raw.len()) > MOST);
+                .any(|device| device.table.len().max(device.raw.len()) > MAX_ITEMS);
         let mut found = gather(process);
         found.sort_by_key(|e| {
             (e.device.is_none(), e.device, e.address.is_none(), e.address, e.content)
@@ -93,7 +93,7 @@ impl Layout {
 
 fn gather(process: &Process) -> Vec<Extent> {
     let mut found = Vec::new();
-    for block in process.driver.blocks.iter().take(MOST) {
+    for block in process.driver.blocks.iter().take(MAX_ITEMS) {
         let content = Content::Block(block.memory, block.caller);
         let on_host = matches!(block.memory, Memory::Pinned | Memory::Registered);
         found.push(Extent {
@@ -103,9 +103,9 @@ fn gather(process: &Process) -> Vec<Extent> {
         });
     }
     for (&id, device) in &process.devices {
-        let raw = device.raw.iter().take(MOST);
+        let raw = device.raw.iter().take(MAX_ITEMS);
         found.extend(raw.map(|(&at, raw)| Extent::new(id, at, raw.bytes, Content::Raw, raw.made)));
-        found.extend(device.table.rows().take(MOST).map(|row| Extent {
+        found.extend(device.table.rows().take(MAX_ITEMS).map(|row| Extent {
             address: row.device_address,
             host: Some(row.host),
             var: row.var,

@@ -3,7 +3,7 @@
 mod charts;
 mod layout;
 
-use super::basis::{Basis, Wish};
+use super::row_cache::{RowCache, RowSettings};
 use super::{Panel, Request, SourceNeed, View};
 use crate::catalog::{Catalog, SiteId};
 use crate::event::{Caller, Memory};
@@ -36,7 +36,7 @@ pub struct MemoryPanel {
     order: Vec<usize>,
     /// The event at which the most was in use, while nothing is.
     fullest: Option<u64>,
-    basis: Basis,
+    row_cache: RowCache,
 }
 
 impl Default for MemoryPanel {
@@ -47,7 +47,7 @@ impl Default for MemoryPanel {
             layout: Layout::default(),
             order: Vec::new(),
             fullest: None,
-            basis: Basis::default(),
+            row_cache: RowCache::default(),
         }
     }
 }
@@ -195,14 +195,14 @@ impl MemoryPanel {
 
 impl Panel for MemoryPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
-        if self.basis.renew(session, &Wish::of(&self.list, query)) {
+        if self.row_cache.renew(session, &RowSettings::of(&self.list, query)) {
             self.layout = Layout::of(session.process());
             self.fullest = self.layout.extents.is_empty().then(|| session.fullest()).flatten();
             self.arrange(session, query);
             self.list.selected = self.list.selected.min(self.order.len().saturating_sub(1));
-            self.basis.finish();
+            self.row_cache.finish();
         }
-        self.basis.is_behind(session)
+        self.row_cache.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
@@ -213,7 +213,7 @@ impl Panel for MemoryPanel {
         let capacity = process.devices.get(&id).and_then(|device| device.info.as_ref()?.capacity);
         let mut remark = format!("{} in use on device {id}", text::bytes(used));
         if self.layout.cut {
-            remark += &format!("; only the first {} are listed", layout::MOST);
+            remark += &format!("; only the first {} are listed", layout::MAX_ITEMS);
         }
         let inside = widgets::pane(buffer, area, theme, "Memory", &remark);
         let heights =

@@ -15,28 +15,28 @@ use std::ops::Range;
 /// The columns left of a strip, for its offset.
 const CAPTION: u16 = 11;
 /// The most columns that one page takes.
-const WIDEST: u64 = 4;
+const MAX_COLUMNS_PER_PAGE: u64 = 4;
 
 /// Some pages, summed up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Census {
+pub struct PageCounts {
     pub on_host: u64,
     pub on_device: u64,
     pub unmoved: u64,
     pub most_moves: u32,
 }
 
-impl Census {
+impl PageCounts {
     pub fn of(pages: &Pages, range: Range<u64>) -> Self {
-        let mut census = Self { unmoved: range.end - range.start, ..Self::default() };
+        let mut counts = Self { unmoved: range.end - range.start, ..Self::default() };
         for (run, page) in pages.runs(range) {
             let side =
-                if page.side == Side::Host { &mut census.on_host } else { &mut census.on_device };
+                if page.side == Side::Host { &mut counts.on_host } else { &mut counts.on_device };
             *side += run.end - run.start;
-            census.unmoved -= run.end - run.start;
-            census.most_moves = census.most_moves.max(page.moves);
+            counts.unmoved -= run.end - run.start;
+            counts.most_moves = counts.most_moves.max(page.moves);
         }
-        census
+        counts
     }
 
     /// The letter is in lower case where only some of the pages live there.
@@ -76,7 +76,7 @@ impl Grid {
         let columns = 1 << room.ilog2();
         let pages_a_cell =
             count.div_ceil(columns * u64::from(most_strips.max(1))).next_power_of_two();
-        let cell_width = (columns / count.max(1)).clamp(1, WIDEST);
+        let cell_width = (columns / count.max(1)).clamp(1, MAX_COLUMNS_PER_PAGE);
         let strips = count.div_ceil(columns * pages_a_cell) as u16;
         Self { columns, strips, pages_a_cell, cell_width }
     }
@@ -91,7 +91,7 @@ impl Grid {
         pages: &Pages,
     ) {
         let all = block.page_numbers();
-        let hottest = Census::of(pages, all.clone()).most_moves;
+        let hottest = PageCounts::of(pages, all.clone()).most_moves;
         let mut rows = area.rows();
         for offset in
             (0..u64::from(self.strips)).map(|strip| strip * self.columns * self.pages_a_cell)
@@ -100,16 +100,16 @@ impl Grid {
             let starts =
                 (0..self.columns).map(|cell| all.start + offset + cell * self.pages_a_cell);
             for start in starts.take_while(|&start| start < all.end) {
-                let census = Census::of(pages, start..all.end.min(start + self.pages_a_cell));
+                let counts = PageCounts::of(pages, start..all.end.min(start + self.pages_a_cell));
                 let wide = |c: char| c.to_string().repeat(self.cell_width as usize);
-                let side = match census.letter().to_ascii_uppercase() {
+                let side = match counts.letter().to_ascii_uppercase() {
                     'H' => theme.host,
                     'D' => theme.device,
                     _ => theme.faint,
                 };
-                sides.push_span(Span::styled(wide(census.letter()), side));
-                let level = widgets::level(census.most_moves.into(), hottest.max(8).into());
-                heats.push_span(Span::styled(wide(level), heat(census.most_moves, hottest, theme)));
+                sides.push_span(Span::styled(wide(counts.letter()), side));
+                let level = widgets::level(counts.most_moves.into(), hottest.max(8).into());
+                heats.push_span(Span::styled(wide(level), heat(counts.most_moves, hottest, theme)));
             }
             let captions = [
                 "moves".to_owned(),

@@ -2,16 +2,16 @@
 
 mod heat;
 
-use super::basis::{Basis, Wish};
+use super::row_cache::{RowCache, RowSettings};
 use super::{Panel, Request, SourceNeed, View};
 use crate::arch::PAGE_BYTES;
 use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::{PageSource, Pull, Side};
+use crate::event::{MigrationCause, PageSource, Side};
 use crate::model::{Block, Moment, Pages};
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
 use crate::tui::{Action, Query, Scene, Session, Subject};
-use heat::{Census, Grid};
+use heat::{Grid, PageCounts};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
@@ -35,8 +35,8 @@ const PULL_COLUMNS: &[Column] =
     &[Column::new(""), Column::new("").right(), Column::new(""), Column::new("").cut_to(16)];
 
 /// The allocations that moved least are left out beyond this many.
-const MOST_LISTED: usize = 1000;
-const MOST_PULLS_SHOWN: u16 = 6;
+const MAX_LISTED: usize = 1000;
+const MAX_PULLS_SHOWN: u16 = 6;
 
 struct Allocation {
     block: Block,
@@ -55,24 +55,24 @@ impl Allocation {
 }
 
 /// The pages that one line pulled one way.
-struct Puller {
+struct MigrationRow {
     to: Side,
-    pull: Pull,
+    pull: MigrationCause,
     site: SiteId,
     pages: u64,
 }
 
 /// The lines that moved pages, the busiest first. One line may be several sites.
-fn pullers(pages: &Pages, catalog: &Catalog) -> Vec<Puller> {
+fn migration_rows(pages: &Pages, catalog: &Catalog) -> Vec<MigrationRow> {
     let mut merged = BTreeMap::new();
     for (&(to, pull, site), pulled) in &pages.pulls {
         let puller = merged.entry((to, pull, catalog.site(site).label()));
-        let puller = puller.or_insert(Puller { to, pull, site, pages: 0 });
+        let puller = puller.or_insert(MigrationRow { to, pull, site, pages: 0 });
         puller.pages = puller.pages.saturating_add(pulled.pages);
     }
-    let mut pullers: Vec<_> = merged.into_values().collect();
-    pullers.sort_by_key(|puller| Reverse(puller.pages));
-    pullers
+    let mut migration_rows: Vec<_> = merged.into_values().collect();
+    migration_rows.sort_by_key(|puller| Reverse(puller.pages));
+    migration_rows
 }
 
 pub struct PagesPanel {
@@ -81,13 +81,19 @@ pub struct PagesPanel {
     allocations: Vec<Allocation>,
     /// Whether there are any, before the query.
     any_managed: bool,
-    basis: Basis,
+    row_cache: RowCache,
 }
 
 impl Default for PagesPanel {
     fn default() -> Self {
         let (list, lines) = (List::new(COLUMNS).sorted_by(MOVES), List::new(PULL_COLUMNS));
-        Self { list, lines, allocations: Vec::new(), any_managed: false, basis: Basis::default() }
+        Self {
+            list,
+            lines,
+            allocations: Vec::new(),
+            any_managed: false,
+            row_cache: RowCache::default(),
+        }
     }
 }
 
@@ -106,9 +112,9 @@ impl PagesPanel {
         let busiest = |(block, pages, _): &(&Block, &Pages, _)| {
             (Reverse(pages.moves), block.made.event, block.address)
         };
-        if managed.len() > MOST_LISTED {
-            managed.select_nth_unstable_by_key(MOST_LISTED, busiest);
-            managed.truncate(MOST_LISTED);
+        if managed.len() > MAX_LISTED {
+            managed.select_nth_unstable_by_key(MAX_LISTED, busiest);
+            managed.truncate(MAX_LISTED);
         }
         managed.sort_by_key(busiest);
         let listed = |(block, _, freed): (&Block, _, _)| Allocation {
@@ -127,28 +133,29 @@ impl PagesPanel {
         }
     }
 
-    fn pullers(&self, catalog: &Catalog) -> Vec<Puller> {
+    fn migration_rows(&self, catalog: &Catalog) -> Vec<MigrationRow> {
         let pages = self.allocations.get(self.list.selected).and_then(|a| a.block.pages.as_deref());
-        pages.map_or(Vec::new(), |pages| pullers(pages, catalog))
+        pages.map_or(Vec::new(), |pages| migration_rows(pages, catalog))
     }
 
     fn draw_list(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
         let theme = scene.theme;
         self.list.draw(buffer, area, theme, self.allocations.len(), |index| {
             let allocation @ Allocation { block, freed, .. } = &self.allocations[index];
-            let census = block.pages.as_ref().map(|pages| Census::of(pages, block.page_numbers()));
-            let census = census.unwrap_or_default();
+            let counts =
+                block.pages.as_ref().map(|pages| PageCounts::of(pages, block.page_numbers()));
+            let counts = counts.unwrap_or_default();
             // The virtual device's pages all start on the host.
             let resting = if scene.process.driver.page_source == PageSource::Faults {
-                census.unmoved
+                counts.unmoved
             } else {
                 0
             };
             vec![
                 Line::styled(allocation.name(scene.catalog), theme.strong),
                 Line::from(text::bytes(block.bytes)),
-                Line::styled(widgets::short_count(census.on_host + resting), theme.host),
-                Line::styled(widgets::short_count(census.on_device), theme.device),
+                Line::styled(widgets::short_count(counts.on_host + resting), theme.host),
+                Line::styled(widgets::short_count(counts.on_device), theme.device),
                 Line::from(widgets::short_count(allocation.moves())),
                 scene.place(block.made.site),
                 Line::styled(freed.map_or("", |_| "freed"), theme.faint),
@@ -157,7 +164,7 @@ impl PagesPanel {
     }
 
     fn draw_selected(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
-        let (theme, pullers) = (scene.theme, self.pullers(scene.catalog));
+        let (theme, migration_rows) = (scene.theme, self.migration_rows(scene.catalog));
         let Some(allocation @ Allocation { block, .. }) = self.allocations.get(self.list.selected)
         else {
             return;
@@ -167,23 +174,23 @@ impl PagesPanel {
         let count = block.page_numbers().end - block.page_numbers().start;
         let remark = advice.fold(text::counted(count, "page"), |remark, advice| remark + &advice);
         let inside = widgets::pane(buffer, area, theme, &allocation.name(scene.catalog), &remark);
-        let listed = (pullers.len() as u16).min(MOST_PULLS_SHOWN).min(inside.height / 3);
+        let listed = (migration_rows.len() as u16).min(MAX_PULLS_SHOWN).min(inside.height / 3);
         let grid = Grid::new(block, inside.width, inside.height.saturating_sub(listed + 2) / 2);
         let heights = [Constraint::Length(grid.strips * 2 + 1), Constraint::Fill(1)];
         let [map, lines] = inside.layout(&Layout::vertical(heights).spacing(1));
         grid.draw(buffer, map, theme, block, pages);
-        self.lines.draw(buffer, lines, theme, pullers.len(), |index| {
-            let Puller { to, pull, site, pages } = pullers[index];
+        self.lines.draw(buffer, lines, theme, migration_rows.len(), |index| {
+            let MigrationRow { to, pull, site, pages } = migration_rows[index];
             let (arrow, style) =
                 if to == Side::Host { ('↓', theme.host) } else { ('↑', theme.device) };
             let place = scene.catalog.site(site).label();
             let why = match pull {
-                _ if site == SiteId::UNKNOWN && pull != Pull::Eviction => {
+                _ if site == SiteId::UNKNOWN && pull != MigrationCause::Eviction => {
                     "from an unknown line".to_owned()
                 }
-                Pull::Touch => format!("touched at {place}"),
-                Pull::Prefetch => format!("prefetched at {place}"),
-                Pull::Eviction => "evicted for lack of room".to_owned(),
+                MigrationCause::Touch => format!("touched at {place}"),
+                MigrationCause::Prefetch => format!("prefetched at {place}"),
+                MigrationCause::Eviction => "evicted for lack of room".to_owned(),
             };
             vec![
                 Line::styled(format!("{arrow} to {to}"), style),
@@ -205,11 +212,11 @@ show, so they may be elsewhere. `--pages` follows them, where CUPTI is there and
 
 impl Panel for PagesPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
-        if self.basis.renew(session, &Wish::of(&self.list, query)) {
+        if self.row_cache.renew(session, &RowSettings::of(&self.list, query)) {
             self.arrange(session, query);
-            self.basis.finish();
+            self.row_cache.finish();
         }
-        self.basis.is_behind(session)
+        self.row_cache.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
@@ -241,7 +248,7 @@ impl Panel for PagesPanel {
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> Option<Request> {
-        let lines = self.pullers(scene.catalog).len();
+        let lines = self.migration_rows(scene.catalog).len();
         match action {
             Action::DetailUp => self.lines.act(Action::Up, lines),
             Action::DetailDown => self.lines.act(Action::Down, lines),
@@ -254,8 +261,11 @@ impl Panel for PagesPanel {
     }
 
     fn site(&self, scene: &Scene) -> Option<SiteId> {
-        let pullers = self.pullers(scene.catalog);
-        let line = pullers.get(self.lines.selected).or(pullers.last()).map(|puller| puller.site);
+        let migration_rows = self.migration_rows(scene.catalog);
+        let line = migration_rows
+            .get(self.lines.selected)
+            .or(migration_rows.last())
+            .map(|puller| puller.site);
         line.or(self
             .allocations
             .get(self.list.selected)

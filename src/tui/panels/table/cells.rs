@@ -34,7 +34,7 @@ pub const COLUMNS: &[Column] = &[
 ];
 
 /// Deeper members, as of a linked list, are indented no further.
-const DEEPEST: u8 = 5;
+const MAX_INDENT: u8 = 5;
 
 pub fn cells(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Vec<Line<'static>> {
     let theme = scene.theme;
@@ -76,7 +76,7 @@ pub fn title(mapping: &Mapping, catalog: &Catalog) -> String {
 /// The name, in its place in the tree.
 fn branch(row: Row, mapping: &Mapping, folded: bool, scene: &Scene) -> Line<'static> {
     let faint = scene.theme.faint;
-    let mut twig = "  ".repeat(row.depth.min(DEEPEST).saturating_sub(1).into());
+    let mut twig = "  ".repeat(row.depth.min(MAX_INDENT).saturating_sub(1).into());
     if row.depth > 0 {
         twig += if row.last { "└ " } else { "├ " };
     }

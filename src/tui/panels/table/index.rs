@@ -8,14 +8,14 @@ use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::DeviceId;
 use crate::model::{Mapping, Process};
 use crate::tui::Subject;
-use crate::tui::panels::basis::Wish;
+use crate::tui::panels::row_cache::RowSettings;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
 /// This many rows are arranged at once, which keeps a step and its frame together.
-const FEW: usize = 4096;
+const SORT_BATCH: usize = 4096;
 const NICENESS: i32 = 5;
 
 pub type Key = (DeviceId, u64);
@@ -55,7 +55,7 @@ struct Seen {
 /// One making of the order.
 #[derive(Default)]
 pub struct Job {
-    wish: Wish,
+    settings: RowSettings,
     folded: FxHashSet<Key>,
     /// The row at which the scan goes on.
     next: Key,
@@ -72,8 +72,8 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(wish: Wish, folded: FxHashSet<Key>) -> Self {
-        Self { wish, folded, ..Self::default() }
+    pub fn new(settings: RowSettings, folded: FxHashSet<Key>) -> Self {
+        Self { settings, folded, ..Self::default() }
     }
 
     /// Works until `deadline`, and returns the rows once they are in order.
@@ -88,7 +88,7 @@ impl Job {
                 return None;
             }
             let scanned = std::mem::take(self);
-            if scanned.seen.len() <= FEW {
+            if scanned.seen.len() <= SORT_BATCH {
                 return Some(scanned.arrange());
             }
             self.arranging = Some(std::thread::spawn(|| {
@@ -106,11 +106,11 @@ impl Job {
         for (&id, device) in process.devices.range(first..) {
             let from = if id == first { from } else { 0 };
             for (count, row) in device.table.rows_in(from..).enumerate() {
-                if count % FEW == FEW - 1 && Instant::now() > deadline {
+                if count % SORT_BATCH == SORT_BATCH - 1 && Instant::now() > deadline {
                     self.next = (id, row.host);
                     return false;
                 }
-                if self.wish.query.is_empty() || self.wanted(row, catalog) {
+                if self.settings.query.is_empty() || self.wanted(row, catalog) {
                     self.see(id, row, catalog);
                 }
             }
@@ -124,7 +124,7 @@ impl Job {
         let labels = [row.kind.label(), newer_on(row).0, role];
         let (var, site) = (row.var, row.made.site);
         let subject = Subject { var, name: None, site, ranges: &ranges, labels: &labels };
-        self.wish.query.matches(subject, catalog)
+        self.settings.query.matches(subject, catalog)
     }
 
     fn see(&mut self, device: DeviceId, row: &Mapping, catalog: &Catalog) {
@@ -136,7 +136,7 @@ impl Job {
             let site = catalog.site(id);
             (site.file.clone().unwrap_or_else(|| site.label()), site.line.unwrap_or(0))
         };
-        let rank = match self.wish.column.unwrap_or(cells::EVENT) {
+        let rank = match self.settings.column.unwrap_or(cells::EVENT) {
             cells::NAME => {
                 text(row.var.0, &|| (catalog.name(row.var).unwrap_or("~").to_lowercase(), 0))
             }
@@ -169,7 +169,7 @@ impl Job {
         }
         let mut order: Vec<usize> = (0..self.seen.len()).collect();
         order.sort_by_key(|&index| (self.seen[index].rank, self.seen[index].made));
-        if self.wish.reversed {
+        if self.settings.reversed {
             order.reverse();
         }
         self.nest(&order)
@@ -246,7 +246,7 @@ mod tests {
     fn arranged(links: &[(usize, u64, bool)], folded: &[Key]) -> Vec<(u64, u8)> {
         let seen =
             |n: u64| Seen { key: (0, n * 10), end: n * 10 + 10, rank: 0, made: (n, VarId(0)) };
-        let job = Job::new(Wish::default(), folded.iter().copied().collect());
+        let job = Job::new(RowSettings::default(), folded.iter().copied().collect());
         let job = Job { seen: (0..4).map(seen).collect(), links: links.into(), ..job };
         let order = job.arrange();
         for key in (0..5).map(|n| (0, n * 10)) {

@@ -6,7 +6,7 @@ mod index;
 mod references;
 mod values;
 
-use super::basis::{Basis, Wish};
+use super::row_cache::{RowCache, RowSettings};
 use super::{Panel, Request, View};
 use crate::catalog::SiteId;
 use crate::model::{Device, Mapping, Process};
@@ -28,7 +28,7 @@ pub struct TablePanel {
     order: Order,
     folded: FxHashSet<Key>,
     /// What `order` was made from, or is being made from by `job`.
-    basis: Basis,
+    row_cache: RowCache,
     job: Option<Job>,
     /// An address in the row that the user chose, which is selected whenever it is in the table.
     chosen: Option<u64>,
@@ -43,7 +43,7 @@ impl Default for TablePanel {
             list: List::new(cells::COLUMNS).sorted_by(cells::EVENT),
             order: Order::default(),
             folded: FxHashSet::default(),
-            basis: Basis::default(),
+            row_cache: RowCache::default(),
             job: None,
             chosen: None,
             ledger: Scroll::default(),
@@ -81,7 +81,7 @@ impl TablePanel {
         let all = text::counted(tables().map(|table| table.len() as u64).sum(), "mapping");
         let bytes = tables().fold(0u64, |sum, table| sum.saturating_add(table.bytes()));
         let remark = match () {
-            _ if self.basis.is_awaited() => format!("sorting {all}…"),
+            _ if self.row_cache.is_awaited() => format!("sorting {all}…"),
             _ if !scene.query.is_empty() => format!("{} of {all}", self.order.rows.len()),
             _ => format!("{all}, {}", text::bytes(bytes)),
         };
@@ -134,17 +134,18 @@ fn why_empty(scene: &Scene) -> String {
 
 impl Panel for TablePanel {
     fn work(&mut self, session: &Session, query: &Query, deadline: Instant) -> bool {
-        let wish = Wish::of(&self.list, query);
-        if self.basis.renew(session, &wish) {
-            self.job = Some(Job::new(wish, self.folded.clone()));
+        let settings = RowSettings::of(&self.list, query);
+        if self.row_cache.renew(session, &settings) {
+            self.job = Some(Job::new(settings, self.folded.clone()));
         }
         let (process, catalog) = (session.process(), session.catalog());
         if let Some(order) = self.job.as_mut().and_then(|job| job.run(process, catalog, deadline)) {
             (self.order, self.job) = (order, None);
-            self.basis.finish();
+            self.row_cache.finish();
         }
         self.select_chosen(process);
-        self.values.read(session, self.selected(process), deadline) || self.basis.is_behind(session)
+        self.values.read(session, self.selected(process), deadline)
+            || self.row_cache.is_behind(session)
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
@@ -190,7 +191,7 @@ impl Panel for TablePanel {
                 if !self.folded.remove(&key) {
                     self.folded.insert(key);
                 }
-                self.basis.forget();
+                self.row_cache.forget();
             }
             _ => {}
         }

@@ -23,10 +23,10 @@ const COLUMNS: &[Column] = &[
 ];
 
 /// How many rows are read at once.
-const PAGE: usize = 4096;
+const ROWS_PER_READ: usize = 4096;
 /// The bytes in a row where the type is not known, and the most that any row shows.
 const WORD: u64 = 8;
-const WIDEST: u64 = 64;
+const MAX_ROW_BYTES: u64 = 64;
 
 /// How a mapping's bytes fall into rows: one for each element, or for each member of each.
 #[derive(Default)]
@@ -50,13 +50,13 @@ impl Rows {
         let (stride, fields) = match element {
             Some(e) if !e.members.is_empty() && e.bytes <= 1 << 16 => {
                 let field = |m: &Member| {
-                    let bytes = m.offset..m.offset.saturating_add(m.bytes.min(WIDEST));
+                    let bytes = m.offset..m.offset.saturating_add(m.bytes.min(MAX_ROW_BYTES));
                     (format!("{joint}{}", m.name), bytes, Some(m.encoding))
                 };
                 (e.bytes, e.members.iter().map(field).collect())
             }
             Some(e) if e.encoding != Encoding::Record => {
-                (e.bytes, vec![(String::new(), 0..e.bytes.min(WIDEST), Some(e.encoding))])
+                (e.bytes, vec![(String::new(), 0..e.bytes.min(MAX_ROW_BYTES), Some(e.encoding))])
             }
             _ => (WORD, vec![(String::new(), 0..WORD, None)]),
         };
@@ -79,7 +79,7 @@ impl Rows {
 
     /// How many rows make a read of moderate size.
     fn page(&self) -> usize {
-        (PAGE * WORD as usize / self.stride as usize).max(64) * self.fields.len()
+        (ROWS_PER_READ * WORD as usize / self.stride as usize).max(64) * self.fields.len()
     }
 }
 

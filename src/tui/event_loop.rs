@@ -1,7 +1,7 @@
 //! The screen's loop. Reading the trace and preparing the view take turns, and a key may come
 //! between any two, so that it never waits for both.
 
-use super::app::Errand;
+use super::app::TerminalRequest;
 use super::terminal::Terminal;
 use super::{App, Guide, Options, Session, Theme};
 use crossterm::event::Event;
@@ -13,9 +13,9 @@ pub(super) const FRAME: Duration = Duration::from_millis(40);
 const SLICE: Duration = Duration::from_millis(10);
 const ANSWERING_SLICE: Duration = Duration::from_millis(2);
 /// While there is more to do, the keyboard is waited for this long.
-const BREATH: Duration = Duration::from_millis(2);
-/// A flood of keys keeps the trace unread for this long at most.
-const LONGEST_UNREAD: Duration = Duration::from_millis(200);
+const KEY_POLL_TIMEOUT: Duration = Duration::from_millis(2);
+/// A burst of keys keeps the trace unread for this long at most.
+const MAX_READ_DELAY: Duration = Duration::from_millis(200);
 
 /// Shows a session until the user, the guide or a signal ends it.
 pub fn show(
@@ -27,17 +27,17 @@ pub fn show(
     app.opens_on_finding = guide.is_none();
     let (terminal, now) = (Terminal::take(!options.no_mouse)?, Instant::now());
     let mut screen = Screen { terminal, app, guide, stale: true, drawn: now, read: now };
-    while screen.terminal.heed_signals()? {
+    while screen.terminal.handle_signals()? {
         let event = screen.next_event()?.inspect(|event| screen.deliver(event));
-        match screen.app.errand.take() {
-            Some(Errand::Quit) => break,
-            Some(Errand::Detach) => {
+        match screen.app.request.take() {
+            Some(TerminalRequest::Quit) => break,
+            Some(TerminalRequest::Detach) => {
                 drop(screen);
                 eprintln!("accscope: waiting for the program to end; its output goes to the trace");
                 break;
             }
-            Some(Errand::Suspend) => screen.terminal.suspend()?,
-            Some(Errand::Redraw) => screen.terminal.clear()?,
+            Some(TerminalRequest::Suspend) => screen.terminal.suspend()?,
+            Some(TerminalRequest::Redraw) => screen.terminal.clear()?,
             None => {}
         }
         if event.is_some() {
@@ -47,10 +47,10 @@ pub fn show(
     Ok(())
 }
 
-struct Screen<'session, 'turns, 'guide> {
+struct Screen<'session, 'event_loop, 'guide> {
     terminal: Terminal,
     app: App<'session>,
-    guide: Option<&'turns mut (dyn Guide + 'guide)>,
+    guide: Option<&'event_loop mut (dyn Guide + 'guide)>,
     /// Whether the next frame may differ from the last.
     stale: bool,
     /// When the last frame was drawn, and when the trace was last read.
@@ -61,7 +61,7 @@ struct Screen<'session, 'turns, 'guide> {
 impl Screen<'_, '_, '_> {
     /// Takes a turn at reading and one at preparing, unless the user has something to say first.
     fn next_event(&mut self) -> anyhow::Result<Option<Event>> {
-        if self.read.elapsed() < LONGEST_UNREAD
+        if self.read.elapsed() < MAX_READ_DELAY
             && let Some(event) = self.waiting_event()?
         {
             return Ok(Some(event));
@@ -72,7 +72,7 @@ impl Screen<'_, '_, '_> {
             return Ok(Some(event));
         }
         let busy = self.prepare(false)?;
-        Ok(self.terminal.event(if busy || changed { BREATH } else { FRAME / 2 })?)
+        Ok(self.terminal.event(if busy || changed { KEY_POLL_TIMEOUT } else { FRAME / 2 })?)
     }
 
     /// Keys that are typed ahead wait for the first frame, whose rows they may refer to.

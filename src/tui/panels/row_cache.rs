@@ -5,26 +5,26 @@ use crate::tui::{Query, Session, Stamp};
 use std::time::{Duration, Instant};
 
 /// After making rows, a view that follows a running program rests this many times as long.
-const REST: u32 = 4;
-const LONGEST_REST: Duration = Duration::from_secs(3);
+const COOLDOWN_FACTOR: u32 = 4;
+const MAX_COOLDOWN: Duration = Duration::from_secs(3);
 
 /// What decides a list's rows, besides the state.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wish {
+pub struct RowSettings {
     pub query: Query,
     pub column: Option<usize>,
     pub reversed: bool,
 }
 
-impl Wish {
+impl RowSettings {
     pub fn of(list: &List, query: &Query) -> Self {
         Self { query: query.clone(), column: list.sort, reversed: list.reversed }
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Basis {
-    made_from: Option<(Stamp, Wish)>,
+pub struct RowCache {
+    made_from: Option<(Stamp, RowSettings)>,
     /// Since when rows are being made.
     began: Option<Instant>,
     rest_until: Option<Instant>,
@@ -32,15 +32,22 @@ pub struct Basis {
     keeping_up: bool,
 }
 
-impl Basis {
+impl RowCache {
     /// Returns whether to start making rows now. [`finish`](Self::finish) is to follow.
-    pub fn renew(&mut self, session: &Session, wish: &Wish) -> bool {
-        self.renew_at(Instant::now(), session.stamp(), session.is_in_motion(), wish)
+    pub fn renew(&mut self, session: &Session, settings: &RowSettings) -> bool {
+        self.renew_at(Instant::now(), session.stamp(), session.is_in_motion(), settings)
     }
 
-    fn renew_at(&mut self, now: Instant, stamp: Stamp, in_motion: bool, wish: &Wish) -> bool {
-        let made_at = self.made_from.as_ref().and_then(|(old, old_wish)| {
-            let same = (old.trace, old.process, old_wish) == (stamp.trace, stamp.process, wish);
+    fn renew_at(
+        &mut self,
+        now: Instant,
+        stamp: Stamp,
+        in_motion: bool,
+        settings: &RowSettings,
+    ) -> bool {
+        let made_at = self.made_from.as_ref().and_then(|(old, old_settings)| {
+            let same =
+                (old.trace, old.process, old_settings) == (stamp.trace, stamp.process, settings);
             same.then_some(old.event)
         });
         let resting = in_motion && self.rest_until.is_some_and(|until| now < until);
@@ -48,7 +55,7 @@ impl Basis {
         if made_at.is_some_and(|event| event == stamp.event || self.began.is_some() || resting) {
             return false;
         }
-        (self.made_from, self.began) = (Some((stamp, wish.clone())), Some(now));
+        (self.made_from, self.began) = (Some((stamp, settings.clone())), Some(now));
         self.keeping_up = in_motion && made_at.is_some();
         true
     }
@@ -58,11 +65,11 @@ impl Basis {
     }
 
     fn finish_at(&mut self, now: Instant) {
-        let rest = |began: Instant| ((now - began) * REST).min(LONGEST_REST);
+        let rest = |began: Instant| ((now - began) * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
         self.rest_until = self.began.take().map(|began| now + rest(began));
     }
 
-    /// Has the rows made again, for a reason that the wish does not hold.
+    /// Has the rows made again, for a reason that the settings do not hold.
     pub fn forget(&mut self) {
         self.made_from = None;
     }
@@ -85,17 +92,26 @@ mod tests {
 
     #[test]
     fn only_keeping_up_with_a_program_waits() {
-        let (start, mut basis, wish) = (Instant::now(), Basis::default(), Wish::default());
+        let (start, mut row_cache, settings) =
+            (Instant::now(), RowCache::default(), RowSettings::default());
         let after = |ms| start + Duration::from_millis(ms);
         let at = |event| Stamp { trace: 0, process: Default::default(), event };
-        assert!(basis.renew_at(start, at(1), true, &wish) && basis.is_awaited());
-        assert!(!basis.renew_at(after(50), at(2), true, &wish), "it is still at work");
-        basis.finish_at(after(100));
-        assert!(!basis.renew_at(after(499), at(3), true, &wish), "it rests");
-        assert!(basis.renew_at(after(500), at(3), true, &wish) && !basis.is_awaited());
-        basis.finish_at(after(600));
-        assert!(!basis.renew_at(after(601), at(3), false, &wish), "nothing has changed");
-        assert!(basis.renew_at(after(601), at(2), false, &wish), "the user has stepped back");
-        assert!(basis.renew_at(after(602), at(2), true, &Wish { reversed: true, ..wish }));
+        assert!(row_cache.renew_at(start, at(1), true, &settings) && row_cache.is_awaited());
+        assert!(!row_cache.renew_at(after(50), at(2), true, &settings), "it is still at work");
+        row_cache.finish_at(after(100));
+        assert!(!row_cache.renew_at(after(499), at(3), true, &settings), "it rests");
+        assert!(row_cache.renew_at(after(500), at(3), true, &settings) && !row_cache.is_awaited());
+        row_cache.finish_at(after(600));
+        assert!(!row_cache.renew_at(after(601), at(3), false, &settings), "nothing has changed");
+        assert!(
+            row_cache.renew_at(after(601), at(2), false, &settings),
+            "the user has stepped back"
+        );
+        assert!(row_cache.renew_at(
+            after(602),
+            at(2),
+            true,
+            &RowSettings { reversed: true, ..settings }
+        ));
     }
 }

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 /// A program that runs longer than this is taken to be stuck.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// Lets Open MPI 4 and 5 start more ranks than there are cores. Other launchers do so anyway.
 const OVERSUBSCRIBE: [&str; 2] =
     ["OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"];
@@ -24,7 +24,7 @@ const OVERSUBSCRIBE: [&str; 2] =
 /// How a program is built and run.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Recipe {
+pub struct BuildOptions {
     /// For the compiler, after its usual ones.
     flags: Vec<String>,
     /// Whether the device models managed memory.
@@ -33,7 +33,7 @@ pub struct Recipe {
     pub(super) ranks: Option<u32>,
 }
 
-fn compiler(source: &Path, recipe: &Recipe) -> Result<&'static str> {
+fn compiler(source: &Path, build_options: &BuildOptions) -> Result<&'static str> {
     let extension = source.extension().unwrap_or_default().to_ascii_lowercase();
     let (plain, mpi) = match extension.to_str() {
         Some("c") => ("gcc", "mpicc"),
@@ -41,7 +41,7 @@ fn compiler(source: &Path, recipe: &Recipe) -> Result<&'static str> {
         Some("f" | "f90" | "f95" | "f03" | "f08") => ("gfortran", "mpif90"),
         _ => bail!("{} is not C, C++ or Fortran, by its extension", source.display()),
     };
-    let name = if recipe.ranks.is_some() { mpi } else { plain };
+    let name = if build_options.ranks.is_some() { mpi } else { plain };
     installed(name)
 }
 
@@ -50,19 +50,19 @@ fn installed(name: &'static str) -> Result<&'static str> {
     Ok(name)
 }
 
-pub fn has_compiler(source: &Path, recipe: &Recipe) -> bool {
-    compiler(source, recipe).is_ok()
+pub fn has_compiler(source: &Path, build_options: &BuildOptions) -> bool {
+    compiler(source, build_options).is_ok()
 }
 
 /// Builds `program`. Whatever else the compiler writes goes beside it.
-pub fn compile(source: &Path, program: &Path, recipe: &Recipe) -> Result<()> {
-    let compiler = compiler(source, recipe)?;
+pub fn compile(source: &Path, program: &Path, build_options: &BuildOptions) -> Result<()> {
+    let compiler = compiler(source, build_options)?;
     let output = Command::new(compiler)
         .args(["-g", "-fopenacc", "-foffload=disable"])
         .arg(source)
         .arg("-o")
         .arg(program)
-        .args(&recipe.flags)
+        .args(&build_options.flags)
         .current_dir(program.with_file_name(""))
         .output()
         .with_context(|| format!("cannot run `{compiler}`"))?;
@@ -77,17 +77,17 @@ pub fn temporary(purpose: &str) -> Result<TempDir> {
     made.context("cannot make a temporary folder; TMPDIR says where it goes")
 }
 
-pub struct Workshop {
+pub struct LessonRunner {
     folder: TempDir,
-    recipe: Recipe,
+    build_options: BuildOptions,
 }
 
-impl Workshop {
+impl LessonRunner {
     pub fn new(lesson: &Lesson) -> Result<Self> {
-        let mut recipe = lesson.run.clone();
+        let mut build_options = lesson.run.clone();
         // The student's copy is elsewhere, and still needs what the original includes.
-        recipe.flags.push(format!("-I{}", lesson.folder.display()));
-        Ok(Self { folder: temporary("build")?, recipe })
+        build_options.flags.push(format!("-I{}", lesson.folder.display()));
+        Ok(Self { folder: temporary("build")?, build_options })
     }
 
     pub fn folder(&self) -> &Path {
@@ -96,14 +96,14 @@ impl Workshop {
 
     /// Fails with what is missing.
     pub fn check_tools(&self, source: &Path) -> Result<()> {
-        compiler(source, &self.recipe)?;
-        self.recipe.ranks.map_or(Ok(()), |_| installed("mpirun").map(drop))
+        compiler(source, &self.build_options)?;
+        self.build_options.ranks.map_or(Ok(()), |_| installed("mpirun").map(drop))
     }
 
     pub fn build(&self, source: &Path, name: &str) -> Result<PathBuf> {
         self.check_tools(source)?;
         let program = self.folder().join(name);
-        compile(source, &program, &self.recipe).map(|()| program)
+        compile(source, &program, &self.build_options).map(|()| program)
     }
 
     /// Runs a program to its end, and returns its trace.
@@ -111,7 +111,7 @@ impl Workshop {
         let trace = program.with_extension("acct");
         let (live, began) = (self.start(program, &trace, Stops::default())?, Instant::now());
         while !live.state().ended {
-            ensure!(began.elapsed() < PATIENCE, "the program did not end in {PATIENCE:?}");
+            ensure!(began.elapsed() < TIMEOUT, "the program did not end in {TIMEOUT:?}");
             if !live.state().held.is_empty() {
                 live.resume();
             }
@@ -133,7 +133,7 @@ impl Workshop {
 
     fn start(&self, program: &Path, trace: &Path, stops: Stops) -> Result<Live> {
         let mut command: Vec<OsString> = Vec::new();
-        if let Some(ranks) = self.recipe.ranks {
+        if let Some(ranks) = self.build_options.ranks {
             let launcher = ["env", OVERSUBSCRIBE[0], OVERSUBSCRIBE[1], "mpirun", "-n"];
             command
                 .extend(launcher.map(OsString::from).into_iter().chain([ranks.to_string().into()]));
@@ -142,7 +142,7 @@ impl Workshop {
         let config = Config {
             virtual_device: 1,
             checks: 1,
-            managed: self.recipe.managed.into(),
+            managed: self.build_options.managed.into(),
             devices: 2,
             device_memory: 16 << 30,
             ..Config::default()

@@ -23,10 +23,10 @@ fn prompt(label: &'static str, text: &str, hint: &'static str, theme: &Theme) ->
 }
 
 impl App<'_> {
-    pub(super) fn draw_foot(&self, buffer: &mut Buffer, area: Rect, guide: Option<&GuidePane>) {
-        let theme = &self.scenery.theme;
+    pub(super) fn draw_footer(&self, buffer: &mut Buffer, area: Rect, guide: Option<&GuidePane>) {
+        let theme = &self.inputs.theme;
         let line = match (&self.mode, &self.message) {
-            (Mode::Search, _) => prompt(" /", self.scenery.query.text(), SEARCH_HINT, theme),
+            (Mode::Search, _) => prompt(" /", self.inputs.query.text(), SEARCH_HINT, theme),
             (Mode::GoTo(text), _) => prompt(" go to event ", text, "", theme),
             (Mode::ConfirmQuit, _) => Line::styled(STILL_RUNNING, theme.warning),
             _ if self.target.is_some() => {
@@ -43,8 +43,8 @@ impl App<'_> {
     }
 
     fn draw_hints(&self, buffer: &mut Buffer, area: Rect, guide: Option<&GuidePane>) {
-        let (theme, query) = (&self.scenery.theme, &self.scenery.query);
-        let always = if self.scenery.typing { &[] } else { ALWAYS };
+        let (theme, query) = (&self.inputs.theme, &self.inputs.query);
+        let always = if self.inputs.typing { &[] } else { ALWAYS };
         let always = widgets::hints(theme, always, area.width.into());
         let area = widgets::put_right(buffer, area, &always);
         let search = format!("/{:.24}", query.text());
@@ -53,7 +53,7 @@ impl App<'_> {
             (Mode::Ranks(_), _) => {
                 vec![("enter", "show this rank"), ("s", "sort"), ("esc", "close")]
             }
-            _ if self.scenery.typing => vec![("esc", "stop typing into the program")],
+            _ if self.inputs.typing => vec![("esc", "stop typing into the program")],
             (_, Some(guide)) => guide.hints.clone(),
             _ => self.hints(),
         };
@@ -64,7 +64,7 @@ impl App<'_> {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        let session = &self.scenery.session;
+        let session = &self.inputs.session;
         let running = session.program().is_some();
         let paused = session.state().is_some_and(|state| state.paused);
         let time = match self.is_at_program() {
@@ -75,7 +75,7 @@ impl App<'_> {
             false if running => [(">", "back to now"), ("←→", "step")],
             false => [("space", "play"), ("←→", "step")],
         };
-        let explained = self.scenery.finding.as_ref();
+        let explained = self.inputs.finding.as_ref();
         let others = [
             (("i", "type"), running && self.view == View::Output),
             ((View::Findings.key(), "explain"), explained.is_some() && self.view != View::Findings),

@@ -1,7 +1,7 @@
 //! An idle process beside the program, which tells whether a signal went to more than accscope.
 //!
 //! Nothing in a signal says whether it was sent to a process or to its group. Nobody addresses the
-//! witness by itself, so if it got the signal too, then so did the program.
+//! probe by itself, so if it got the signal too, then so did the program.
 
 use libc::c_int;
 use std::ffi::CStr;
@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-/// Unlike accscope's, so that `pkill accscope` passes the witness by.
+/// Unlike accscope's, so that `pkill accscope` passes the probe by.
 const NAME: &CStr = c"signal-witness";
 /// A scheduler signals the processes of a job one by one.
 const GRACE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -20,12 +20,12 @@ unsafe extern "C" {
     static program_invocation_name: *mut u8;
 }
 
-pub struct Witness {
+pub struct SignalProbe {
     pid: libc::pid_t,
     line: UnixStream,
 }
 
-impl Witness {
+impl SignalProbe {
     pub fn start() -> io::Result<Self> {
         let (line, theirs) = UnixStream::pair()?;
         line.set_read_timeout(Some(Duration::from_secs(2)))?;
@@ -51,14 +51,14 @@ impl Witness {
         }
     }
 
-    pub fn also_got(&mut self, signal: c_int) -> bool {
+    pub fn also_received(&mut self, signal: c_int) -> bool {
         let mut byte = [signal as u8];
         self.line.write_all(&byte).and_then(|()| self.line.read_exact(&mut byte)).is_ok()
             && byte == [1]
     }
 }
 
-impl Drop for Witness {
+impl Drop for SignalProbe {
     fn drop(&mut self) {
         if let Some(pid) = rustix::process::Pid::from_raw(self.pid) {
             let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
