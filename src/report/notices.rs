@@ -121,7 +121,7 @@ impl Report {
     /// Why the run cannot pass in CI, even with no finding: it did not end, or was not seen whole.
     pub fn shortfalls(&self) -> Vec<String> {
         let shortfalls = [
-            (self.was_denied_a_device(), "the run fell back to the host"),
+            (self.fell_back(), "the run fell back to the host"),
             (self.limits.lost > 0, "events were lost"),
             (self.limits.names_damaged, "the trace is damaged"),
             (self.stops_early(), "the trace is cut off"),
@@ -170,6 +170,7 @@ impl Report {
         let doubts = [
             (self.saw_nothing(), "nothing was intercepted"),
             (self.fell_back(), "the run fell back to the host"),
+            (self.stayed_on_host(), "every directive ran on the host"),
             (self.exit.is_some_and(|exit| exit != Exit::Code(0)), "the program did not succeed"),
             (self.exit == Some(Exit::Code(0)) && self.killed().is_some(), "a process was killed"),
             (self.missing_ranks().is_some(), "ranks are missing"),
@@ -188,6 +189,7 @@ impl Report {
         let gaps = [
             (self.saw_nothing(), "nothing was intercepted"),
             (self.fell_back(), "the run fell back to the host"),
+            (self.stayed_on_host(), "every directive ran on the host"),
             (self.limits.lost > 0, "events were lost"),
             (self.limits.dropped > 0, "`--keep` dropped the earliest events"),
             (self.stops_early(), "the trace is cut off"),
@@ -202,16 +204,17 @@ impl Report {
         !self.run.imported && self.limits.directives == 0 && !calls && saw_all
     }
 
-    /// A few directives on the host are the program's own choice, by `if(false)`.
+    /// Whether a process's runtime had only the host to offer.
     fn fell_back(&self) -> bool {
-        self.was_denied_a_device()
-            || self.limits.on_host > 0 && self.limits.on_host == self.limits.directives
-    }
-
-    fn was_denied_a_device(&self) -> bool {
         self.ranks.iter().any(|rank: &Rank| {
             !rank.devices.is_empty() && rank.devices.iter().all(|d| d.kind == DeviceKind::Host)
         })
+    }
+
+    /// Whether every directive ran on the host by the program's own choice, as with `if(false)`.
+    fn stayed_on_host(&self) -> bool {
+        let Limits { on_host, directives, .. } = self.limits;
+        on_host > 0 && on_host == directives && !self.fell_back()
     }
 
     fn checks_were_off(&self) -> bool {
@@ -219,6 +222,7 @@ impl Report {
             && !self.run.imported
             && self.limits.directives > 0
             && !self.fell_back()
+            && !self.stayed_on_host()
     }
 }
 
@@ -245,6 +249,7 @@ pub(super) fn word(report: &Report) -> Vec<String> {
         "the run fell back to the host, where data clauses do nothing and mapping bugs stay hidden; \
          `--device virtual` gives it a device",
     );
+    say(report.stayed_on_host(), "every directive ran on the host, where mapping bugs stay hidden");
     say(
         report.checks_were_off(),
         "checks were off, so stale data and bad accesses were not looked for; `--check` turns them on",

@@ -41,6 +41,19 @@ fn a_fallback_to_the_host_fails_and_is_told_under_a_launcher_too() {
 }
 
 #[test]
+fn a_default_device_that_is_not_there_is_a_fallback_and_a_false_if_is_not() {
+    let text = "int main(int argc, char **argv) {\n#pragma omp target if(argc > 1)\nargc = 0;\n}";
+    for toolchain in [Toolchain::OpenMp, Toolchain::Llvm] {
+        let program = Source::text("chooses.c", text).with(toolchain).build();
+        program.recorder(&N, &[PROGRAM]).finish().success();
+        // The number after the last device is the host's.
+        let host = if toolchain == Toolchain::Llvm { "4" } else { "2" };
+        let done = program.recorder(&N, &[PROGRAM, "on"]).env("OMP_DEFAULT_DEVICE", host).finish();
+        assert_fails(&done, "fell back to the host");
+    }
+}
+
+#[test]
 fn a_program_that_never_offloads_passes() {
     let text = "int main(int argc, char **argv) {\n#pragma acc serial if(argc > 1)\nargv = 0;\n}";
     let program = Source::text("chooses.c", text).build();
