@@ -1,0 +1,29 @@
+//! Which module may import which.
+
+mod imports;
+
+use imports::{assert_layers, assert_no_cycle};
+
+#[test]
+fn the_modules_of_src_import_only_downward() {
+    let layers = [
+        "arch event text text_file",
+        "catalog progress",
+        "model symbols",
+        "import",
+        "findings",
+        "explain trace",
+        "report",
+        "record timeline",
+        "diff doctor export tui",
+        "output_file",
+        "learn",
+        "cli",
+    ];
+    assert_layers("src", "", &layers);
+}
+
+#[test]
+fn the_parts_of_the_model_import_each_other_in_no_circle() {
+    assert_no_cycle("src", "model");
+}
