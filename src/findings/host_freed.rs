@@ -157,9 +157,8 @@ fn explain(context: &Context, row: &Mapping, how: HostEnd, at: Moment) -> Findin
     (finding.variable, finding.host, finding.label) =
         (name.map(str::to_owned), Some(row.host), label.to_owned());
     finding.relate(row.made, "mapped here");
-    let dialect = context.process().map(|process| process.dialect).unwrap_or_default();
-    let exit = Wording::at(row.made.site, dialect, catalog)
-        .exit(&variable.map_or("...".to_owned(), |v| wording::clause_argument(v, row.bytes)));
+    let Some(process) = context.process() else { return finding };
+    let exit = wording::last_exit(row, process, catalog);
     let place = wording::place(at.site, at.site, catalog).filter(|_| how != HostEnd::Returned);
     finding.fix =
         Some(format!("put {exit} before {}", place.as_deref().unwrap_or("its life ends")));

@@ -4,7 +4,7 @@
 //! growing between kernels, and that nothing goes back to its older members.
 
 use super::holdings::{Holder, Holding, Pile, holdings, piles, total};
-use super::wording::{Wording, clause_argument};
+use super::wording::last_exit;
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::{Catalog, SiteId};
 use crate::event::{Construct, Directive, EventKind, Exit, ProcessId};
@@ -163,10 +163,7 @@ fn leak(
     let release = match first.holder {
         Holder::Block { freed_by, .. } => format!("`{freed_by}`"),
         Holder::Library => "the library that allocated it".to_owned(),
-        Holder::Mapping(row) => {
-            let what = variable.map_or("...".to_owned(), |v| clause_argument(v, row.bytes));
-            Wording::at(first.made.site, process.dialect, catalog).exit(&what)
-        }
+        Holder::Mapping(row) => last_exit(row, process, catalog),
     };
     let mut finding = Finding {
         variable: variable.map(|variable| variable.name.clone()),

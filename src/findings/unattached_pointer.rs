@@ -159,10 +159,13 @@ pub fn left(
     let name = context.catalog.name(descriptor.var);
     let what = wording::subject(name, Some(descriptor.host));
     let message = format!("the descriptor of {what} stayed on the device after `exit data`");
-    let mut finding = context.finding(Kind::UnattachedPointer, Severity::Warning, message);
-    (finding.variable, finding.host) = (name.map(str::to_owned), Some(descriptor.host));
     let given = wording::subject(context.catalog.name(item.var), Some(item.host));
-    finding.label = format!("the kernel gets that old descriptor in place of {given}");
+    let (kind, label) = match item.is_link() && item.host == descriptor.host {
+        true => (Kind::UnattachedPointer, format!("the kernel gets it in place of {given}")),
+        false => (Kind::HostFreedWhileMapped, format!("{given} now lies where it was")),
+    };
+    let mut finding = Finding { label, ..context.finding(kind, Severity::Warning, message) };
+    (finding.variable, finding.host) = (name.map(str::to_owned), Some(descriptor.host));
     finding.relate(exit, "this unmapped the data, but not its descriptor");
     finding.relate(descriptor.made, "the descriptor was mapped here");
     finding.notes.push(

@@ -2,6 +2,7 @@
 
 use crate::catalog::{Catalog, Encoding, Language, Role, SiteId, Variable};
 use crate::event::Dialect;
+use crate::model::{Mapping, Process};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wording {
@@ -54,6 +55,23 @@ impl Wording {
             &format!("target exit data map(release: {what})"),
         )
     }
+}
+
+/// The directive that unmaps data whose life is ending.
+pub fn last_exit(row: &Mapping, process: &Process, catalog: &Catalog) -> String {
+    let variable = catalog.variable(row.var).filter(|variable| !variable.name.is_empty());
+    let what = variable.map_or("...".to_owned(), |variable| clause_argument(variable, row.bytes));
+    let wording = Wording::at(row.made.site, process.dialect, catalog);
+    // From GCC 14, only `finalize` removes a Fortran array's descriptor.
+    let libgomp = process.devices.values().find_map(|device| {
+        device.info.as_ref()?.runtime.as_ref()?.strip_prefix("libgomp ")?.parse::<u32>().ok()
+    });
+    let is_fortran_openacc =
+        wording.language == Some(Language::Fortran) && wording.dialect == Dialect::OpenAcc;
+    if is_fortran_openacc && libgomp.is_some_and(|version| version >= 14) {
+        return wording.directive(&format!("exit data delete({what}) finalize"), "");
+    }
+    wording.exit(&what)
 }
 
 /// How a clause names `bytes` of a variable: C needs a section where Fortran does not.

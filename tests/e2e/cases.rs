@@ -56,6 +56,13 @@ fn record_twin_by(
     optimization: &str,
 ) -> (Program, Run) {
     let (source, toolchain) = twin_source(case, twin);
+    // gfortran 14 and later leave a descriptor mapped, unless `exit data delete` has `finalize`.
+    let source = match (case, twin, compiler) {
+        ("dealloc_before_exit", "ok", Some(_)) => {
+            source.replace("delete(work)", "delete(work) finalize")
+        }
+        _ => source,
+    };
     let program = source.flags(&[optimization]).by(compiler).build();
     let run = if toolchain == Toolchain::Mpi { program.run_ranks(2, &[]) } else { program.run() };
     (program, run)
@@ -76,6 +83,11 @@ fn check(case: &str) {
         assert!(fixed.report.count("kernels") > 0);
 
         let (_folder, bug) = record_twin_by(compiler, case, "bug", optimization);
+        // gfortran 14 and later read a loop's bounds on the device, so this has no bug there.
+        if case == "device_bounds" && compiler.is_some() {
+            bug.assert_clean();
+            continue;
+        }
         let verdict = if bug.status == 0 { "passes" } else { "fails" };
         let alarms = bug.report.alarms();
         assert!(

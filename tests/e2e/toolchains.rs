@@ -57,7 +57,6 @@ fn libgomp_16_can_fill_device_memory() {
 
 #[test]
 fn a_descriptor_that_exit_data_leaves_is_explained_and_finalize_mends_it() {
-    let text = include_str!("../programs/toolchains/exit_data.f90");
     assert_prints(&source("exit_data.f90").build().run(), "300.00000000000000");
     for gcc in [Compiler::Gcc14, Compiler::Gcc16] {
         let program = source("exit_data.f90").by(gcc).build();
@@ -72,9 +71,27 @@ fn a_descriptor_that_exit_data_leaves_is_explained_and_finalize_mends_it() {
                 assert_eq!(finding["severity"], "error");
             }
         }
-        let mended = Source::text("mended.f90", &text.replace("delete(w)", "delete(w) finalize"));
+        let mended = source("exit_data.f90").replace("delete(w)", "delete(w) finalize");
         assert_prints(&mended.by(gcc).build().run(), "300.00000000000000");
     }
+}
+
+#[test]
+fn a_variable_that_runs_into_such_a_descriptor_gets_the_same_advice() {
+    let local = || source("exit_data_local.f90").by(Compiler::Gcc16);
+    let run = local().build().run();
+    let [alarm] = run.report.alarms()[..] else { panic!("{}", run.stderr) };
+    assert_eq!((&alarm["variable"], &alarm["severity"]), (&"w".into(), &"error".into()));
+    assert!(alarm["fix"].as_str().unwrap().starts_with("add `finalize`"), "{}", run.stderr);
+    assert_prints(&local().replace("delete(w)", "delete(w) finalize").build().run(), "2000");
+}
+
+#[test]
+fn an_exit_that_is_advised_does_not_leave_a_descriptor() {
+    let source = Source::file(in_repository("tests/cases/dealloc_before_exit.bug.f90"));
+    let run = source.by(Compiler::Gcc14).build().run();
+    let fix = run.report.finding("host-freed-while-mapped")["fix"].to_string();
+    assert!(fix.contains("`!$acc exit data delete(work) finalize`"), "{fix}");
 }
 
 #[track_caller]

@@ -21,6 +21,8 @@ pub struct Descriptors {
     targets: BTreeMap<(DeviceId, u64), DescriptorTarget>,
     /// The mappings that a kernel has mixed up, by host address and first event.
     confused: BTreeSet<(u64, u64)>,
+    /// Whether `exit data` has ever left one behind.
+    any_left: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -82,7 +84,12 @@ impl Descriptors {
             }
         }
         let given = with_data(request).filter(|_| is_kernel);
-        Some(given.filter_map(|given| self.judge(request, given, table)).collect())
+        let mut outdated: Vec<_> =
+            given.filter_map(|given| self.judge(request, given, table)).collect();
+        if self.any_left && !matches!(request.construct, Construct::ExitData | Construct::Update) {
+            outdated.extend(request.items.iter().filter_map(|item| self.heir(item, device, table)));
+        }
+        Some(outdated)
     }
 
     /// Whether a mix-up explains what the checks see in a mapping.
@@ -109,8 +116,20 @@ impl Descriptors {
                 && table.find(target_of.data, 0).is_none()
             {
                 target_of.left.get_or_insert(now);
+                self.any_left = true;
             }
         }
+    }
+
+    /// Where an item is another variable in the memory of a descriptor that was left behind.
+    fn heir<'a>(&self, item: &'a Item, device: DeviceId, table: &'a Table) -> Option<Outdated<'a>> {
+        let maps = [Clause::Copy, Clause::CopyIn, Clause::CopyOut, Clause::Create, Clause::Present];
+        (item.bytes > 0 && maps.contains(&item.clause)).then_some(())?;
+        let rows = table.find(item.host, 0).into_iter().chain(table.rows_in(item.host..item.end()));
+        let mut others = rows.filter(|row| !(item.is_link() && item.host == row.host));
+        let descriptor = others.find(|row| self.was_left(device, row))?;
+        let left = self.targets.get(&(device, descriptor.host))?.left;
+        Some(Outdated { item, descriptor, old: None, left })
     }
 
     fn judge<'a>(
@@ -132,11 +151,11 @@ impl Descriptors {
                 Clause::FirstPrivate => request.dialect == Dialect::OpenAcc,
                 _ => false,
             };
-            return is_looked_up.then_some(Outdated {
+            return (is_looked_up && target_of.left.is_none()).then_some(Outdated {
                 item,
                 descriptor,
                 old: None,
-                left: target_of.left,
+                left: None,
             });
         }
         if target_of.left.is_some() {

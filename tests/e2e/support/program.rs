@@ -47,6 +47,11 @@ impl Source {
         Self { name, text, toolchain: Toolchain::OpenAcc, compiler: None, flags: Vec::new() }
     }
 
+    pub fn replace(self, old: &str, new: &str) -> Self {
+        assert!(self.text.contains(old), "{} has no `{old}`", self.name);
+        Self { text: self.text.replace(old, new), ..self }
+    }
+
     pub fn with(self, toolchain: Toolchain) -> Self {
         Self { toolchain, ..self }
     }
