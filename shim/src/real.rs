@@ -37,6 +37,10 @@ impl Real {
         }
     }
 
+    pub fn name(&self) -> &'static str {
+        self.name.trim_end_matches('\0')
+    }
+
     /// The address, if it has been looked up already.
     #[inline]
     pub fn known(&self) -> Option<usize> {
@@ -62,7 +66,7 @@ impl Real {
 
     #[cold]
     fn undefined(&self) -> ! {
-        eprintln!("symbol lookup error: undefined symbol: {}", self.name.trim_end_matches('\0'));
+        eprintln!("symbol lookup error: undefined symbol: {}", self.name());
         // SAFETY: it takes no pointer.
         unsafe { libc::_exit(127) }
     }

@@ -86,6 +86,11 @@ impl Stated {
             Self::Unmapped { var, .. } => format!("release {}", name(*var)),
             Self::Unlisted { .. } => "a row has left the table".to_owned(),
             Self::Refused { var, .. } => format!("refuse {}", name(*var)),
+            Self::Reached { construct, var } => {
+                let subject =
+                    catalog.name(*var).map_or(String::new(), |name| format!(" of {name}"));
+                format!("held before {}{subject}", construct.label(Dialect::OpenAcc))
+            }
         }
     }
 }

@@ -19,11 +19,16 @@ pub struct Args {
     libgomp: Option<OsString>,
     #[arg(long = accscope_wire::libgomp::SUBSTITUTE_OPTION, hide = true)]
     substitute_for: Option<OsString>,
+    #[arg(long = doctor::nvidia::OPTION, hide = true)]
+    nvidia: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(libgomp) = args.libgomp {
         return probe::use_libgomp(&libgomp).map(|()| ExitCode::SUCCESS);
+    }
+    if args.nvidia {
+        return doctor::nvidia::use_runtime().map(|()| ExitCode::SUCCESS);
     }
     if let Some(program) = args.substitute_for {
         let libgomp = doctor::substitute_libgomp(&Program::find(&program)?)?.unwrap_or_default();

@@ -99,18 +99,36 @@ impl Alignment {
     }
 }
 
+/// Among the transfers of one size that come next, the one with the same name, or else with none.
+fn partner_of_transfer(own: &Operation, others: &VecDeque<Operation>) -> Option<usize> {
+    let bytes = |operation: &Operation| operation.done.first().map(|fact| fact.bytes);
+    let mut alike = others.iter().take_while(|it| it.verb == own.verb && bytes(it) == bytes(own));
+    // Those with no name come last.
+    alike.position(|other| own.agrees(other))
+}
+
 impl Pair {
     fn push(&mut self, which: Which, operation: Operation) {
         if !self.parted || self.ahead[which].len() < LOOKAHEAD {
             self.ahead[which].push_back(operation);
         }
-        if let (false, Some(a), Some(b)) =
+        self.pair_off();
+    }
+
+    fn pair_off(&mut self) {
+        while let (false, Some(a), Some(b)) =
             (self.parted, self.ahead[0].front(), self.ahead[1].front())
         {
-            self.parted = !a.agrees(b);
-            if !self.parted {
+            let partner = if matches!(a.verb, "upload" | "download") && a.done.len() == 1 {
+                partner_of_transfer(a, &self.ahead[1])
+            } else {
+                a.agrees(b).then_some(0)
+            };
+            self.parted = partner.is_none();
+            if let Some(partner) = partner {
                 self.agreed += 1;
-                self.ahead.iter_mut().for_each(|ahead| drop(ahead.pop_front()));
+                self.ahead[0].pop_front();
+                self.ahead[1].remove(partner);
             }
         }
     }
@@ -121,9 +139,13 @@ impl Pair {
         operations.sort_by_cached_key(|operation| {
             let fact = &operation.done[0];
             let name = fact.name.as_deref().map(str::to_lowercase);
-            (name, fact.what == What::Moved(Direction::Upload))
+            // One run may have names that the other lacks, so they only break ties.
+            (fact.what == What::Moved(Direction::Upload), fact.bytes, name.is_none(), name)
         });
-        operations.into_iter().for_each(|operation| self.push(which, operation));
+        if !self.parted || self.ahead[which].len() < LOOKAHEAD {
+            self.ahead[which].extend(operations);
+        }
+        self.pair_off();
     }
 
     fn parting(mut self, strand: Strand) -> Option<Parting> {

@@ -1,7 +1,7 @@
 //! What accscope will be able to see of a program.
 
 use super::program::Elf;
-use super::{Check, Program, libgomp, libraries, packages};
+use super::{Check, Program, libgomp, libraries, nvidia, packages};
 use object::{Object, ObjectSymbol};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -20,6 +20,9 @@ const RUNTIMES: [(&str, &str); 7] = [
 /// The runtimes themselves, and libraries that call them for their own purposes.
 const NOT_THE_USERS: [&str; 7] =
     ["libgomp", "libomp", "libacc", "libnv", "libcuda", "libmpi", "libopen-"];
+
+/// The libraries that make up the runtime of NVIDIA's HPC SDK.
+const NVIDIAS: [&str; 4] = ["libacc", "libnv", "libcudadevice", "libcudart"];
 
 pub fn examine(program: &Program) -> Vec<Check> {
     if let Some((what, fix)) = program.any_obstacle() {
@@ -53,6 +56,11 @@ pub fn examine(program: &Program) -> Vec<Check> {
     checks.extend(lines);
     if let Some(libgomp) = libgomp::Linked::to(program) {
         checks.extend([libgomp.examine(), gpu_code(has_image)]);
+    }
+    if needed.iter().any(|(name, _)| name.starts_with("libacchost")) && missing.is_empty() {
+        let of_sdk =
+            needed.iter().filter(|(name, _)| NVIDIAS.iter().any(|it| name.starts_with(it)));
+        checks.push(nvidia::examine(&Vec::from_iter(of_sdk.filter_map(|(_, path)| path.clone()))));
     }
     checks
 }

@@ -6,6 +6,8 @@ mod binary;
 mod libgomp;
 mod libraries;
 mod machine;
+#[allow(unsafe_code)]
+pub mod nvidia;
 mod packages;
 #[allow(unsafe_code)]
 pub mod probe;

@@ -2,12 +2,13 @@
 
 use crate::event::{DeviceKind, Exit};
 use crate::findings::Analyser;
+use crate::model::Model;
 use crate::record::{Config, Launched, Options, Recorder};
 use anyhow::{Result, bail, ensure};
-use std::ffi::{CStr, CString, OsStr, c_int};
+use std::ffi::{CStr, CString, OsStr, OsString, c_int};
 use std::io::Seek;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -15,24 +16,23 @@ use std::time::{Duration, Instant};
 pub const OPTION: &str = "try-libgomp";
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Records accscope itself as it makes one directive through a libgomp, and returns what the
-/// virtual device calls that runtime.
-pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
-    let command = [std::env::current_exe()?.into(), "doctor".into(), format!("--{OPTION}").into()];
-    let options = Options {
-        command: command.into_iter().chain([libgomp.into()]).collect(),
-        config: Config {
-            virtual_device: 1,
-            devices: 1,
-            device_memory: 1 << 20,
-            ..Config::default()
-        },
-        if_untraced: None,
-    };
+/// Records `accscope doctor` with these hidden options, and these libraries loaded behind the shim.
+pub(super) fn record(
+    arguments: Vec<OsString>,
+    libraries: &[PathBuf],
+    config: Config,
+) -> Result<Model> {
+    let command = [std::env::current_exe()?.into(), "doctor".into()];
+    let command = command.into_iter().chain(arguments).collect();
+    let options = Options { command, config, if_untraced: None };
     let mut complaints = tempfile::tempfile()?;
     let stderr = complaints.try_clone()?;
     let launched = Launched::start(&options, |command| {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
+        let preloaded = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD");
+        let mut list = preloaded.and_then(|(_, list)| list).unwrap_or_default().to_owned();
+        libraries.iter().for_each(|library| list.extend([":".as_ref(), library.as_os_str()]));
+        command.env("LD_PRELOAD", list);
     })?;
     let (mut recorder, start) = (Recorder::new(launched, Analyser::default()), Instant::now());
     while recorder.exit().is_none() && start.elapsed() < TIMEOUT {
@@ -46,12 +46,23 @@ pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
         let last = text.lines().next_back().unwrap_or("it crashed or hung");
         bail!("{}", last.trim_start_matches("accscope: "));
     }
-    let Some(process) = model.processes.values().next() else {
-        bail!("accscope's library did not load; it needs /proc, and vm.memfd_noexec below 2");
-    };
+    ensure!(
+        !model.processes.is_empty(),
+        "accscope's library did not load; it needs /proc, and vm.memfd_noexec below 2"
+    );
+    Ok(model)
+}
+
+/// Records accscope itself as it makes one directive through a libgomp, and returns what the
+/// virtual device calls that runtime.
+pub(super) fn virtual_device(libgomp: &Path) -> Result<String> {
+    let config =
+        Config { virtual_device: 1, devices: 1, device_memory: 1 << 20, ..Config::default() };
+    let model = record(vec![format!("--{OPTION}").into(), libgomp.into()], &[], config)?;
     // The other caveats are about accscope's own executable, which makes the directive.
     let is_about_libgomp = |caveat: &&String| caveat.contains("libgomp");
-    let mut devices = process.devices.values().filter_map(|device| device.info.as_ref());
+    let devices = model.processes.values().flat_map(|process| process.devices.values());
+    let mut devices = devices.filter_map(|device| device.info.as_ref());
     match (
         devices.find(|info| info.kind == DeviceKind::Virtual),
         model.caveats.iter().find(is_about_libgomp),

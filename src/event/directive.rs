@@ -157,6 +157,8 @@ bitflags::bitflags! {
         const MANAGED = 1 << 9;
         /// An overlap with a smaller mapping counts as present: OpenMP's implicit maps.
         const MAY_OVERLAP = 1 << 10;
+        /// What it copies is not its range, as with a strided section, and is stated separately.
+        const UNBILLED = 1 << 11;
         /// Leaves the counts of a mapping alone, though it makes one and copies as others do:
         /// libomptarget's way with a struct that has a mapper.
         const UNCOUNTED = 1 << 14;

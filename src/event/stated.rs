@@ -33,6 +33,8 @@ pub enum Stated {
     #[n(7)] Unlisted { #[n(0)] device: DeviceId, #[n(1)] host: u64 },
     /// The `Fatal` that follows is about this variable, though it does not say so.
     #[n(8)] Refused { #[n(0)] device: DeviceId, #[n(1)] var: VarId },
+    /// A thread is held at a directive, or at one of its items, whose own event is still to come.
+    #[n(9)] Reached { #[n(0)] construct: Construct, #[n(1)] var: VarId },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]

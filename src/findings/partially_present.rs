@@ -4,7 +4,7 @@ use super::failure::Failure;
 use super::wording::{clause_argument, subject};
 use super::{Finding, Findings, Kind, Severity};
 use crate::catalog::Variable;
-use crate::event::Construct;
+use crate::event::{Clause, Construct};
 use crate::model::Mapping;
 use crate::text;
 
@@ -51,6 +51,14 @@ pub fn explain(failure: &Failure) -> Finding {
     if let Some((request, existing)) = request.zip(existing) {
         let overlap = Overlap { request, existing };
         finding.message = overlap.headline(&what, &other);
+        if overlap.is_too_short() && failure.item.is_some_and(|it| it.clause == Clause::Present) {
+            let (mapped, asked) = (existing.1, text::counted(request.1, "byte"));
+            let place = row.and_then(|row| failure.place(row.made.site));
+            let there =
+                place.map_or("its earlier mapping".into(), |at| format!("its mapping at {at}"));
+            finding.message =
+                format!("{what} is not all present: {there} is too short, at {mapped} of {asked}");
+        }
         finding.notes.push(overlap.addresses());
         if rows.len() > 1 {
             finding.notes.push(format!("it overlaps {} mappings in all", rows.len()));
@@ -112,6 +120,11 @@ fn end((host, bytes): (u64, u64)) -> u64 {
 }
 
 impl Overlap {
+    fn is_too_short(&self) -> bool {
+        self.request.0 == self.existing.0
+            && (self.existing.1.saturating_add(1)..ABSURD_BYTES).contains(&self.request.1)
+    }
+
     fn headline(&self, what: &str, other: &str) -> String {
         let bytes = |count| text::counted(count, "byte");
         let before = self.existing.0.saturating_sub(self.request.0);

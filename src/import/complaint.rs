@@ -53,6 +53,7 @@ const PHRASES: &[(Cause, &[&str])] = &[
         Cause::Absent,
         &[
             "clause was not found",
+            "routine was not found",
             "not found in present table",
             "find_in_present_table failed",
             "does not exist for host address",
@@ -135,7 +136,7 @@ impl Complaint {
 
     fn name(&mut self, name: Option<&str>) {
         if let Some(name) = name.and_then(variable_name) {
-            self.name = Some(name.to_owned());
+            self.name = Some(super::names::readable(name));
         }
     }
 
@@ -159,7 +160,8 @@ impl Complaint {
             self.clause = clause.map(str::to_lowercase);
             let number = decimal_after::<DeviceId>(line, " on device ");
             self.device = number.and_then(|number| number.checked_sub(1));
-            self.name(after(line, "name=").map(|rest| rest.split(" host:").next().unwrap_or(rest)));
+            let name = after(line, "name=").and_then(|rest| rest.split(" host:").next());
+            self.name(name.and_then(|name| name.split(" line:").next()));
             self.host = hex_after(line, " host:").or(self.host);
         } else if let Some(bytes) = decimal_after(line, "Out of memory allocating ") {
             self.bytes = Some(bytes);
@@ -231,7 +233,9 @@ fn bracketed_range(text: &str) -> Option<(u64, u64)> {
 
 /// The size in a `hostptr=` line: elements in each dimension, as in `size=4x6` or `size=4,6`.
 pub(super) fn request_bytes(line: &str) -> Option<u64> {
-    let counts = after(line, ",size=")?.split([',', 'x']).map_while(decimal::<u64>);
+    // A scalar has no dimensions.
+    let sizes = after(line, ",size=").unwrap_or_default();
+    let counts = sizes.split([',', 'x']).map_while(decimal::<u64>);
     counts.fold(decimal_after(line, "eltsize="), |bytes, count| bytes?.checked_mul(count))
 }
 

@@ -14,7 +14,7 @@ pub fn site(file: &str, line: u32, function: &str) -> Site {
     let given = |text: &str| !matches!(text, "" | "unknown" | "(null)" | "(OpenACC API)");
     Site {
         file: given(file).then(|| file.to_owned()),
-        line: (line > 0).then_some(line),
+        line: (line > 0 && file != "(OpenACC API)").then_some(line),
         function: given(function).then(|| demangle(function)),
         language: language_of(file),
         ..Site::default()
@@ -24,11 +24,21 @@ pub fn site(file: &str, line: u32, function: &str) -> Site {
 /// The variable that a runtime names so, section and all.
 pub fn variable(text: &str) -> Option<Variable> {
     let name = variable_name(text)?;
+    if matches!(name, ".attach." | ".detach.") {
+        return Some(Variable { role: Role::Descriptor, ..Variable::default() });
+    }
     let describes = described_array(name).is_some() || name == "descriptor";
     let role = if describes { Role::Descriptor } else { Role::Data };
-    // Only a C++ symbol is mangled; Fortran's `_module_16` blocks are best left as they are.
-    let name = if name.starts_with("_Z") { demangle(name) } else { name.to_owned() };
-    Some(Variable { name, role, ..Variable::default() })
+    Some(Variable { name: readable(name), role, ..Variable::default() })
+}
+
+/// Only the symbols of C and C++ are mangled; Fortran's `_module_16` blocks are best left as they are.
+pub(super) fn readable(name: &str) -> String {
+    if name.starts_with("_Z") || name.starts_with("_st_") {
+        demangle(name)
+    } else {
+        name.to_owned()
+    }
 }
 
 pub struct Names {

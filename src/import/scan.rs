@@ -74,8 +74,11 @@ pub fn variable_name(text: &str) -> Option<&str> {
     while let Some(open) = last_group(name).filter(|&open| open > 0) {
         name = name[..open].trim_ascii_end();
     }
-    (!matches!(name, "" | "(null)" | "(nil)" | "unknown" | "<unknown>" | "_UNKNOWN_" | "?"))
-        .then_some(name)
+    (!matches!(
+        name,
+        "" | "(null)" | "(nil)" | "unknown" | "(unknown)" | "<unknown>" | "_UNKNOWN_" | "?"
+    ))
+    .then_some(name)
 }
 
 /// Where the brackets that end `text` open.

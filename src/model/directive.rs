@@ -191,7 +191,7 @@ impl<'a, 'b> Work<'a, 'b> {
     }
 
     fn transfer(&mut self, item: &Item, direction: Direction) {
-        if item.bytes > 0 && !item.has(Modifiers::MANAGED) {
+        if item.bytes > 0 && !item.has(Modifiers::MANAGED | Modifiers::UNBILLED) {
             self.note(item, Outcome::Moved(direction));
         }
     }
@@ -211,7 +211,11 @@ impl<'a, 'b> Work<'a, 'b> {
         if !row.covers(item.host, item.bytes) && !item.has(Modifiers::MAY_OVERLAP) {
             return self.refuse(item, Outcome::Overlaps);
         }
-        if row.var == VarId::UNKNOWN && row.host == item.host && row.bytes == item.bytes {
+        let is_named = |var| self.step.catalog.name(var).is_some();
+        if (row.host, row.bytes) == (item.host, item.bytes)
+            && row.var != item.var
+            && (row.var == VarId::UNKNOWN || !is_named(row.var) && is_named(item.var))
+        {
             row.var = item.var;
         }
         let just_made = row.made.event == at.event;
@@ -275,9 +279,13 @@ impl<'a, 'b> Work<'a, 'b> {
             return self.refuse(item, Outcome::Overlaps);
         }
         let device_address = (item.other != 0).then_some(item.other);
-        let row = Mapping { permanent: true, device_address, ..self.new_row(item) };
+        let permanent = !item.has(Modifiers::DYNAMIC);
+        let mut row = Mapping { permanent, device_address, ..self.new_row(item) };
+        let counts = (!permanent).then(|| count(&mut row, self.change(item, true), self.step, 1));
         self.device.table.insert(row);
-        self.note(item, Outcome::Created);
+        for outcome in [Outcome::Created].into_iter().chain(counts) {
+            self.note(item, outcome);
+        }
         Ok(())
     }
 

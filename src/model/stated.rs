@@ -36,7 +36,7 @@ pub(super) fn apply(process: &mut Process, stated: &Stated, step: &mut Step) {
             let removed = Moment { site: SiteId::UNKNOWN, ..step.at };
             process.device(device).table.remove(host, removed, false);
         }
-        Stated::Refused { .. } => {}
+        Stated::Refused { .. } | Stated::Reached { .. } => {}
     }
 }
 

@@ -19,6 +19,25 @@ fn fortran(symbol: &str) -> Option<&str> {
     Some(symbol.strip_prefix("__")?.split_once("_MOD_")?.1)
 }
 
+/// The symbol in `_st_PATH_SYMBOL`, which NVIDIA's compilers make of a file's own variable.
+fn without_file(symbol: &str) -> Option<&str> {
+    let rest = symbol.strip_prefix("_st_")?;
+    let mangled = rest.find("__Z").map(|at| &rest[at + 1..]);
+    let extensions = ["_cpp_", "_cxx_", "_cc_", "_cu_", "_c_"];
+    mangled.or_else(|| extensions.iter().find_map(|end| Some(rest.rsplit_once(end)?.1)))
+}
+
+/// Drops the scopes that nvc++ puts around what is private to a file.
+fn without_private_scopes(name: String) -> String {
+    if !name.contains("_INTERNAL") {
+        return name;
+    }
+    let is_private = |scope: &&str| {
+        ["_INTERNAL", "_GLOBAL__N", "(anonymous namespace)"].iter().any(|it| scope.starts_with(it))
+    };
+    name.split("::").filter(|scope| !is_private(scope)).collect::<Vec<_>>().join("::")
+}
+
 fn cpp(symbol: &str) -> Option<String> {
     symbol.starts_with("_Z").then_some(())?;
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
@@ -27,14 +46,14 @@ fn cpp(symbol: &str) -> Option<String> {
     let is_hash = |tail: &str| tail.len() == 16 && tail.bytes().all(|b| b.is_ascii_hexdigit());
     Some(match name.rsplit_once("::h") {
         Some((path, tail)) if is_hash(tail) => path.to_owned(),
-        _ => name,
+        _ => without_private_scopes(name),
     })
 }
 
 /// A function's or a variable's name. A kernel gets that of the function it was written in.
 pub fn demangle(symbol: &str) -> String {
     let symbol = without_suffix(symbol.split('@').next().unwrap_or(symbol));
-    let symbol = offloading_parent(symbol).unwrap_or(symbol);
+    let symbol = offloading_parent(symbol).or_else(|| without_file(symbol)).unwrap_or(symbol);
     match symbol {
         "MAIN__" => "main".to_owned(),
         _ => cpp(symbol).unwrap_or_else(|| fortran(symbol).unwrap_or(symbol).to_owned()),
@@ -56,6 +75,9 @@ mod tests {
             ("__omp_offloading_10_2f3a_run_cycle_l9_debug__", "run_cycle"),
             ("_QMfieldsEdrag", "drag"),
             ("_QQmain", "main"),
+            ("_st__src_wave_cpp__ZN25_INTERNAL_8_wave_cpp_01ab3sea5depthE", "sea::depth"),
+            ("_ZN25_INTERNAL_8_wave_cpp_01ab19_GLOBAL__N__8_wave_3keyE", "key"),
+            ("_st__src_wave_c_depth", "depth"),
         ] {
             assert_eq!(demangle(symbol), name);
         }

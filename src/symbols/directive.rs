@@ -9,7 +9,7 @@ use super::resolve::Scope;
 use super::source::Sources;
 use super::stack::{Activation, Stack};
 use super::text::{self, Designator, Pragma, Written};
-use super::{Stopped, Symbols, site, unwind};
+use super::{Stopped, Symbols, site, unwind, wrapper};
 use crate::catalog::{Interner, Language, Role, Site, Storage, Variable};
 use crate::event::{Clause, Construct, Dialect, Directive, Item, Modifiers};
 
@@ -20,6 +20,8 @@ pub struct Hints {
     pub location: Option<(String, u32)>,
     /// What each item is called, such as `a[0:n]`.
     pub names: Vec<Option<String>>,
+    /// Whether a routine that is called through a [wrapper](super::wrapper) takes the caller's line.
+    pub skips_wrappers: bool,
 }
 
 impl Symbols {
@@ -47,14 +49,23 @@ impl Symbols {
         let activations = &stack.activations[in_runtime.count()..];
         let kernel = (directive.construct == Construct::Kernel)
             .then(|| stack.kernel_variables(&self.modules));
-        let scope =
+        let mut scope =
             Scope { stack: &stack, activations, kernel: kernel.flatten().unwrap_or_default() };
 
         let own = activations.first();
         let file = own.and_then(|own| own.place.site.file.as_deref());
         let source = file.and_then(|file| self.sources.get(file));
         let text = source.and_then(|source| Text::read(&source, &scope, directive));
-        let text = text.unwrap_or_default();
+        let mut text = text.unwrap_or_default();
+        let is_data = hints.skips_wrappers
+            && directive.routine
+            && directive.construct != Construct::Malloc
+            && !directive.items.is_empty();
+        let parameter =
+            text.written.first().and_then(|it| Some(it.designator.as_ref()?.name.clone()));
+        let wrappers =
+            if is_data { wrapper::skip(activations, &mut text, &self.sources) } else { 0 };
+        scope.activations = &activations[wrappers..];
         let given = directive.items.clone();
         let mut matching = prepare(&scope, &text, &given, &hints.names);
         match (directive.construct, &matching.entries[..]) {
@@ -62,15 +73,26 @@ impl Symbols {
             (Construct::Malloc, _) => {}
             _ => matching.run(),
         }
+        // Another call of the wrapper may be another caller's.
+        for found in matching.found.iter_mut().flatten().filter(|_| wrappers > 0) {
+            found.general_name.clone_from(&parameter);
+        }
         if directive.construct == Construct::Kernel
+            && hints.names.iter().all(Option::is_none)
             && let Some(pragma) = &text.pragma
         {
             apply_text(pragma, &matching, &mut directive.items);
         }
 
         let named = directive.items.iter_mut().zip(&given).zip(&matching.found);
-        let items = named.map(|((item, given), found)| {
-            let described = describe_item(&matching, &self.sources, found.as_ref(), item);
+        let items = named.enumerate().map(|(index, ((item, given), found))| {
+            let mut described = describe_item(&matching, &self.sources, found.as_ref(), item);
+            if let (Some(Described { variable, .. }), Some(Some(name))) =
+                (&mut described, hints.names.get(index))
+                && variable.name.is_empty()
+            {
+                variable.name.clone_from(name);
+            }
             if text.declares && described.as_ref().is_some_and(|d| d.variable.declared) {
                 item.modifiers |= Modifiers::MIRROR;
             }
@@ -82,6 +104,9 @@ impl Symbols {
         let mut sites = self.directive_sites(&matching, text.lines, directive);
         let site = self.intern_chain(sites.clone(), interner);
         sites.truncate(1);
+        if wrappers > 0 {
+            sites = vec![activations[0].place.site.clone()];
+        }
         Naming { site, site_alone: self.intern_chain(sites, interner), items }
     }
 

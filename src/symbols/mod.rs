@@ -26,6 +26,7 @@ mod system;
 mod text;
 mod unwind;
 pub mod value;
+mod wrapper;
 
 pub use demangle::demangle;
 pub use directive::Hints;

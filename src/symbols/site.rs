@@ -4,8 +4,9 @@ use super::demangle::demangle;
 use super::dwarf::Die;
 use super::module::Loaded;
 use super::system;
-use crate::catalog::Site;
+use crate::catalog::{Language, Site};
 use gimli::constants as dw;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// A function that is active at some address. Inlining puts several at one.
@@ -28,6 +29,10 @@ impl Place {
         let whole = || Path::new(folder.unwrap_or("")).join(given).to_string_lossy().into_owned();
         self.site.file = known.find(is_it).or_else(|| given.contains('.').then(whole));
         (self.site.line, self.site.address) = (Some(*line), None);
+        let is_fortran = Path::new(given)
+            .extension()
+            .is_some_and(|it| it.as_bytes().starts_with(b"f") || it.as_bytes().starts_with(b"F"));
+        self.site.language = self.site.language.or(is_fortran.then_some(Language::Fortran));
     }
 }
 
@@ -49,6 +54,12 @@ pub(super) fn places(loaded: Loaded, pc: u64, thorough: bool) -> Vec<Place> {
     let debug = (thorough || !module.is_system).then(|| module.debug()).flatten();
     let scopes = debug.map(|debug| debug.scopes(pc)).unwrap_or_default();
     let mut line = debug.and_then(|debug| debug.line(pc));
+    if let (Some(debug), Some((_, number))) = (debug, &mut line)
+        && let Some(function) = scopes.iter().find(|die| die.is_function())
+        && function.number(dw::DW_AT_decl_line).is_some_and(|first| u64::from(*number) < first)
+    {
+        *number = debug.own_line(pc, *function).unwrap_or(*number);
+    }
     let mut places = Vec::new();
     let mut rest = &scopes[..];
     loop {

@@ -1,9 +1,11 @@
 //! Measures accscope's cost: `cargo bench [-- GROUP…]` prints a Markdown table.
 //!
-//! Each ratio comes from alternating runs on one machine. The `gpu` group runs only when it is
+//! Each ratio comes from alternating runs on one machine. The groups for a GPU run only when they are
 //! named. For a GPU machine without compilers, set `BENCH_PROGRAMS` to a folder that has `heat-gpu`
-//! and `constructs-gpu`, and `ACCSCOPE` to the executable.
+//! and `constructs-gpu`, `BENCH_NVHPC` to one that `tests/fetch-nvhpc` has made, and `ACCSCOPE` to
+//! the executable.
 
+mod nvidia;
 mod reading;
 mod rig;
 #[allow(unused_imports)]
@@ -15,7 +17,7 @@ use rig::Rig;
 
 type Group = (&'static str, fn(&Rig));
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 10] = [
     ("start", tracing::start_up),
     ("data", tracing::data_constructs),
     ("peers", tracing::peers),
@@ -23,7 +25,9 @@ const GROUPS: [Group; 8] = [
     ("replay", reading::long_trace),
     ("keys", reading::key_presses),
     ("ranks", reading::many_ranks),
+    ("nvidia", nvidia::on_cpu_driver),
     ("gpu", tracing::on_gpu),
+    ("nvidia-gpu", nvidia::on_gpu),
 ];
 
 fn main() {
@@ -36,7 +40,8 @@ fn main() {
     let rig = Rig::new();
     println!("| Measure | Result | Goal |\n|---|---|---|");
     for (name, measure) in GROUPS {
-        if named.iter().any(|wanted| wanted == name) || (named.is_empty() && name != "gpu") {
+        if named.iter().any(|wanted| wanted == name) || (named.is_empty() && !name.ends_with("gpu"))
+        {
             measure(&rig);
         }
     }

@@ -63,7 +63,12 @@ fn routine(
     real: &Real,
     traced: impl FnOnce(Session, &mut Call, &dyn Fn(&Call) -> usize) -> usize,
 ) -> usize {
-    let real = real.require(call.pc());
+    let (symbol, real) = (real, real.require(call.pc()));
+    if !selection::is_libgomp(real)
+        && let Some(result) = crate::nvidia::routine(call, symbol)
+    {
+        return result;
+    }
     // SAFETY: `real` is the routine that was called, and none takes more than four arguments.
     let forward = |call: &Call| unsafe { call.forward_short(real) };
     match session_outside_runtime().filter(|_| selection::is_libgomp(real)) {
@@ -83,12 +88,6 @@ fn simple(
     construct: Construct,
     describe: impl Fn(&Call) -> (Map, i32),
 ) -> usize {
-    let address = real.require(call.pc());
-    if !selection::is_libgomp(address)
-        && let Some(result) = crate::nvidia::routine(call, address, construct, describe(call).0)
-    {
-        return result;
-    }
     routine(call, real, |session, call, forward| {
         let (map, queue) = describe(call);
         request(call, construct, queue, &[map]).carry_out(session, call, forward)

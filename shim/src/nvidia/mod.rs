@@ -1,27 +1,32 @@
-//! NVIDIA HPC SDK's OpenACC runtime, from three sides: the calls that its compilers emit give names
-//! and counts, the profiling interface says what was really done, and its messages say why it failed.
+//! NVIDIA HPC SDK's OpenACC runtime, from three sides: the calls that its compilers emit say what
+//! was asked, the runtime shows what it did, and its messages say why it failed.
 //!
 //! The calls are not documented and drift between versions. So they are forwarded untouched, all
 //! that is read from them is validated, and they are left alone once any looks wrong.
 
-mod data;
+mod directives;
 pub mod fatal;
+mod items;
+mod mirrors;
 mod profile;
+mod query;
+mod request;
+mod routines;
+mod section;
 mod text;
 
-pub use data::routine;
+pub use routines::routine;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Where the runtime's library is loaded, once it has shown itself.
+/// An address in the runtime's library, once it has shown itself.
 static RUNTIME: AtomicUsize = AtomicUsize::new(0);
 
 /// Notes that `function` is one of the runtime's.
+#[inline]
 fn found_at(function: usize) {
-    if !is_in_use()
-        && let Some((_, base)) = crate::real::module_at(function as u64)
-    {
-        RUNTIME.store(base, Relaxed);
+    if !is_in_use() {
+        RUNTIME.store(function, Relaxed);
     }
 }
 
@@ -32,8 +37,8 @@ fn is_in_use() -> bool {
 
 /// Whether an address lies in one of the runtime's libraries.
 fn is_runtime(address: u64) -> bool {
-    let base = || crate::real::module_at(address).map(|(_, base)| base);
+    let start = |address| crate::modules::around(address).map(|module| module.span().start);
     let named = |prefix| crate::modules::is_within(address, prefix);
-    base() == Some(RUNTIME.load(Relaxed))
-        || ["libacchost", "libaccdevice", "libaccn", "libaccg", "libnvomp"].into_iter().any(named)
+    ["libacc", "libnvomp"].into_iter().any(named)
+        || is_in_use() && start(address as usize) == start(RUNTIME.load(Relaxed))
 }

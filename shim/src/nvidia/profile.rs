@@ -1,29 +1,21 @@
 //! The OpenACC profiling interface. A runtime finds it through `ACC_PROFLIB`.
 
-use super::data::IN_HAND;
+use super::query::DEVICE_HOST;
+use super::request::{self, Gathered};
 use super::text;
-use crate::{memory, modules, real, session, shield};
-use accscope_wire::records::nvidia::{Deed, Happened, ON_HOST};
-use std::cell::Cell;
+use crate::{modules, real, session, shield, thread};
+use accscope_wire::records::nvidia::{Action, ON_HOST, Part, Request, Role};
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
-/// The values of `acc_event_t` that are wanted.
+/// The values of `acc_event_t` that are wanted. `create` is not, since it comes with no address.
 mod event {
-    pub const CREATE: i32 = 6;
     pub const DELETE: i32 = 7;
     pub const COMPUTE_START: i32 = 16;
-    pub const COMPUTE_END: i32 = 17;
-    pub const LAUNCH: i32 = 18;
     pub const UPLOAD: i32 = 20;
     pub const DOWNLOAD: i32 = 22;
-    pub const ALL: [i32; 7] =
-        [CREATE, DELETE, COMPUTE_START, COMPUTE_END, LAUNCH, UPLOAD, DOWNLOAD];
 }
-
-/// `acc_device_host`, on which the runtimes agree.
-const DEVICE_HOST: i32 = 2;
 
 /// The start of `acc_prof_info`.
 #[repr(C)]
@@ -60,9 +52,11 @@ struct Data {
 type Callback = extern "C" fn(usize, usize, usize);
 type Register = unsafe extern "C" fn(i32, Callback, i32);
 
-thread_local! {
-    /// Whether the compute construct that is under way has launched a kernel.
-    static LAUNCHED: Cell<bool> = const { Cell::new(false) };
+static REGISTERED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn is_on() -> bool {
+    REGISTERED.load(Relaxed)
 }
 
 #[unsafe(no_mangle)]
@@ -71,11 +65,10 @@ pub unsafe extern "C" fn acc_register_library(
     unregister: usize,
     look_up: usize,
 ) {
-    static CALLED: AtomicBool = AtomicBool::new(false);
     let runtime = register as usize as u64;
     // A shared libgomp is traced through its own entry points, and would be counted twice. NVIDIA's
     // runtime calls once for the variable, and once for the name that it links to.
-    if modules::is_within(runtime, "libgomp") || CALLED.swap(true, Relaxed) {
+    if modules::is_within(runtime, "libgomp") || REGISTERED.swap(true, Relaxed) {
         return;
     }
     if session::config().is_some() {
@@ -83,9 +76,12 @@ pub unsafe extern "C" fn acc_register_library(
         if modules::all().iter().skip(1).any(|module| module.span().contains(&(runtime as usize))) {
             super::found_at(runtime as usize);
         }
-        for wanted in event::ALL {
-            // SAFETY: the runtime passed the function, and the callback has the standard's type.
-            unsafe { register(wanted, happened, 0) };
+        // SAFETY: the runtime passed the function, and the callbacks have the standard's type.
+        unsafe {
+            for wanted in [event::DELETE, event::UPLOAD, event::DOWNLOAD] {
+                register(wanted, data_event, 0);
+            }
+            register(event::COMPUTE_START, compute_event, 0);
         }
     }
     // This definition may hide that of a tool that the user preloads or links.
@@ -97,46 +93,68 @@ pub unsafe extern "C" fn acc_register_library(
 }
 
 /// One of the interface's structs, with zeros beyond what its `valid_bytes` vouches for.
-fn valid_part<T: FromBytes + IntoBytes>(address: usize) -> T {
+///
+/// # Safety
+/// The runtime has passed the address as such a struct's.
+#[inline]
+unsafe fn valid_part<T: FromBytes + IntoBytes>(address: usize) -> T {
     let mut value = T::new_zeroed();
     let bytes = value.as_mut_bytes();
-    memory::read(address, bytes);
-    let valid =
-        i32::read_from_prefix(&bytes[offset_of!(Info, valid_bytes)..]).map_or(0, |(n, _)| n);
-    let valid = usize::try_from(valid).unwrap_or(0).min(bytes.len());
-    bytes[valid..].fill(0);
+    // SAFETY: the standard begins each with the event and the number of bytes that may be read.
+    unsafe {
+        let valid = ((address + offset_of!(Info, valid_bytes)) as *const i32).read();
+        let valid = usize::try_from(valid).unwrap_or(0).min(bytes.len());
+        std::ptr::copy_nonoverlapping(address as *const u8, bytes.as_mut_ptr(), valid);
+    }
     value
 }
 
-extern "C" fn happened(info: usize, details: usize, _api: usize) {
+fn device(info: &Info) -> u16 {
+    let number = u8::try_from(info.device_number).unwrap_or(0).into();
+    if info.device_type == DEVICE_HOST { ON_HOST } else { number }
+}
+
+extern "C" fn data_event(info: usize, details: usize, _api: usize) {
     shield(|| {
-        let info: Info = valid_part(info);
-        let deed = match info.event {
-            event::CREATE => Deed::Create,
-            event::DELETE => Deed::Delete,
-            event::UPLOAD => Deed::Upload,
-            event::DOWNLOAD => Deed::Download,
-            event::LAUNCH => Deed::Launch,
-            // Not every runtime and device reports launches.
-            event::COMPUTE_END if !LAUNCHED.get() => Deed::Launch,
-            _ => return LAUNCHED.set(false),
+        let session = session::current()?;
+        // SAFETY: those are the callback's arguments, for the events that it is registered for.
+        let (info, data) = unsafe { (valid_part::<Info>(info), valid_part::<Data>(details)) };
+        let role = match info.event {
+            event::UPLOAD => Role::Uploaded,
+            event::DOWNLOAD => Role::Downloaded,
+            _ => Role::Freed,
         };
-        let data = if deed == Deed::Launch { Data::new_zeroed() } else { valid_part(details) };
-        LAUNCHED.set(LAUNCHED.get() || deed == Deed::Launch);
-        let Some(session) = session::current() else { return };
-        let number = u8::try_from(info.device_number).unwrap_or(0).into();
-        let record = Happened {
+        let Data { host, bytes, device_address: other, .. } = data;
+        let name = text::cite(session, data.name).unwrap_or(0);
+        request::observe(
+            session,
+            device(&info),
+            role,
+            Part { host, bytes, other, name, ..Part::default() },
+        );
+        Some(())
+    });
+}
+
+/// Records a compute construct that no hook has seen.
+extern "C" fn compute_event(info: usize, _details: usize, _api: usize) {
+    if thread::with(|thread| thread.directive().is_some()) {
+        return;
+    }
+    shield(|| {
+        let session = session::current()?;
+        // SAFETY: that is the callback's first argument.
+        let info: Info = unsafe { valid_part(info) };
+        let kernel = Request {
             file: text::cite(session, info.file).unwrap_or(0),
             function: text::cite(session, info.function).unwrap_or(0),
-            host: data.host,
-            device_address: data.device_address,
-            bytes: data.bytes,
             line: info.line.try_into().unwrap_or(0),
-            device: if info.device_type == DEVICE_HOST { ON_HOST } else { number },
-            deed: deed as u8,
-            nested: IN_HAND.get().is_some().into(),
+            device: device(&info),
+            action: Action::Kernel as u32,
+            ..Gathered::NOTHING.head
         };
-        let name = (data.name != 0).then(|| text::read(data.name)).flatten().unwrap_or_default();
-        session.emit(0, &record, name.as_slice());
+        session.emit(0, &kernel, "");
+        session.emit(0, &Request { action: Action::End as u32, ..kernel }, "");
+        Some(())
     });
 }

@@ -112,6 +112,15 @@ impl Order {
             }
             EventKind::End => self.end(context)?,
             EventKind::Check(check) => self.touch(check, context)?,
+            // The program has waited for a stream itself, and which queue that is cannot be seen.
+            EventKind::Driver(Driver {
+                caller: Caller::Program | Caller::Library,
+                call: DriverCall::Control { verb: Verb::Synchronize | Verb::Await, .. },
+                ..
+            }) => {
+                self.queues.values().for_each(|clock| join(&mut self.host, clock));
+                return None;
+            }
             _ => return None,
         };
         self.find(index)

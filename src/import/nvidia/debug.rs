@@ -23,6 +23,15 @@ pub struct Debug {
     mirrored: Option<u64>,
     /// Host addresses by device address.
     hosts: FxHashMap<(DeviceId, u64), u64>,
+    /// An item's transfer, until it shows whether this version also prints the copies that make it up.
+    announced: Option<Transfer>,
+}
+
+struct Transfer {
+    site: SiteId,
+    direction: Direction,
+    var: VarId,
+    bytes: u64,
 }
 
 impl Format for Debug {
@@ -35,6 +44,12 @@ impl Format for Debug {
             Some(call) => self.call(call, log),
             None => self.mapping(line.word_before(""), line.text, log),
         };
+    }
+
+    fn flush(&mut self, log: &mut Log) {
+        if let Some(transfer) = self.announced.take() {
+            self.report(transfer, log);
+        }
     }
 }
 
@@ -51,33 +66,50 @@ fn value<'a>(arguments: &'a str, key: &str) -> Option<&'a str> {
 }
 
 fn number<T: TryFrom<u64>>(arguments: &str, key: &str) -> Option<T> {
-    decimal(value(arguments, key)?.trim_start_matches('-'))
+    decimal(value(arguments, key)?)
+}
+
+/// An update's line is negated. A routine has none, and gives -1.
+fn line_number(arguments: &str) -> Option<u32> {
+    let line = value(arguments, "lineno=").or_else(|| value(arguments, "line="))?;
+    decimal(line.trim_start_matches('-')).filter(|_| line != "-1")
 }
 
 impl Debug {
     fn call(&mut self, call: &str, log: &mut Log) -> Option<()> {
         let (name, arguments) = call.split_at(call.find('(').filter(|_| has(call, "="))?);
         log.record();
-        if let Some(device) = number::<DeviceId>(arguments, "devid=").and_then(|n| n.checked_sub(1))
-        {
-            self.device = device;
+        let is_copy = ["cuda_dataup", "cuda_datadown"].iter().any(|copy| name.starts_with(copy));
+        if is_copy {
+            self.announced = None;
+        } else {
+            self.flush(log);
         }
-        log.device(self.device, RUNTIME, None);
+        self.select(
+            decimal_after(arguments, "dindex=").or_else(|| number(arguments, "devid=")),
+            log,
+        );
         if let Some(file) = value(arguments, "file=") {
             file.clone_into(&mut self.file);
             value(arguments, "function=").unwrap_or_default().clone_into(&mut self.function);
         }
-        let line = number(arguments, "lineno=").or_else(|| number(arguments, "line="));
+        let line = line_number(arguments);
         let is = |prefix| name.starts_with(prefix);
         if is("computestart") && log.reports(Topic::Kernels, FORMAT) {
             let site = self.site(line, log);
             log.kernel(site, self.device);
-        } else if (is("dataup") || is("datadown")) && !has(name, "done") && !has(name, "start") {
-            let bytes =
-                request_bytes(arguments).filter(|_| log.reports(Topic::Transfers, FORMAT))?;
-            let direction = if is("dataup") { Direction::Upload } else { Direction::Download };
+        } else if is_copy || is("dataupx") || is("datadownx") {
+            let direction = if has(name, "up") { Direction::Upload } else { Direction::Download };
             let (site, var) = (self.site(line, log), variable(arguments, log));
-            log.transfer(site, self.device, direction, var, bytes);
+            self.announced =
+                Some(Transfer { site, direction, var, bytes: request_bytes(arguments)? });
+            if is_copy {
+                self.flush(log);
+            }
+        } else if is("cuda_setptr") || is("cuda_resetptr") {
+            let (site, var) = (SiteId::UNKNOWN, log.variable(".attach."));
+            let bytes = number(arguments, "bytes=")?;
+            self.report(Transfer { site, direction: Direction::Upload, var, bytes }, log);
         } else if is("mirror_alloc") {
             self.mirror(arguments, line, log)?;
         } else if is("mirror_dealloc") || is("free") {
@@ -85,6 +117,18 @@ impl Debug {
             self.release(hex(address?)?, line, log);
         }
         Some(())
+    }
+
+    /// The runtime counts its devices from 1, and 0 is the current one.
+    fn select(&mut self, number: Option<DeviceId>, log: &mut Log) {
+        self.device = number.and_then(|number| number.checked_sub(1)).unwrap_or(self.device);
+        log.device(self.device, RUNTIME, None);
+    }
+
+    fn report(&self, Transfer { site, direction, var, bytes }: Transfer, log: &mut Log) {
+        if log.reports(Topic::Transfers, FORMAT) {
+            log.transfer(site, self.device, direction, var, bytes);
+        }
     }
 
     fn site(&self, line: Option<u32>, log: &mut Log) -> SiteId {
@@ -115,15 +159,18 @@ impl Debug {
         let (address, host) = (hex_after(text, "dev:")?, hex_after(text, " host:")?);
         let (bytes, line) = (decimal_after(text, " size:")?, decimal_after(text, "(line:"));
         log.record();
-        log.device(self.device, RUNTIME, None);
+        self.flush(log);
+        self.select(decimal_after(text, " dindex:"), log);
         if verb == "unmap" {
             self.release(address, line, log);
         } else if verb == "map" && log.reports(Topic::Rows, FORMAT) {
             let name = after(text, " name:").and_then(|rest| rest.rsplit_once(')'));
             let var = name.map_or(VarId::UNKNOWN, |(name, _)| log.variable(name));
-            // A mirror is entered in the table just after its allocation.
-            if !self.hosts.contains_key(&(self.device, address)) {
-                self.map(Row { host, bytes, var, ..Row::default() }, address, line, log);
+            let is_static = has(text, "(line:-1 ") && var != VarId::UNKNOWN;
+            let kind = if is_static { MappingKind::Mirror } else { MappingKind::Mapped };
+            // An allocated mirror is entered in the table just before its result, or just after.
+            if !self.hosts.contains_key(&(self.device, address)) && self.mirrored != Some(host) {
+                self.map(Row { host, bytes, var, kind, ..Row::default() }, address, line, log);
             }
         }
         Some(())

@@ -1,6 +1,7 @@
 //! The present table, as a failure or `acc_present_dump` prints it.
 
 use super::RUNTIME;
+use crate::catalog::VarId;
 use crate::event::{DeviceId, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::Log;
@@ -73,15 +74,17 @@ impl Dump {
         // Old versions print one count, which does not say how much of it is structured.
         let split = counts.split(' ').next().and_then(|counts| counts.split_once('+'));
         let line = after(counts, " line:").unwrap_or_default();
-        let is_static = line.starts_with("-1");
         let name = after(counts, " name:").unwrap_or_default();
         let (name, file) = around(name, " file:").unwrap_or((name, ""));
+        let var = log.variable(name);
+        // What a routine has mapped has no line either, but nor has it a name.
+        let is_static = line.starts_with("-1") && var != VarId::UNKNOWN;
         let row = Row {
             device,
             host,
             bytes,
             device_address: hex(address),
-            var: log.variable(name),
+            var,
             kind: if is_static { MappingKind::Mirror } else { MappingKind::Mapped },
             structured: split.and_then(|(structured, _)| decimal(structured)),
             dynamic: split.and_then(|(_, dynamic)| decimal(dynamic)),

@@ -20,6 +20,7 @@ impl Format for Fatal {
         "hostptr=",
         "lives at 0x",
         "FATAL ERROR: ",
+        "Fatal Usage Error: ",
         "Failing in Thread:",
         "Accelerator Fatal Error: ",
         "call to cu",
@@ -40,7 +41,8 @@ impl Format for Fatal {
         let text = line.text;
         let starts = |words| text.starts_with(words);
         if starts("lives at") {
-            if has(text, " present") {
+            // Its last word is printed apart, and may be missing.
+            if has(text, " size ") {
                 log.preface(&format!("{} {text}", line.word_before("")));
             }
         } else if starts("returns") {
@@ -78,12 +80,13 @@ fn is_preface(text: &str) -> bool {
 
 /// Programs print their own `FATAL ERROR` lines, and CUDA's errors in their own words.
 fn is_verdict(text: &str) -> bool {
-    const OURS: [&str; 4] = [" clause ", "on device", "on the device", "AUTO ALLOCATION"];
+    const OURS: [&str; 5] =
+        [" clause ", "on device", "on the device", "OpenACC API", "AUTO ALLOCATION"];
     match text.split(' ').next() {
         Some("FATAL") => OURS.iter().any(|words| has(text, words)),
         Some("call") => has(text, " returned error "),
         Some("pool") => has(text, "too big") || has(text, "fail"),
-        first => first == Some("Accelerator"),
+        first => matches!(first, Some("Accelerator" | "Fatal")),
     }
 }
 

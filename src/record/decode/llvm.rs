@@ -28,7 +28,7 @@ impl Decoder for Llvm {
         let thread = record.head.thread;
         let location = context.stopped.and_then(|thread| read_fields(&thread, request.location));
         let location = location.map(|(file, _, line)| (file, line));
-        let mut hints = Hints { location, names: Vec::new() };
+        let mut hints = Hints { location, ..Hints::default() };
         let construct = match request.action {
             action::KERNEL => Construct::Kernel,
             action::UPDATE => Construct::Update,

@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use crate::catalog::{Catalog, Language, Site, Variable};
-use crate::event::{Event, EventKind};
+use crate::event::{Event, EventKind, Stated};
 use crate::findings::{Finding, Kind};
 use std::path::Path;
 
@@ -29,6 +29,10 @@ impl Breakpoint {
                 let mut variables =
                     directive.items.iter().filter_map(|item| catalog.variable(item.var));
                 variables.any(|variable| is_called(variable, name))
+            }
+            (Self::Variable(name), EventKind::Stated(stated)) => {
+                let Stated::Reached { var, .. } = **stated else { return false };
+                catalog.variable(var).is_some_and(|variable| is_called(variable, name))
             }
             _ => false,
         }

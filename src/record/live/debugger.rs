@@ -5,11 +5,11 @@
 use super::pty::Pty;
 use super::{Breakpoint, Held, Reason, Stops};
 use crate::catalog::{Catalog, Definition};
-use crate::event::{Caller, Event, EventKind, ProcessId, Seen, Sink};
+use crate::event::{Caller, Event, EventKind, ProcessId, Seen, Sink, Stated};
 use crate::findings::Analysis;
 use crate::record::recorder::of_the_run;
 use crate::record::{Observer, Tape, Verdict};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// A program that writes without end gets this many reads a turn.
@@ -25,6 +25,8 @@ pub struct Debugger {
     pub held: Vec<Held>,
     /// Why each process is to be held when it next stops.
     due: FxHashMap<ProcessId, Held>,
+    /// The threads that have been held before a directive whose own event is still to come.
+    held_early: FxHashSet<(ProcessId, u32)>,
     /// Each with whether it has been met.
     breakpoints: Vec<(Breakpoint, bool)>,
     catalog: Catalog,
@@ -43,6 +45,7 @@ impl Debugger {
             detached: false,
             held: Vec::new(),
             due: FxHashMap::default(),
+            held_early: FxHashSet::default(),
             breakpoints: stops.breakpoints.into_iter().map(|unmet| (unmet, false)).collect(),
             catalog: Catalog::default(),
             analysis: on_findings.then(Analysis::default),
@@ -107,9 +110,21 @@ impl Sink for Debugger {
 
     #[inline]
     fn event(&mut self, event: &Event) {
+        let own = (event.process, event.thread);
+        let is_early =
+            matches!(&event.kind, EventKind::Stated(it) if matches!(**it, Stated::Reached { .. }));
+        if is_early {
+            let meets = |(it, _): &(Breakpoint, bool)| it.is_on_call(event, &self.catalog);
+            let holds = self.paused || self.breakpoints.iter().any(meets);
+            // It is recorded only to show where a thread is held.
+            if !holds || !self.held_early.insert(own) {
+                return;
+            }
+        }
         self.tape.event(event);
         let is_call = match &event.kind {
-            EventKind::Directive(_) => true,
+            _ if is_early => true,
+            EventKind::Directive(_) => self.held_early.is_empty() || !self.held_early.remove(&own),
             EventKind::Driver(driver) => driver.caller != Caller::Runtime,
             EventKind::Ended(_) => {
                 self.held.retain(|held| held.process != event.process);

@@ -128,6 +128,16 @@ impl DebugInfo {
         Some((location.file?.to_owned(), location.line?))
     }
 
+    /// NVIDIA's compilers inline a function without saying so, and give its lines as if they were
+    /// the caller's. One that precedes the function gives way to the latest that is its own.
+    pub fn own_line(&self, pc: u64, function: Die) -> Option<u32> {
+        let producer = function.root()?.text(gimli::DW_AT_producer)?.trim_start();
+        (producer.starts_with("NV") || producer.starts_with("PG")).then_some(())?;
+        let first = function.number(gimli::DW_AT_decl_line)?;
+        let rows = self.lines.find_location_range(function.entry_pc()?, pc + 1).ok()?;
+        rows.filter_map(|(_, _, row)| row.line).filter(|&line| u64::from(line) >= first).last()
+    }
+
     pub fn globals(&'static self) -> &'static globals::Globals {
         self.globals.get_or_init(|| globals::Globals::index(self))
     }

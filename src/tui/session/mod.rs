@@ -4,7 +4,7 @@ mod moments;
 mod program;
 
 use crate::catalog::{Catalog, SiteId};
-use crate::event::{Event, EventKind, ProcessId};
+use crate::event::{Event, EventKind, ProcessId, Stated};
 use crate::findings::{Finding, Kind};
 use crate::model::{Model, Moment, Process};
 use crate::record::live::{Live, Reason, State};
@@ -104,8 +104,10 @@ impl<'a> Session<'a> {
         self.findings = self.find();
         self.memory = self.job.timeline().memory(self.process, BUCKETS);
         self.stopped_at = self.held().map(|held| {
-            let moves =
-                |event: &Event| matches!(event.kind, EventKind::Directive(_) | EventKind::End);
+            let moves = |event: &Event| match &event.kind {
+                EventKind::Stated(stated) => matches!(**stated, Stated::Reached { .. }),
+                kind => matches!(kind, EventKind::Directive(_) | EventKind::End),
+            };
             self.nearest(held.event + 1, false, moves).map_or(held.event, |entry| entry.number)
         });
         // This may walk the tables, so it gets a tenth of the time while they keep changing.

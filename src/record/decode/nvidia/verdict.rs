@@ -1,6 +1,7 @@
 //! Reads what the runtime prints as it gives up, and checks its table against the shadow table.
 
-use super::{Nvidia, adopt};
+use super::Nvidia;
+use super::names::adopt;
 use crate::catalog::{Catalog, Definition, SiteId, VarId};
 use crate::event::*;
 use crate::import::{Importer, Options};
@@ -84,8 +85,7 @@ fn counts(structured: u32, dynamic: u32) -> String {
 /// How the shadow table's row differs from the runtime's, if it does.
 fn difference(theirs: &Row, ours: Option<&Mapping>) -> Option<String> {
     let Some(ours) = ours.filter(|ours| ours.host == theirs.host) else {
-        // Static data is in the table from the start, with no call to show for it.
-        return (theirs.kind != MappingKind::Mirror).then(|| "is only in the runtime's".to_owned());
+        return Some("is only in the runtime's".to_owned());
     };
     if ours.bytes != theirs.bytes {
         return Some(format!("has {} bytes there and {} here", theirs.bytes, ours.bytes));
@@ -98,7 +98,7 @@ fn difference(theirs: &Row, ours: Option<&Mapping>) -> Option<String> {
 
 impl Nvidia {
     /// Says where the runtime's dump differs from the shadow table, and takes the runtime's word.
-    pub(super) fn compare_tables(&mut self, context: &mut Context) {
+    fn compare_tables(&mut self, context: &mut Context) {
         self.hearing.conclude();
         let dumped = std::mem::take(&mut self.hearing.heard.rows);
         let mut differences = Vec::new();
@@ -106,7 +106,9 @@ impl Nvidia {
         devices.dedup();
         for device in devices {
             let rows = self.device(device).into_iter().flat_map(|device| device.table.rows());
-            let extra = rows.filter(|row| row.kind != MappingKind::Managed).map(|row| row.host);
+            let is_listed =
+                |row: &&Mapping| row.kind != MappingKind::Managed && row.host < FIRST_KEY;
+            let extra = rows.filter(is_listed).map(|row| row.host);
             for host in
                 extra.filter(|&host| !dumped.contains_key(&(device, host))).collect::<Vec<_>>()
             {
@@ -117,8 +119,8 @@ impl Nvidia {
         for (row, line) in dumped.into_values() {
             let catalog = &self.hearing.heard.catalog;
             let name = catalog.name(row.var).map_or(format!("{:#x}", row.host), str::to_owned);
-            let differs = difference(&row, self.row(row.device, row.host, 0));
-            differences.extend(differs.map(|how| format!("`{name}` {how}")));
+            let Some(how) = difference(&row, self.row(row.device, row.host, 0)) else { continue };
+            differences.push(format!("`{name}` {how}"));
             let var = catalog.variable(row.var).cloned().map_or(VarId::UNKNOWN, |variable| {
                 context.look_up(|_, _, interner| interner.variable(variable))
             });
@@ -142,7 +144,7 @@ impl Nvidia {
         let Heard { catalog, verdict, .. } = std::mem::take(&mut self.hearing).heard;
         let (message, site) = verdict.unwrap_or_default();
         // Within a call that was traced, the directive just sent has the place.
-        let site = if context.head.pc == 0 {
+        let site = if !self.is_refusing {
             adopt(catalog.site(site).clone(), context)
         } else {
             SiteId::UNKNOWN
