@@ -170,7 +170,14 @@ fn on_the_host_directives_change_no_table() {
         r#"acc_set_device_type(2); ENTER_DATA(ON(COPYIN | DYNAMIC, "u", u, 0, 100)); COMPUTE();"#,
     );
     assert_eq!((run.status, rows(&run), traffic(&run.report)), (0, json!([]), [0; 5]));
-    assert!(run.stderr.contains("fell back to the host"), "{}", run.stderr);
+    assert!(run.stderr.contains("ran on the host"), "{}", run.stderr);
+}
+
+#[test]
+fn a_fallback_for_want_of_a_gpu_fails_ci() {
+    let program = build("COMPUTE();");
+    assert_eq!(record(&program, &["NO_GPU_DEVICES=0"], &[PROGRAM]).status, 0);
+    assert_eq!(program.accscope(&["report", "--error-exitcode", "9", TRACE]).finish().status, 9);
 }
 
 #[test]
