@@ -1,14 +1,14 @@
 //! Walks two runs side by side, thread by thread, to where they part.
 
-use super::operation::{Operation, What};
-use super::side::Strand;
+use super::operation::{Operation, OperationKind};
+use super::side::ThreadKey;
 use crate::model::Direction;
 use std::collections::{BTreeMap, VecDeque};
 
 /// How far past a parting each run is read, to tell an added directive from a changed one.
 const LOOKAHEAD: usize = 32;
 /// Where a log takes part, at most this many operations between two kernels are put in order.
-const MOST_UNORDERED: usize = 4096;
+const MAX_UNORDERED: usize = 4096;
 
 /// Which of the runs: 0 is A, and 1 is B.
 pub type Which = usize;
@@ -18,7 +18,7 @@ pub struct Alignment {
     by_outcome: bool,
     /// Whether one run is a log and the other is not, so that they share only the plainest facts.
     mixed: bool,
-    strands: BTreeMap<Strand, Pair>,
+    threads: BTreeMap<ThreadKey, Pair>,
 }
 
 #[derive(Default)]
@@ -31,9 +31,9 @@ struct Pair {
     unordered: [Vec<Operation>; 2],
 }
 
-pub struct Parting {
-    pub strand: Strand,
-    /// How many operations of the strand came before.
+pub struct Divergence {
+    pub thread_key: ThreadKey,
+    /// How many operations of the thread came before.
     pub agreed: u64,
     /// What each run does there; `None` where it has ended.
     pub next: [Option<Operation>; 2],
@@ -43,11 +43,11 @@ pub struct Parting {
 
 impl Alignment {
     pub fn new(by_outcome: bool, mixed: bool) -> Self {
-        Self { by_outcome, mixed, strands: BTreeMap::new() }
+        Self { by_outcome, mixed, threads: BTreeMap::new() }
     }
 
-    pub fn push(&mut self, which: Which, strand: Strand, operation: Operation) {
-        let pair = self.strands.entry(strand).or_default();
+    pub fn push(&mut self, which: Which, thread_key: ThreadKey, operation: Operation) {
+        let pair = self.threads.entry(thread_key).or_default();
         if !self.by_outcome {
             return pair.push(which, operation);
         }
@@ -56,8 +56,8 @@ impl Alignment {
         for fact in operation.done {
             let verb = match fact.what {
                 _ if self.mixed && fact.descriptor => continue,
-                What::Moved(Direction::Upload) => "upload",
-                What::Moved(Direction::Download) => "download",
+                OperationKind::Moved(Direction::Upload) => "upload",
+                OperationKind::Moved(Direction::Download) => "download",
                 _ if self.mixed => continue,
                 _ => bare.verb,
             };
@@ -68,7 +68,7 @@ impl Alignment {
             "fatal error" => Some(bare.verb),
             _ => None,
         };
-        if verb.is_some() || pair.unordered[which].len() >= MOST_UNORDERED {
+        if verb.is_some() || pair.unordered[which].len() >= MAX_UNORDERED {
             pair.put_in_order(which);
         }
         if let Some(verb) = verb {
@@ -78,24 +78,27 @@ impl Alignment {
 
     /// How many operations of a run are waiting for the other.
     pub fn lead(&self, which: Which) -> usize {
-        self.strands.values().filter(|pair| !pair.parted).map(|pair| pair.ahead[which].len()).sum()
+        self.threads.values().filter(|pair| !pair.parted).map(|pair| pair.ahead[which].len()).sum()
     }
 
     /// Once the other run has ended, nothing will match what this one is ahead by.
     pub fn forget_surplus(&mut self, which: Which) {
-        self.strands
+        self.threads
             .values_mut()
-            .for_each(|pair| pair.ahead[which].truncate(MOST_UNORDERED + LOOKAHEAD));
+            .for_each(|pair| pair.ahead[which].truncate(MAX_UNORDERED + LOOKAHEAD));
     }
 
     /// The earliest parting, and how many strands part in all.
-    pub fn finish(self) -> Option<(Parting, usize)> {
-        let partings = self.strands.into_iter().filter_map(|(strand, pair)| pair.parting(strand));
-        let partings: Vec<_> = partings.collect();
-        let count = partings.len();
+    pub fn finish(self) -> Option<(Divergence, usize)> {
+        let divergences =
+            self.threads.into_iter().filter_map(|(thread_key, pair)| pair.divergence(thread_key));
+        let divergences: Vec<_> = divergences.collect();
+        let count = divergences.len();
         // A rank that merely stops was most likely stopped because of another.
-        let order = |parting: &Parting| (parting.next.iter().any(Option::is_none), parting.agreed);
-        Some((partings.into_iter().min_by_key(order)?, count))
+        let order = |divergence: &Divergence| {
+            (divergence.next.iter().any(Option::is_none), divergence.agreed)
+        };
+        Some((divergences.into_iter().min_by_key(order)?, count))
     }
 }
 
@@ -140,7 +143,7 @@ impl Pair {
             let fact = &operation.done[0];
             let name = fact.name.as_deref().map(str::to_lowercase);
             // One run may have names that the other lacks, so they only break ties.
-            (fact.what == What::Moved(Direction::Upload), fact.bytes, name.is_none(), name)
+            (fact.what == OperationKind::Moved(Direction::Upload), fact.bytes, name.is_none(), name)
         });
         if !self.parted || self.ahead[which].len() < LOOKAHEAD {
             self.ahead[which].extend(operations);
@@ -148,7 +151,7 @@ impl Pair {
         self.pair_off();
     }
 
-    fn parting(mut self, strand: Strand) -> Option<Parting> {
+    fn divergence(mut self, thread_key: ThreadKey) -> Option<Divergence> {
         self.put_in_order(0);
         self.put_in_order(1);
         let next = self.ahead.each_ref().map(|ahead| ahead.front().cloned());
@@ -172,6 +175,6 @@ impl Pair {
             }
             _ => None,
         };
-        Some(Parting { strand, agreed: self.agreed, next, extra })
+        Some(Divergence { thread_key, agreed: self.agreed, next, extra })
     }
 }

@@ -14,7 +14,7 @@ mod variables;
 use crate::progress::Progress;
 use crate::report::{Diagnostic, Report};
 use crate::timeline::Inputs;
-use align::{Alignment, Parting};
+use align::{Alignment, Divergence};
 use anyhow::Result;
 use side::Side;
 use std::path::Path;
@@ -23,7 +23,7 @@ pub struct Diff {
     sides: [Side; 2],
     reports: [Report; 2],
     /// The first parting, and in how many threads there is one.
-    parting: Option<(Parting, usize)>,
+    divergence: Option<(Divergence, usize)>,
     /// Whether the runs did the same, but in threads that were scheduled differently.
     reordered: bool,
 }
@@ -40,7 +40,8 @@ impl Diff {
             .min_by_key(|&which| (alignment.lead(which), sides[which].operations))
         {
             let other_is_done = sides[1 - which].is_done();
-            sides[which].step(|strand, operation| alignment.push(which, strand, operation))?;
+            sides[which]
+                .step(|thread_key, operation| alignment.push(which, thread_key, operation))?;
             if other_is_done {
                 alignment.forget_surplus(which);
             }
@@ -49,14 +50,15 @@ impl Diff {
             progress.set(done_a + done_b);
         }
         let [a, b] = &sides;
-        let parting = alignment.finish();
-        let reordered = parting.is_some() && a.races && b.races && a.request_sum == b.request_sum;
+        let divergence = alignment.finish();
+        let reordered =
+            divergence.is_some() && a.races && b.races && a.request_sum == b.request_sum;
         let reports = sides.each_mut().map(Side::take_report);
-        Ok(Self { sides, reports, parting: parting.filter(|_| !reordered), reordered })
+        Ok(Self { sides, reports, divergence: divergence.filter(|_| !reordered), reordered })
     }
 
     pub fn differs(&self) -> bool {
-        self.parting.is_some()
+        self.divergence.is_some()
             || self.looked_alike() && (0..2).any(|which| !self.only_in(which).is_empty())
     }
 

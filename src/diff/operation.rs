@@ -27,11 +27,11 @@ pub struct Fact {
     pub name: Option<Rc<str>>,
     pub descriptor: bool,
     pub bytes: u64,
-    pub what: What,
+    pub what: OperationKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum What {
+pub enum OperationKind {
     Clause(&'static str, Modifiers),
     Mapped(MappingKind),
     Unmapped,
@@ -65,18 +65,22 @@ impl Fact {
     pub fn words(&self) -> String {
         let (name, size) = (self.subject(), exact_size(self.bytes));
         match self.what {
-            What::Clause(clause, modifiers) => {
+            OperationKind::Clause(clause, modifiers) => {
                 let written = WRITTEN.iter().filter(|(flag, _)| modifiers.contains(*flag));
                 let written: String = written.map(|(_, word)| format!("{word}: ")).collect();
                 format!("{clause}({written}{name}) of {size}")
             }
-            What::Mapped(MappingKind::Mapped) => format!("{name} mapped ({size})"),
-            What::Mapped(kind) => format!("{name} mapped as {} ({size})", kind.label()),
-            What::Unmapped => format!("{name} unmapped"),
-            What::Moved(to) => format!("{name} {} ({size})", log::outcome(Outcome::Moved(to))),
-            What::Skipped(to) => format!("{name}: {}", log::outcome(Outcome::Skipped(to))),
-            What::Counts(structured, dynamic) => format!("{name} counted {structured}+{dynamic}"),
-            What::Other(word) => format!("{name} {word} ({size})"),
+            OperationKind::Mapped(MappingKind::Mapped) => format!("{name} mapped ({size})"),
+            OperationKind::Mapped(kind) => format!("{name} mapped as {} ({size})", kind.label()),
+            OperationKind::Unmapped => format!("{name} unmapped"),
+            OperationKind::Moved(to) => {
+                format!("{name} {} ({size})", log::outcome(Outcome::Moved(to)))
+            }
+            OperationKind::Skipped(to) => format!("{name}: {}", log::outcome(Outcome::Skipped(to))),
+            OperationKind::Counts(structured, dynamic) => {
+                format!("{name} counted {structured}+{dynamic}")
+            }
+            OperationKind::Other(word) => format!("{name} {word} ({size})"),
         }
     }
 }
@@ -115,7 +119,7 @@ impl Operation {
     pub fn words(&self) -> String {
         let clauses =
             self.asked.iter().filter(|fact| !fact.descriptor).map(|fact| match fact.what {
-                What::Clause(clause, _) => format!(" {clause}({})", fact.subject()),
+                OperationKind::Clause(clause, _) => format!(" {clause}({})", fact.subject()),
                 _ => format!(" {}", fact.subject()),
             });
         let stated = self.done.first().filter(|_| self.asked.is_empty() && self.done.len() == 1);
@@ -159,7 +163,8 @@ impl Extractor {
                 // What is passed by value is the optimiser's choice, and is no data operation.
                 for item in request.items.iter().filter(|item| item.clause != Clause::FirstPrivate)
                 {
-                    let what = What::Clause(log::clause(request, item), item.modifiers & written);
+                    let what =
+                        OperationKind::Clause(log::clause(request, item), item.modifiers & written);
                     let fact = fact(item.var, item.bytes, what);
                     asked.push(Fact {
                         descriptor: fact.descriptor || item.has(Modifiers::DESCRIPTOR),
@@ -207,7 +212,7 @@ impl Extractor {
         })
     }
 
-    pub fn fact(&mut self, var: VarId, bytes: u64, what: What, catalog: &Catalog) -> Fact {
+    pub fn fact(&mut self, var: VarId, bytes: u64, what: OperationKind, catalog: &Catalog) -> Fact {
         let (name, descriptor) = self.names.entry(var).or_insert_with(|| {
             let role = catalog.variable(var).map(|variable| variable.role);
             (catalog.name(var).map(Rc::from), role == Some(Role::Descriptor))
@@ -216,34 +221,36 @@ impl Extractor {
     }
 }
 
-fn what(effect: &Effect, event: &Event, analysis: &Analysis) -> What {
+fn what(effect: &Effect, event: &Event, analysis: &Analysis) -> OperationKind {
     match effect.outcome {
         Outcome::Created => {
             let process = analysis.model.processes.get(&event.process);
             let device = process.and_then(|process| process.devices.get(&effect.device));
             let row = device.and_then(|device| device.table.find(effect.item.host, 0));
-            What::Mapped(row.map(|row| row.kind).unwrap_or_default())
+            OperationKind::Mapped(row.map(|row| row.kind).unwrap_or_default())
         }
-        Outcome::Counted { structured, dynamic } => What::Counts(structured, dynamic),
-        Outcome::Removed => What::Unmapped,
-        Outcome::Moved(direction) => What::Moved(direction),
-        Outcome::Skipped(direction) => What::Skipped(direction),
-        Outcome::Attached => What::Other("attached"),
-        Outcome::Detached => What::Other("detached"),
-        Outcome::Ignored => What::Other("ignored"),
-        Outcome::Absent => What::Other("not present"),
-        Outcome::Overlaps => What::Other("partially present"),
+        Outcome::Counted { structured, dynamic } => OperationKind::Counts(structured, dynamic),
+        Outcome::Removed => OperationKind::Unmapped,
+        Outcome::Moved(direction) => OperationKind::Moved(direction),
+        Outcome::Skipped(direction) => OperationKind::Skipped(direction),
+        Outcome::Attached => OperationKind::Other("attached"),
+        Outcome::Detached => OperationKind::Other("detached"),
+        Outcome::Ignored => OperationKind::Other("ignored"),
+        Outcome::Absent => OperationKind::Other("not present"),
+        Outcome::Overlaps => OperationKind::Other("partially present"),
     }
 }
 
-type Facts = Vec<(VarId, u64, What)>;
+type Facts = Vec<(VarId, u64, OperationKind)>;
 
 /// `None` for a call that is no data operation.
 fn driver_facts(call: &Driver) -> Option<Facts> {
     Some(match call.call {
-        DriverCall::Alloc { bytes, var, .. } => vec![(var, bytes, What::Other("allocated"))],
+        DriverCall::Alloc { bytes, var, .. } => {
+            vec![(var, bytes, OperationKind::Other("allocated"))]
+        }
         DriverCall::Copy { bytes, .. } | DriverCall::Fill { bytes, .. } => {
-            vec![(VarId::UNKNOWN, bytes, What::Other(call.label()))]
+            vec![(VarId::UNKNOWN, bytes, OperationKind::Other(call.label()))]
         }
         DriverCall::Free { .. } | DriverCall::Launch { .. } | DriverCall::Failed(_) => Vec::new(),
         _ => return None,
@@ -253,20 +260,20 @@ fn driver_facts(call: &Driver) -> Option<Facts> {
 fn stated_facts(stated: &Stated) -> Option<(&'static str, Facts)> {
     let counts = |row: &Row| {
         let known = row.structured.or(row.dynamic).is_some();
-        let counts = What::Counts(row.structured.unwrap_or(0), row.dynamic.unwrap_or(0));
+        let counts = OperationKind::Counts(row.structured.unwrap_or(0), row.dynamic.unwrap_or(0));
         known.then_some((row.var, row.bytes, counts))
     };
     let with_counts =
         |row: &Row, what| std::iter::once((row.var, row.bytes, what)).chain(counts(row)).collect();
     Some(match stated {
         &Stated::Transfer { direction, var, bytes, .. } => {
-            ("transfer", vec![(var, bytes, What::Moved(direction))])
+            ("transfer", vec![(var, bytes, OperationKind::Moved(direction))])
         }
         Stated::Kernel { .. } => ("kernel", Vec::new()),
-        Stated::Mapped(row) => ("mapping", with_counts(row, What::Mapped(row.kind))),
+        Stated::Mapped(row) => ("mapping", with_counts(row, OperationKind::Mapped(row.kind))),
         Stated::Counted(row) => ("look-up", Vec::from_iter(counts(row))),
-        Stated::Listed(row) => ("table dump", with_counts(row, What::Other("listed"))),
-        &Stated::Unmapped { var, .. } => ("release", vec![(var, 0, What::Unmapped)]),
+        Stated::Listed(row) => ("table dump", with_counts(row, OperationKind::Other("listed"))),
+        &Stated::Unmapped { var, .. } => ("release", vec![(var, 0, OperationKind::Unmapped)]),
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! One of the two runs, read a little at a time.
 
-use super::operation::{Extractor, Fact, Operation, What};
+use super::operation::{Extractor, Fact, Operation, OperationKind};
 use super::variables::Variables;
 use crate::event::{Event, EventKind, ProcessId};
 use crate::findings::Analysis;
@@ -18,7 +18,7 @@ const STEP: u64 = 1024;
 
 /// A thread of a process, named so that it is the same in both runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Strand {
+pub struct ThreadKey {
     /// The rank; or without one, the place among the processes that offload.
     pub process: u32,
     /// The place among the process's threads that offload.
@@ -100,7 +100,7 @@ impl Side {
     }
 
     /// Reads on, and hands each operation to `take`.
-    pub fn step(&mut self, mut take: impl FnMut(Strand, Operation)) -> Result<()> {
+    pub fn step(&mut self, mut take: impl FnMut(ThreadKey, Operation)) -> Result<()> {
         let Some(Open { name, reader, cursor, extractor, processes }) = &mut self.open else {
             return Ok(());
         };
@@ -117,8 +117,10 @@ impl Side {
                 (number, FxHashMap::default())
             });
             let next = threads.len() as u32;
-            let strand =
-                Strand { process: *process, thread: *threads.entry(event.thread).or_insert(next) };
+            let thread_key = ThreadKey {
+                process: *process,
+                thread: *threads.entry(event.thread).or_insert(next),
+            };
             self.races |= threads.len() > 1 || self.unranked > 1;
             self.operations += 1;
             if !matches!(event.kind, EventKind::End) {
@@ -128,14 +130,15 @@ impl Side {
                 self.request_sum = self.request_sum.wrapping_add(request);
             }
             operation.done.iter().for_each(|fact| self.variables.note(fact));
-            take(strand, operation);
+            take(thread_key, operation);
         });
         if cursor.position() >= reader.last() {
             let analysis = &cursor.state.analysis;
             let devices =
                 analysis.model.processes.values().flat_map(|p| p.devices_at_failure().values());
             for row in devices.flat_map(|device| device.table.rows()) {
-                let fact = extractor.fact(row.var, row.bytes, What::Mapped(row.kind), catalog);
+                let fact =
+                    extractor.fact(row.var, row.bytes, OperationKind::Mapped(row.kind), catalog);
                 self.variables.remains(&Fact { descriptor: row.descriptor, ..fact }, row);
             }
             self.report

@@ -1,8 +1,8 @@
 //! A diff in words.
 
 use super::Diff;
-use super::align::{Parting, Which};
-use super::operation::{Fact, Operation, What, unmatched};
+use super::align::{Divergence, Which};
+use super::operation::{Fact, Operation, OperationKind, unmatched};
 use crate::report::Look;
 use crate::text::{clipped, columns, counted, printable};
 
@@ -19,9 +19,9 @@ impl Diff {
             };
             parts.push(format!("{}\n{}", name(0), name(1)));
         }
-        match &self.parting {
-            Some((parting, strands)) => {
-                parts.push(self.parting_text(parting, *strands, look));
+        match &self.divergence {
+            Some((divergence, threads)) => {
+                parts.push(self.divergence_text(divergence, *threads, look));
                 parts.extend(self.variables_text(look));
             }
             None => parts.push(self.agreement()),
@@ -47,14 +47,14 @@ impl Diff {
         }
     }
 
-    fn parting_text(&self, parting: &Parting, strands: usize, look: Look) -> String {
-        let Parting { strand, agreed, next, extra } = parting;
+    fn divergence_text(&self, divergence: &Divergence, threads: usize, look: Look) -> String {
+        let Divergence { thread_key, agreed, next, extra } = divergence;
         let mut place = match agreed {
             0 => "at their first operation".to_owned(),
             _ => format!("after {}", counted(*agreed, "equal operation")),
         };
-        if strand.thread > 0 {
-            place += &format!(" of thread {}", strand.thread);
+        if thread_key.thread > 0 {
+            place += &format!(" of thread {}", thread_key.thread);
         }
         if self.reports.iter().any(|report| report.ranks.len() > 1) {
             let ranked = self
@@ -62,7 +62,8 @@ impl Diff {
                 .iter()
                 .flat_map(|report| &report.ranks)
                 .any(|rank| rank.rank.is_some());
-            place += &format!(" in {} {}", if ranked { "rank" } else { "process" }, strand.process);
+            place +=
+                &format!(" in {} {}", if ranked { "rank" } else { "process" }, thread_key.process);
         }
         let how = match (next, extra) {
             ([None, _], _) => "A ends, and B goes on".to_owned(),
@@ -87,10 +88,10 @@ impl Diff {
                 next[1 - which].as_ref().filter(|other| extra.is_none() && other.verb == own.verb);
             lines.extend(operation_text(LETTERS[which], own, partner));
         }
-        if strands > 1 {
+        if threads > 1 {
             lines.push(format!(
                 "they also part in {}",
-                counted(strands as u64 - 1, "other rank or thread")
+                counted(threads as u64 - 1, "other rank or thread")
             ));
         }
         lines.join("\n")
@@ -138,7 +139,7 @@ impl Diff {
             );
         }
         for (letter, report) in LETTERS.iter().zip(&self.reports) {
-            if self.parting.is_some() && report.ranks.iter().any(|rank| rank.failed.is_some()) {
+            if self.divergence.is_some() && report.ranks.iter().any(|rank| rank.failed.is_some()) {
                 notes.push(format!("note: {letter} failed, so its totals stop there"));
             }
             notes.extend(report.gaps().map(|gap| format!("note: in {letter}, {gap}")));
@@ -157,7 +158,7 @@ fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) ->
         numbered.map(|(number, line)| format!("{number:>7} | {}", clipped(line.trim(), 200))),
     );
     let list = |title: &str, facts: Vec<&Fact>| {
-        let facts = most_telling(facts);
+        let facts = most_relevant(facts);
         let mut words: Vec<_> = facts.iter().take(MAX_FACTS).map(|fact| fact.words()).collect();
         words.extend(
             (facts.len() > MAX_FACTS).then(|| format!("and {} more", facts.len() - MAX_FACTS)),
@@ -174,14 +175,16 @@ fn operation_text(letter: &str, own: &Operation, partner: Option<&Operation>) ->
 }
 
 /// Descriptors and counts follow from the rest, so they are listed only where there is no more.
-fn most_telling(mut facts: Vec<&Fact>) -> Vec<&Fact> {
+fn most_relevant(mut facts: Vec<&Fact>) -> Vec<&Fact> {
     if facts.iter().any(|fact| !fact.descriptor) {
         facts.retain(|fact| !fact.descriptor);
     }
     let changed = |name: &Option<_>| {
-        let changes = |fact: &&Fact| matches!(fact.what, What::Mapped(_) | What::Unmapped);
+        let changes =
+            |fact: &&Fact| matches!(fact.what, OperationKind::Mapped(_) | OperationKind::Unmapped);
         facts.iter().any(|fact| fact.name == *name && changes(fact))
     };
-    let implied = |fact: &&Fact| matches!(fact.what, What::Counts(..)) && changed(&fact.name);
+    let implied =
+        |fact: &&Fact| matches!(fact.what, OperationKind::Counts(..)) && changed(&fact.name);
     facts.iter().copied().filter(|fact| !implied(fact)).collect()
 }

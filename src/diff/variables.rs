@@ -1,6 +1,6 @@
 //! What happened to each variable over a whole run.
 
-use super::operation::{Fact, What, subject};
+use super::operation::{Fact, OperationKind, subject};
 use crate::model::{Direction, Mapping, MappingKind, Tally, Unknown};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -31,13 +31,15 @@ impl Variables {
 
     pub fn note(&mut self, fact: &Fact) {
         match fact.what {
-            What::Mapped(kind) => {
+            OperationKind::Mapped(kind) => {
                 self.totals(fact).mapped += 1;
                 self.totals(fact).measure(kind, fact.bytes);
             }
-            What::Moved(Direction::Upload) => self.totals(fact).uploads.add(fact.bytes),
-            What::Moved(Direction::Download) => self.totals(fact).downloads.add(fact.bytes),
-            What::Skipped(_) => self.totals(fact).skipped += 1,
+            OperationKind::Moved(Direction::Upload) => self.totals(fact).uploads.add(fact.bytes),
+            OperationKind::Moved(Direction::Download) => {
+                self.totals(fact).downloads.add(fact.bytes)
+            }
+            OperationKind::Skipped(_) => self.totals(fact).skipped += 1,
             _ => {}
         }
     }

@@ -3,7 +3,7 @@
 //! By itself that is common and harmless, as at the end of a program. It is a bug once a directive
 //! meets the dead mapping, usually on behalf of another variable that has the same addresses.
 
-use super::checked::{Outdated, Sighting};
+use super::checked::{Outdated, Violation};
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::Storage;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostFreed {
-    /// Until one has been seen, no directive needs a look.
+    /// True once the host memory of some mapping has gone. Until then directives are not examined.
     any: bool,
 }
 
@@ -24,8 +24,8 @@ impl Detector for HostFreed {
             EventKind::Check(check) => {
                 let Seen::HostEnded(how) = check.seen else { return };
                 // The checks keep a mapping that has ended until the queues are idle.
-                let sighting = Sighting::new(context, check).filter(|it| it.retired.is_none());
-                let Some(row) = sighting.and_then(|sighting| sighting.row) else { return };
+                let violation = Violation::new(context, check).filter(|it| it.retired.is_none());
+                let Some(row) = violation.and_then(|violation| violation.row) else { return };
                 match how {
                     Some(how) => {
                         found.add(explain(context, row, how, context.now()), context.catalog)

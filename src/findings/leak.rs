@@ -1,9 +1,11 @@
 //! `leak`: mappings or allocations pile up at one line.
 //!
-//! Many programs map their fields once and never unmap them. A leak differs in that the pile keeps
+//! Many programs map their fields once and never unmap them. A leak differs in that the group keeps
 //! growing between kernels, and that nothing goes back to its older members.
 
-use super::holdings::{Holder, Holding, Pile, holdings, piles, total};
+use super::live_allocations::{
+    AllocationGroup, LiveAllocation, Owner, groups, live_allocations, total,
+};
 use super::wording::last_exit;
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::{Catalog, SiteId};
@@ -13,17 +15,17 @@ use crate::text;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A pile must have grown this many times, with kernels between, to be a leak.
+/// A group must have grown this many times, with kernels between, to be a leak.
 const ROUNDS: usize = 8;
 
-const MOST_MARKS: usize = 512;
+const MAX_MARKS: usize = 512;
 const LEFTOVERS_SHOWN: usize = 4;
 
-/// When a process ran its kernels, ever more coarsely as they add up.
+/// A sample of the events at which a process ran kernels. It thins out as the run grows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Pace {
+struct KernelTimes {
     kernels: u64,
-    /// One kernel in 2 to this power has a mark.
+    /// One kernel in `1 << thinning` is in `marks`.
     thinning: u32,
     /// Event numbers.
     marks: Vec<u64>,
@@ -32,13 +34,13 @@ struct Pace {
     revisited: BTreeMap<SiteId, u64>,
 }
 
-impl Pace {
+impl KernelTimes {
     fn kernel(&mut self, event: u64) {
         if self.kernels.trailing_zeros() >= self.thinning {
             self.marks.push(event);
         }
         self.kernels += 1;
-        if self.marks.len() > MOST_MARKS {
+        if self.marks.len() > MAX_MARKS {
             self.marks = self.marks.iter().copied().step_by(2).collect();
             self.thinning += 1;
         }
@@ -53,15 +55,19 @@ impl Pace {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Leaks {
     kernels: u64,
-    paces: BTreeMap<ProcessId, Pace>,
+    #[serde(alias = "paces")]
+    kernel_times: BTreeMap<ProcessId, KernelTimes>,
 }
 
 impl Detector for Leaks {
     #[inline(always)]
     fn observe(&mut self, context: &Context, _found: &mut Findings) {
-        if self.kernels != context.model.bill.kernels {
-            self.kernels = context.model.bill.kernels;
-            self.paces.entry(context.event.process).or_default().kernel(context.model.events);
+        if self.kernels != context.model.transfers.kernels {
+            self.kernels = context.model.transfers.kernels;
+            self.kernel_times
+                .entry(context.event.process)
+                .or_default()
+                .kernel(context.model.events);
         } else if let EventKind::Directive(request) = &context.event.kind
             && matches!(request.construct, Construct::Update | Construct::HostData)
         {
@@ -70,18 +76,20 @@ impl Detector for Leaks {
     }
 
     fn conclude(&self, model: &Model, catalog: &Catalog, found: &mut Findings) {
-        let idle = Pace::default();
+        let idle = KernelTimes::default();
         for (&id, process) in model.processes.iter().filter(|(_, p)| ran_to_its_end(p, model)) {
-            let pace = self.paces.get(&id).unwrap_or(&idle);
+            let times = self.kernel_times.get(&id).unwrap_or(&idle);
             let attached = attachment_targets(process);
-            let abandoned = process.driver.blocks.abandoned.iter().filter_map(Holding::of_block);
-            let owed = holdings(process).chain(abandoned).filter(is_owed);
-            let (leaks, rest): (Vec<_>, Vec<_>) =
-                piles(owed, catalog).into_iter().partition(|pile| is_leak(pile, pace, &attached));
+            let abandoned =
+                process.driver.blocks.abandoned.iter().filter_map(LiveAllocation::of_block);
+            let owed = live_allocations(process).chain(abandoned).filter(must_be_freed);
+            let (leaks, rest): (Vec<_>, Vec<_>) = groups(owed, catalog)
+                .into_iter()
+                .partition(|group| is_leak(group, times, &attached));
             let mut reported = BTreeSet::new();
-            // The largest pile of a line speaks for the line.
-            for pile in leaks.iter().filter(|pile| reported.insert(pile.first().made.site)) {
-                found.add(leak(pile, id, process, model, catalog), catalog);
+            // The largest group of a line is the one reported.
+            for group in leaks.iter().filter(|group| reported.insert(group.first().made.site)) {
+                found.add(leak(group, id, process, model, catalog), catalog);
             }
             if !rest.is_empty() && !model.run.imported {
                 found.add(leftovers(&rest, id, catalog), catalog);
@@ -93,11 +101,11 @@ impl Detector for Leaks {
 impl Leaks {
     fn revisit(&mut self, request: &Directive, context: &Context) -> Option<()> {
         let table = &context.process()?.devices.get(&request.device?)?.table;
-        let pace = self.paces.get_mut(&context.event.process)?;
-        let long_ago = *pace.marks.iter().nth_back(ROUNDS / 2)?;
+        let times = self.kernel_times.get_mut(&context.event.process)?;
+        let long_ago = *times.marks.iter().nth_back(ROUNDS / 2)?;
         for row in request.items.iter().filter_map(|item| table.find(item.host, item.bytes)) {
             if row.made.event < long_ago {
-                pace.revisited.insert(row.made.site, context.model.events);
+                times.revisited.insert(row.made.site, context.model.events);
             }
         }
         Some(())
@@ -112,11 +120,11 @@ fn ran_to_its_end(process: &Process, model: &Model) -> bool {
 }
 
 /// Whether it is for the program to release.
-fn is_owed(holding: &Holding) -> bool {
-    if let Holder::Library = holding.holder {
+fn must_be_freed(allocation: &LiveAllocation) -> bool {
+    if let Owner::Library = allocation.owner {
         return false;
     }
-    holding.mapping().is_none_or(|row| {
+    allocation.mapping().is_none_or(|row| {
         !row.permanent && !row.descriptor && row.structured == 0 && row.kind == MappingKind::Mapped
     })
 }
@@ -126,49 +134,51 @@ fn attachment_targets(process: &Process) -> BTreeSet<u64> {
     rows.flat_map(|row| &row.attachments).map(|attachment| attachment.target).collect()
 }
 
-fn is_leak(pile: &Pile, pace: &Pace, attached: &BTreeSet<u64>) -> bool {
-    let (first, last) = (pile.first().made, pile.last().made);
-    if pile.members.len() < ROUNDS || pace.revisited.get(&first.site) > Some(&last.event) {
+fn is_leak(group: &AllocationGroup, times: &KernelTimes, attached: &BTreeSet<u64>) -> bool {
+    let (first, last) = (group.first().made, group.last().made);
+    if group.members.len() < ROUNDS || times.revisited.get(&first.site) > Some(&last.event) {
         return false;
     }
-    let mut rounds: Vec<_> = pile.members.iter().map(|h| pace.round(h.made.event)).collect();
+    let mut rounds: Vec<_> = group.members.iter().map(|h| times.round(h.made.event)).collect();
     rounds.dedup();
-    let older = &pile.members[..pile.members.len() * 3 / 4];
-    let still_used = |holding: &&Holding| {
-        let mut entries = holding.mapping().into_iter().flat_map(|row| row.ledger.entries());
+    let older = &group.members[..group.members.len() * 3 / 4];
+    let still_used = |allocation: &&LiveAllocation| {
+        let mut entries = allocation.mapping().into_iter().flat_map(|row| row.ledger.entries());
         entries.any(|entry| entry.at.event > last.event)
     };
     let abandoned = older.iter().filter(still_used).count() * 10 < older.len();
     // Kernels reach raw memory and attached members unseen, so only the timing tells: a set-up
     // is over before most of the work.
-    let uses_show = older.iter().all(|holding| {
-        holding.mapping().is_some_and(|row| attached.range(row.host..=row.end()).next().is_none())
+    let uses_show = older.iter().all(|allocation| {
+        allocation
+            .mapping()
+            .is_some_and(|row| attached.range(row.host..=row.end()).next().is_none())
     });
-    let growing = pace.round(last.event) - pace.round(first.event);
-    rounds.len() >= ROUNDS && abandoned && (uses_show || growing * 4 >= pace.marks.len() * 3)
+    let growing = times.round(last.event) - times.round(first.event);
+    rounds.len() >= ROUNDS && abandoned && (uses_show || growing * 4 >= times.marks.len() * 3)
 }
 
 fn leak(
-    pile: &Pile,
+    group: &AllocationGroup,
     id: ProcessId,
     process: &Process,
     model: &Model,
     catalog: &Catalog,
 ) -> Finding {
-    let (first, size) = (pile.first(), text::bytes(pile.bytes));
-    let message = format!("{} piled up on device {}", pile.describe(catalog), first.device);
+    let (first, size) = (group.first(), text::bytes(group.bytes));
+    let message = format!("{} piled up on device {}", group.describe(catalog), first.device);
     // A log may simply stop before the clean-up.
     let severity = if model.run.imported { Severity::Note } else { Severity::Warning };
     let variable = catalog.variable(first.var()).filter(|variable| !variable.name.is_empty());
-    let release = match first.holder {
-        Holder::Block { freed_by, .. } => format!("`{freed_by}`"),
-        Holder::Library => "the library that allocated it".to_owned(),
-        Holder::Mapping(row) => last_exit(row, process, catalog),
+    let release = match first.owner {
+        Owner::Block { freed_by, .. } => format!("`{freed_by}`"),
+        Owner::Library => "the library that allocated it".to_owned(),
+        Owner::Mapping(row) => last_exit(row, process, catalog),
     };
     let mut finding = Finding {
         variable: variable.map(|variable| variable.name.clone()),
         host: first.mapping().map(|row| row.host),
-        count: pile.members.len() as u64,
+        count: group.members.len() as u64,
         label: format!("{size} from here was never released"),
         notes: vec!["the pile grew as kernels ran, so a longer run needs ever more".to_owned()],
         fix: Some(format!("release each one after its last use, with {release}")),
@@ -180,19 +190,21 @@ fn leak(
 }
 
 /// One note for all that was simply left for the end of the process to free.
-fn leftovers(piles: &[Pile], id: ProcessId, catalog: &Catalog) -> Finding {
-    let size = text::bytes(total(piles.iter().map(|pile| pile.bytes)));
+fn leftovers(groups: &[AllocationGroup], id: ProcessId, catalog: &Catalog) -> Finding {
+    let size = text::bytes(total(groups.iter().map(|group| group.bytes)));
     let message = format!("{size} was still on the device at exit");
-    let held = |pile: &Pile| format!("{} ({})", pile.describe(catalog), text::bytes(pile.bytes));
-    let made = piles[0].first().made;
+    let held = |group: &AllocationGroup| {
+        format!("{} ({})", group.describe(catalog), text::bytes(group.bytes))
+    };
+    let made = groups[0].first().made;
     let mut finding = Finding::new(Kind::Leak, Severity::Note, id, made, message);
-    finding.variable = catalog.name(piles[0].first().var()).map(str::to_owned);
-    finding.label = held(&piles[0]);
-    for pile in piles.iter().take(LEFTOVERS_SHOWN).skip(1) {
-        if pile.first().made.site == made.site {
-            finding.label += &format!(", {}", held(pile));
+    finding.variable = catalog.name(groups[0].first().var()).map(str::to_owned);
+    finding.label = held(&groups[0]);
+    for group in groups.iter().take(LEFTOVERS_SHOWN).skip(1) {
+        if group.first().made.site == made.site {
+            finding.label += &format!(", {}", held(group));
         } else {
-            finding.relate(pile.first().made, held(pile));
+            finding.relate(group.first().made, held(group));
         }
     }
     finding.notes.push("that is harmless for data that the program needs to its end".to_owned());

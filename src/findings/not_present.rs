@@ -31,21 +31,21 @@ pub fn explain(failure: &Failure) -> Finding {
     let message = format!("{} is not on {}", failure.subject(), failure.device());
     let mut finding = failure.finding(Kind::NotPresent, message);
     EXPLANATIONS.iter().find_map(|explanation| explanation(failure, &mut finding));
-    let bytes = failure.complaint.bytes.filter(|&bytes| bytes > 0);
+    let bytes = failure.reported.bytes.filter(|&bytes| bytes > 0);
     let extent = bytes.map(|bytes| {
         failure.variable().and_then(|v| v.extent(bytes)).unwrap_or_else(|| text::bytes(bytes))
     });
     if let Some(extent) = extent {
         finding.label = format!("{extent}, {}", finding.label);
     }
-    if failure.complaint.implicit {
+    if failure.reported.implicit {
         let default = failure.wording().pick("default(present)", "defaultmap(present)");
         finding.notes.push(format!("no clause names it: `{default}` asks for it"));
     }
     if finding.variable.is_none() {
         finding.notes.extend(failure.quotation());
     }
-    if failure.complaint.headline.contains("not found on device") {
+    if failure.reported.headline.contains("not found on device") {
         finding
             .notes
             .push("NVIDIA's message counts devices from 1, and accscope from 0".to_owned());
@@ -55,9 +55,9 @@ pub fn explain(failure: &Failure) -> Finding {
 
 /// How a fix names what is missing.
 fn argument(failure: &Failure) -> String {
-    match (failure.variable(), &failure.complaint.name) {
+    match (failure.variable(), &failure.reported.name) {
         (Some(variable), _) if !variable.name.is_empty() => {
-            clause_argument(variable, failure.complaint.bytes.unwrap_or(0))
+            clause_argument(variable, failure.reported.bytes.unwrap_or(0))
         }
         (_, Some(name)) => name.clone(),
         _ => "...".to_owned(),
@@ -69,7 +69,7 @@ fn here(failure: &Failure) -> String {
 }
 
 fn row_for<'a>(failure: &Failure, table: &'a Table) -> Option<&'a Mapping> {
-    table.find(failure.complaint.host?, failure.complaint.bytes.unwrap_or(0))
+    table.find(failure.reported.host?, failure.reported.bytes.unwrap_or(0))
 }
 
 fn rows<'a>(failure: &'a Failure) -> impl Iterator<Item = &'a Mapping> {
@@ -87,7 +87,7 @@ fn row_subject(failure: &Failure, row: &Mapping) -> String {
 /// The table and the runtime's verdict do not agree.
 fn listed_after_all(failure: &Failure, finding: &mut Finding) -> Option<()> {
     let row = row_for(failure, failure.table()?)?;
-    let (host, bytes) = (failure.complaint.host?, failure.complaint.bytes.unwrap_or(0));
+    let (host, bytes) = (failure.reported.host?, failure.reported.bytes.unwrap_or(0));
     let mapped = row_subject(failure, row);
     finding.relate(row.made, format!("{mapped} ({}) was mapped here", text::bytes(row.bytes)));
     if !row.covers(host, bytes) {
@@ -109,12 +109,12 @@ fn listed_after_all(failure: &Failure, finding: &mut Finding) -> Option<()> {
 }
 
 fn on_another_device(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    let wanted = failure.complaint.device?;
+    let wanted = failure.reported.device?;
     let mut others = failure.process.devices.iter().filter(|(id, _)| **id != wanted);
     let (id, row) = others.find_map(|(id, other)| Some((id, row_for(failure, &other.table)?)))?;
-    let name = failure.complaint.name.as_deref().or(failure.catalog.name(row.var));
+    let name = failure.reported.name.as_deref().or(failure.catalog.name(row.var));
     finding.variable = name.map(str::to_owned);
-    let what = subject(name, failure.complaint.host);
+    let what = subject(name, failure.reported.host);
     finding.message = format!("{what} is on device {id}, not on device {wanted}");
     finding.label = format!("looked for on device {wanted}");
     finding.relate(row.made, format!("mapped on device {id} here"));
@@ -127,7 +127,7 @@ fn on_another_device(failure: &Failure, finding: &mut Finding) -> Option<()> {
 }
 
 fn descriptor(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    let name = failure.complaint.name.as_deref()?;
+    let name = failure.reported.name.as_deref()?;
     let flagged = failure.variable().is_some_and(|v| v.role == Role::Descriptor)
         || failure.item.is_some_and(|item| item.has(Modifiers::DESCRIPTOR));
     let array = described_array(name).or(flagged.then_some(name))?;
@@ -147,7 +147,7 @@ fn descriptor(failure: &Failure, finding: &mut Finding) -> Option<()> {
     } else {
         finding.message = format!("the descriptor{alias} of `{array}` is not on {device}");
     }
-    finding.fix = Some(if failure.complaint.implicit {
+    finding.fix = Some(if failure.reported.implicit {
         let clause = failure.wording().pick("present(", "map(present, alloc: ");
         format!("name the array itself, with `{clause}{array})` at {}", here(failure))
     } else {
@@ -157,7 +157,7 @@ fn descriptor(failure: &Failure, finding: &mut Finding) -> Option<()> {
 }
 
 fn temporary(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    let name = failure.complaint.name.as_deref();
+    let name = failure.reported.name.as_deref();
     // NVIDIA's Fortran names the temporaries that it makes `tmp$r`, `z_a_0` and the like.
     let invented = name.is_some_and(|name| name.starts_with("tmp$") || name.starts_with("z_a_"));
     if !invented && failure.variable()?.role != Role::Temporary {
@@ -190,13 +190,13 @@ fn owner(member: &str) -> Option<&str> {
 fn parent_of_attachment(failure: &Failure, finding: &mut Finding) -> Option<()> {
     let item =
         failure.item.filter(|item| matches!(item.clause, Clause::Attach | Clause::Detach))?;
-    let parent = failure.complaint.name.as_deref().and_then(owner);
+    let parent = failure.reported.name.as_deref().and_then(owner);
     let holder = parent.map_or("the object".to_owned(), |parent| format!("`{parent}`"));
     finding.message =
         format!("{holder}, which holds {}, is not on {}", failure.subject(), failure.device());
     finding.label = "its parent must be mapped first".to_owned();
     let by_pointer = |parent: &&str| {
-        failure.complaint.name.as_ref().is_some_and(|name| name[parent.len()..].starts_with("->"))
+        failure.reported.name.as_ref().is_some_and(|name| name[parent.len()..].starts_with("->"))
     };
     let section = parent.filter(by_pointer).map(|pointer| format!("{pointer}[0:1]"));
     let enter = failure.wording().enter(section.as_deref().or(parent).unwrap_or("..."));
@@ -214,17 +214,17 @@ fn parent_of_attachment(failure: &Failure, finding: &mut Finding) -> Option<()> 
 }
 
 fn unmapped_earlier(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    let (table, name) = (failure.table()?, failure.complaint.name.as_deref());
-    let old = match failure.complaint.host {
-        Some(host) => table.last_retired(host, failure.complaint.bytes.unwrap_or(0)),
+    let (table, name) = (failure.table()?, failure.reported.name.as_deref());
+    let old = match failure.reported.host {
+        Some(host) => table.last_retired(host, failure.reported.bytes.unwrap_or(0)),
         None => None,
     };
     let same_name = |row: &Mapping| name.is_some() && failure.catalog.name(row.var) == name;
     // Addresses are reused, so another name at another address or size is another variable.
     let same = |row: &Mapping| {
         same_name(row)
-            || (Some(row.host) == failure.complaint.host
-                && failure.complaint.bytes.is_none_or(|bytes| bytes == row.bytes || bytes == 0))
+            || (Some(row.host) == failure.reported.host
+                && failure.reported.bytes.is_none_or(|bytes| bytes == row.bytes || bytes == 0))
     };
     let by_name = || table.retired().find(|old| failure.imported() && same_name(&old.mapping));
     let old = old.filter(|old| same(&old.mapping)).or_else(by_name)?;
@@ -276,7 +276,7 @@ fn unmapped_earlier(failure: &Failure, finding: &mut Finding) -> Option<()> {
 
 /// An object is absent, although what its members point to may be present.
 fn parent(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    let name = failure.complaint.name.as_deref()?;
+    let name = failure.reported.name.as_deref()?;
     let mapped = rows(failure).find_map(|row| {
         let member = failure.catalog.name(row.var)?;
         (owner(member) == Some(name)).then_some((row, member))
@@ -313,7 +313,7 @@ fn parent(failure: &Failure, finding: &mut Finding) -> Option<()> {
 fn copy_mapped_instead(failure: &Failure, finding: &mut Finding) -> Option<()> {
     let is_copy = |row: &&Mapping| {
         let same_line = |at: Moment| failure.catalog.same_place(at.site, row.made.site);
-        Some(row.bytes) == failure.complaint.bytes
+        Some(row.bytes) == failure.reported.bytes
             && failure.catalog.site(row.made.site).language == Some(Language::Fortran)
             && row.coherence.ended().is_some_and(|(_, at)| same_line(at))
     };
@@ -332,7 +332,7 @@ fn copy_mapped_instead(failure: &Failure, finding: &mut Finding) -> Option<()> {
 
 /// The name is in the table, with other memory.
 fn mapped_at_another_address(failure: &Failure, finding: &mut Finding) -> Option<()> {
-    let (name, host) = (failure.complaint.name.as_deref()?, failure.complaint.host?);
+    let (name, host) = (failure.reported.name.as_deref()?, failure.reported.host?);
     let row = row_named(failure, name).filter(|row| row.host < crate::event::FIRST_KEY)?;
     let size = text::bytes(row.bytes);
     finding.label = "not the memory that was mapped".to_owned();
@@ -359,7 +359,7 @@ fn never_mapped(failure: &Failure, finding: &mut Finding) -> Option<()> {
     cite_other_mappings(failure, finding);
     let (argument, here) = (argument(failure), here(failure));
     let mut fix = format!("map it before {here}, with {}", failure.wording().enter(&argument));
-    let clause = failure.complaint.clause.as_deref().unwrap_or_default();
+    let clause = failure.reported.clause.as_deref().unwrap_or_default();
     if failure.construct == Some(Construct::Update) || clause.starts_with("update") {
         fix += failure.wording().pick("; if it may be absent, add `if_present`", "");
     }

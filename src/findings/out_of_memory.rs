@@ -1,29 +1,33 @@
 //! `out-of-memory`: an allocation failed.
 
 use super::failure::Failure;
-use super::holdings::{Holder, Holding, Pile, holdings, piles, total};
+use super::live_allocations::{
+    AllocationGroup, LiveAllocation, Owner, groups, live_allocations, total,
+};
 use super::{Finding, Kind};
 use crate::model::MappingKind;
 use crate::text;
 
-const HOLDERS_SHOWN: usize = 5;
+const OWNERS_SHOWN: usize = 5;
 
-/// This many holdings from one line look like a leak.
+/// This many allocations from one line look like a leak.
 const MIN_LEAK_COUNT: usize = 8;
 
 pub fn explain(failure: &Failure) -> Finding {
-    let (complaint, catalog) = (&failure.complaint, failure.catalog);
-    let words = complaint.headline.to_lowercase();
+    let (reported, catalog) = (&failure.reported, failure.catalog);
+    let words = reported.headline.to_lowercase();
     if words.contains("hostalloc") || words.contains("allochost") || on_the_host(&words) {
         return host_memory(failure);
     }
-    let on_device = |holding: &Holding| complaint.device.is_none_or(|id| id == holding.device);
+    let on_device =
+        |allocation: &LiveAllocation| reported.device.is_none_or(|id| id == allocation.device);
     // The model has already entered what the failing directive asked for.
-    let (wanted, held): (Vec<_>, Vec<_>) = holdings(failure.process)
+    let (wanted, held): (Vec<_>, Vec<_>) = live_allocations(failure.process)
         .filter(on_device)
-        .partition(|holding| !failure.imported() && holding.made.event == failure.at.event);
-    let asked = Some(total(wanted.iter().map(|holding| holding.bytes))).filter(|&bytes| bytes > 0);
-    let asked = asked.or(complaint.bytes);
+        .partition(|allocation| !failure.imported() && allocation.made.event == failure.at.event);
+    let asked =
+        Some(total(wanted.iter().map(|allocation| allocation.bytes))).filter(|&bytes| bytes > 0);
+    let asked = asked.or(reported.bytes);
     let device = failure.device();
     let message = match asked {
         Some(bytes) => format!("{device} has no room for {} more", text::bytes(bytes)),
@@ -31,17 +35,17 @@ pub fn explain(failure: &Failure) -> Finding {
     };
     let mut finding = failure.finding(Kind::OutOfMemory, message);
     finding.label = "this allocation failed".to_owned();
-    if let Some(largest) = wanted.iter().max_by_key(|holding| holding.bytes)
+    if let Some(largest) = wanted.iter().max_by_key(|allocation| allocation.bytes)
         && let Some(name) = catalog.name(largest.var())
     {
         finding.variable = Some(name.to_owned());
         finding.label = format!("`{name}` needs {}", text::bytes(largest.bytes));
     }
-    let piles = piles(held.into_iter(), catalog);
-    finding.notes.extend(usage(failure, &piles));
-    for (rank, pile) in piles.iter().take(HOLDERS_SHOWN).enumerate() {
+    let groups = groups(held.into_iter(), catalog);
+    finding.notes.extend(usage(failure, &groups));
+    for (rank, group) in groups.iter().take(OWNERS_SHOWN).enumerate() {
         let (size, what, made) =
-            (text::bytes(pile.bytes), pile.describe(catalog), pile.last().made);
+            (text::bytes(group.bytes), group.describe(catalog), group.last().made);
         let place = Some(catalog.site(made.site))
             .filter(|site| site.line.is_some() || site.function.is_some())
             .map(|site| site.label());
@@ -54,7 +58,7 @@ pub fn explain(failure: &Failure) -> Finding {
     if asked.is_none() {
         finding.notes.extend(failure.quotation());
     }
-    finding.fix = Some(fix(failure, &piles, asked));
+    finding.fix = Some(fix(failure, &groups, asked));
     finding
 }
 
@@ -72,15 +76,15 @@ fn host_memory(failure: &Failure) -> Finding {
 }
 
 fn capacity(failure: &Failure) -> Option<u64> {
-    let told = || failure.process.devices.get(&failure.complaint.device?)?.info.as_ref()?.capacity;
-    failure.complaint.memory.map(|(total, _)| total).or_else(told)
+    let told = || failure.process.devices.get(&failure.reported.device?)?.info.as_ref()?.capacity;
+    failure.reported.memory.map(|(total, _)| total).or_else(told)
 }
 
-/// How full the device is, and how much of that the known holders explain.
-fn usage(failure: &Failure, piles: &[Pile]) -> Vec<String> {
-    let held = total(piles.iter().map(|pile| pile.bytes));
+/// How full the device is, and how much of that the known owners explain.
+fn usage(failure: &Failure, groups: &[AllocationGroup]) -> Vec<String> {
+    let held = total(groups.iter().map(|group| group.bytes));
     let mut notes = Vec::new();
-    if let Some((size, free)) = failure.complaint.memory {
+    if let Some((size, free)) = failure.reported.memory {
         notes.push(format!("{} of its {} is free", text::bytes(free), text::bytes(size)));
         let unexplained = size.saturating_sub(free).saturating_sub(held);
         if unexplained > size / 4 {
@@ -93,34 +97,35 @@ fn usage(failure: &Failure, piles: &[Pile]) -> Vec<String> {
     } else if let Some(size) = capacity(failure) {
         notes.push(format!("it has {} in all", text::bytes(size)));
     }
-    if !piles.is_empty() {
+    if !groups.is_empty() {
         notes.push(format!("{} is held already, most of it by:", text::bytes(held)));
     }
     notes
 }
 
-fn fix(failure: &Failure, piles: &[Pile], asked: Option<u64>) -> String {
-    if failure.complaint.headline.contains("pool size") {
+fn fix(failure: &Failure, groups: &[AllocationGroup], asked: Option<u64>) -> String {
+    if failure.reported.headline.contains("pool size") {
         return "lower NVCOMPILER_ACC_POOL_SIZE, or unset it".to_owned();
     }
     if asked.zip(capacity(failure)).is_some_and(|(asked, size)| asked > size) {
         return "that is more than the whole device: check the bounds, or work on a part at a time"
             .to_owned();
     }
-    let releasable =
-        |pile: &&Pile| pile.first().mapping().is_none_or(|row| row.kind != MappingKind::Mirror);
-    let held = total(piles.iter().map(|pile| pile.bytes));
+    let releasable = |group: &&AllocationGroup| {
+        group.first().mapping().is_none_or(|row| row.kind != MappingKind::Mirror)
+    };
+    let held = total(groups.iter().map(|group| group.bytes));
     let matters =
-        failure.complaint.memory.is_none_or(|(size, free)| held > size.saturating_sub(free) / 4);
-    let Some(largest) = piles.iter().find(releasable).filter(|_| matters) else {
+        failure.reported.memory.is_none_or(|(size, free)| held > size.saturating_sub(free) / 4);
+    let Some(largest) = groups.iter().find(releasable).filter(|_| matters) else {
         return "check that each rank has a device of its own, and that no other process fills it"
             .to_owned();
     };
     let name = failure.catalog.name(largest.first().var()).unwrap_or("...");
-    let release = match largest.first().holder {
-        Holder::Mapping(_) => failure.wording().exit(name),
-        Holder::Block { freed_by, .. } => format!("`{freed_by}`"),
-        Holder::Library => {
+    let release = match largest.first().owner {
+        Owner::Mapping(_) => failure.wording().exit(name),
+        Owner::Block { freed_by, .. } => format!("`{freed_by}`"),
+        Owner::Library => {
             return "a library holds most of it: keep fewer of its arrays alive, or empty its cache".to_owned();
         }
     };

@@ -14,7 +14,7 @@ const NOTABLE_TRIPS: u32 = 4;
 /// For a warning it takes this many trips, and this much moved.
 const MANY_TRIPS: u32 = 10;
 const MANY_BYTES: u64 = 1_000_000;
-/// With more kernels than this to a trip, the host only looks in now and then, as for output.
+/// With more kernels than this for each round trip, the host reads only rarely, as for output.
 const MAX_KERNELS_PER_TRIP: u64 = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -33,8 +33,8 @@ pub fn explain(failure: &Failure) -> Finding {
     let mut finding = failure.finding(Kind::PartiallyPresent, message);
     let rows = rows_in_the_way(failure);
     let row = rows.first().copied();
-    let request = failure.complaint.host.zip(failure.complaint.bytes);
-    let existing = row.map(|row| (row.host, row.bytes)).or(failure.complaint.existing);
+    let request = failure.reported.host.zip(failure.reported.bytes);
+    let existing = row.map(|row| (row.host, row.bytes)).or(failure.reported.existing);
     finding.label = match request {
         Some((_, bytes)) => format!("asks for {}", range(failure.variable(), bytes)),
         None => "overlaps a mapping that does not cover it".to_owned(),
@@ -77,7 +77,7 @@ pub fn explain(failure: &Failure) -> Finding {
 
 /// The variable may have been mapped before, with other bounds or at another address.
 fn cite_namesake(failure: &Failure, in_the_way: &[&Mapping], finding: &mut Finding) -> Option<()> {
-    let name = failure.complaint.name.as_deref()?;
+    let name = failure.reported.name.as_deref()?;
     let same = |row: &&Mapping| !row.descriptor && failure.catalog.name(row.var) == Some(name);
     let row = failure.table()?.rows().find(same).filter(|_| !in_the_way.iter().any(same))?;
     let size = range(failure.catalog.variable(row.var), row.bytes);
@@ -86,14 +86,14 @@ fn cite_namesake(failure: &Failure, in_the_way: &[&Mapping], finding: &mut Findi
 }
 
 fn rows_in_the_way<'a>(failure: &'a Failure) -> Vec<&'a Mapping> {
-    let (Some(table), Some(host)) = (failure.table(), failure.complaint.host) else {
+    let (Some(table), Some(host)) = (failure.table(), failure.reported.host) else {
         return Vec::new();
     };
-    let end = host.saturating_add(failure.complaint.bytes.unwrap_or(0).max(1));
+    let end = host.saturating_add(failure.reported.bytes.unwrap_or(0).max(1));
     let straddling = table.find(host, 0).filter(|row| row.host < host);
     let mut rows: Vec<_> = straddling.into_iter().chain(table.rows_in(host..end)).collect();
     // The one that the runtime names comes first.
-    rows.sort_by_key(|row| failure.complaint.existing != Some((row.host, row.bytes)));
+    rows.sort_by_key(|row| failure.reported.existing != Some((row.host, row.bytes)));
     rows
 }
 
@@ -149,14 +149,14 @@ impl Overlap {
 }
 
 /// More than any machine's memory, so the size itself is wrong.
-const ABSURD_BYTES: u64 = 1 << 47;
+const ABSURD_BYTES: u64 = crate::arch::ADDRESS_SPACE_BYTES;
 
 fn fix(
     failure: &Failure,
     row: Option<&Mapping>,
     ranges: Option<((u64, u64), (u64, u64))>,
 ) -> String {
-    let name = failure.complaint.name.as_deref();
+    let name = failure.reported.name.as_deref();
     let other = row.and_then(|row| failure.catalog.name(row.var));
     let there = row.and_then(|row| failure.place(row.made.site));
     let there = there.map_or("where it is first mapped".to_owned(), |place| format!("at {place}"));

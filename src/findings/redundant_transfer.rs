@@ -1,6 +1,6 @@
 //! `redundant-transfer`: unchanged data was moved again, or there and back.
 
-use super::checked::Sighting;
+use super::checked::Violation;
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::{Catalog, SiteId, VarId};
@@ -39,10 +39,10 @@ impl Detector for RedundantTransfers {
     fn observe(&mut self, context: &Context, _: &mut Findings) {
         let EventKind::Check(check) = &context.event.kind else { return };
         let Seen::Redundant { direction, round_trip, nanoseconds } = check.seen else { return };
-        let Some(row) = Sighting::new(context, check).and_then(|sighting| sighting.row) else {
+        let Some(row) = Violation::new(context, check).and_then(|violation| violation.row) else {
             return;
         };
-        // The end of a region is billed to the directive whose clause asked for the copy.
+        // The end of a region is counted at the directive whose clause asked for the copy.
         let is_last = context.process().and_then(|process| {
             process.devices.get(&check.device)?.table.last_retired(row.host, 0)
         });

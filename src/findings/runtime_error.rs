@@ -39,7 +39,7 @@ const ADVICE: &[(&[&str], &str)] = &[
 
 /// `loose` is a pointer that the failing directive detached, though it was not attached.
 pub fn explain(failure: &Failure, loose: Option<VarId>) -> Finding {
-    let words = &failure.complaint.headline;
+    let words = &failure.reported.headline;
     if let Some(var) = loose.filter(|_| words.contains("attach")) {
         return not_attached(failure, failure.catalog.name(var));
     }
@@ -65,7 +65,7 @@ fn not_attached(failure: &Failure, name: Option<&str>) -> Finding {
     Finding {
         variable: name.map(str::to_owned),
         label: "nothing is left for this to undo".to_owned(),
-        notes: vec![format!("the runtime said: {}", failure.complaint.headline)],
+        notes: vec![format!("the runtime said: {}", failure.reported.headline)],
         fix: Some(format!("pair it with one {enter} after the parent is mapped, or drop it here")),
         ..failure.finding(Kind::RuntimeError, message)
     }

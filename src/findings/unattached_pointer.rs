@@ -1,20 +1,20 @@
 //! `unattached-pointer`: a kernel followed a member or a descriptor that holds a host or outdated address.
 
-use super::checked::{Outdated, Sighting};
+use super::checked::{Outdated, Violation};
 use super::{Context, Finding, Findings, Kind, Severity, wording};
 use crate::catalog::Language;
 use crate::model::{Attachment, Direction, Moment};
 
 /// `None` where the pointer is no member, but was itself passed to the kernel.
-pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Finding> {
-    let row = sighting.row.filter(|row| !row.descriptor)?;
-    let member = match sighting.variable() {
-        Some(_) => Some(sighting.member()?),
+pub fn explain(violation: &Violation, target: u64, dangling: bool) -> Option<Finding> {
+    let row = violation.row.filter(|row| !row.descriptor)?;
+    let member = match violation.variable() {
+        Some(_) => Some(violation.member()?),
         None if row.bytes > 8 => None,
         None => return None,
     };
     let what = member.as_ref().map_or(
-        format!("the pointer at byte {} of {}", sighting.offset(), sighting.subject()),
+        format!("the pointer at byte {} of {}", violation.offset(), violation.subject()),
         |name| format!("`{name}`"),
     );
     let holds = if dangling {
@@ -24,31 +24,31 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
     };
     let message = format!("a kernel followed {what}, which holds {holds} on the device");
     let mut finding =
-        sighting.finding(Kind::UnattachedPointer, message, "follows the pointer".to_owned());
-    sighting.cite_kernel(&mut finding);
+        violation.finding(Kind::UnattachedPointer, message, "follows the pointer".to_owned());
+    violation.cite_kernel(&mut finding);
     if let Some((attachment, upload)) =
-        attachment(sighting).zip(row.coherence.last_moved(Direction::Upload))
+        attachment(violation).zip(row.coherence.last_moved(Direction::Upload))
         && upload.event > attachment.made.event
         && !dangling
     {
-        let (parent, place) = (sighting.subject(), sighting.place(upload.site, "the update"));
+        let (parent, place) = (violation.subject(), violation.place(upload.site, "the update"));
         let label = format!("this copied all of {parent}, with the host's pointers");
-        sighting.cite_moment(&mut finding, upload, label);
-        sighting.cite_moment(&mut finding, attachment.made, "it had been attached here");
+        violation.cite_moment(&mut finding, upload, label);
+        violation.cite_moment(&mut finding, attachment.made, "it had been attached here");
         finding.fix = Some(format!("at {place}, name the members that changed, and not {parent}"));
         finding.variable = member.or(finding.variable);
         return Some(finding);
     }
-    sighting.cite_mapping(
+    violation.cite_mapping(
         &mut finding,
         "its parent was mapped here, with the pointer as the host had it",
     );
-    let table = &sighting.process.devices.get(&sighting.check.device)?.table;
-    let (name, wording) = (member.clone().unwrap_or("...".to_owned()), sighting.wording());
-    let kernel = sighting.place(sighting.check.directive, "the kernel");
+    let table = &violation.process.devices.get(&violation.check.device)?.table;
+    let (name, wording) = (member.clone().unwrap_or("...".to_owned()), violation.wording());
+    let kernel = violation.place(violation.check.directive, "the kernel");
     let section = wording.pointee(&name);
     if let Some(old) = table.last_retired(target, 0).filter(|_| dangling) {
-        sighting.cite_moment(
+        violation.cite_moment(
             &mut finding,
             old.removed,
             "what it was attached to was unmapped here",
@@ -56,7 +56,7 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
     }
     let directive = match table.find(target, 0) {
         Some(data) => {
-            sighting.cite_moment(
+            violation.cite_moment(
                 &mut finding,
                 data.made,
                 "its data was mapped here, but not attached",
@@ -74,37 +74,37 @@ pub fn explain(sighting: &Sighting, target: u64, dangling: bool) -> Option<Findi
 }
 
 /// The program is right by the specification, and the runtime is not.
-pub fn moved(sighting: &Sighting) -> Finding {
-    let member = sighting.member();
+pub fn moved(violation: &Violation) -> Finding {
+    let member = violation.member();
     let what = member.as_ref().map_or("a member".to_owned(), |name| format!("`{name}`"));
     let message = format!("a kernel followed {what}, whose device pointer an update has moved");
     let mut finding =
-        sighting.finding(Kind::UnattachedPointer, message, "follows the pointer".to_owned());
-    sighting.cite(&mut finding, sighting.check.cause, "libgomp moved the pointer here");
-    sighting.cite_kernel(&mut finding);
+        violation.finding(Kind::UnattachedPointer, message, "follows the pointer".to_owned());
+    violation.cite(&mut finding, violation.check.cause, "libgomp moved the pointer here");
+    violation.cite_kernel(&mut finding);
     finding.notes.push(
         "this is a fault in GCC's runtime: along with a member's data, it uploads a wrong address"
             .to_owned(),
     );
-    let alias = match sighting.wording().language {
+    let alias = match violation.wording().language {
         Some(Language::Fortran) => "a dummy argument",
         _ => "a plain pointer",
     };
     finding.fix = Some(format!(
         "at {}, name the data through {alias}, or call `acc_update_device`",
-        sighting.place(sighting.check.cause, "the update")
+        violation.place(violation.check.cause, "the update")
     ));
     finding.variable = member.or(finding.variable);
     finding
 }
 
 /// Recasts a finding of stale data, where that is an attached pointer which the host has changed.
-pub fn repointed(sighting: &Sighting, stale: Finding) -> Finding {
-    let Some(attachment) = attachment(sighting) else { return stale };
-    let name = sighting.catalog.name(attachment.var).map(str::to_owned).or(sighting.member());
+pub fn repointed(violation: &Violation, stale: Finding) -> Finding {
+    let Some(attachment) = attachment(violation) else { return stale };
+    let name = violation.catalog.name(attachment.var).map(str::to_owned).or(violation.member());
     let what = name.as_ref().map_or("a member".to_owned(), |name| format!("`{name}`"));
     let listed = name.as_deref().unwrap_or("...");
-    let wording = sighting.wording();
+    let wording = violation.wording();
     let detach = wording.pick(
         wording.directive(&format!("exit data detach({listed})"), ""),
         wording.exit(&wording.pointee(listed)),
@@ -113,7 +113,7 @@ pub fn repointed(sighting: &Sighting, stale: Finding) -> Finding {
         wording.directive(&format!("enter data attach({listed})"), ""),
         wording.enter(&wording.pointee(listed)),
     );
-    let place = sighting.place(sighting.check.cause, "the host's write");
+    let place = violation.place(violation.check.cause, "the host's write");
     let mut finding = Finding {
         kind: Kind::UnattachedPointer,
         message: format!("{what} was changed on the host, and a kernel has its old address"),
@@ -122,7 +122,7 @@ pub fn repointed(sighting: &Sighting, stale: Finding) -> Finding {
         fix: Some(format!("put {detach} before {place}, and {attach} after it")),
         ..stale
     };
-    sighting.cite_moment(&mut finding, attachment.made, "attached here");
+    violation.cite_moment(&mut finding, attachment.made, "attached here");
     finding
 }
 
@@ -180,19 +180,19 @@ pub fn left(
 }
 
 /// Makes an error of that warning, as the kernel has followed the descriptor. Returns whether there was one.
-pub fn confirm_left(sighting: &Sighting, found: &mut Findings) -> bool {
+pub fn confirm_left(violation: &Violation, found: &mut Findings) -> bool {
     let warning = found.list.iter_mut().find(|finding| {
         finding.kind == Kind::UnattachedPointer
-            && finding.processes.contains(&sighting.context.event.process)
-            && (finding.host == sighting.row.map(|row| row.host)
-                || finding.variable.is_some() && finding.variable.as_deref() == sighting.name())
+            && finding.processes.contains(&violation.context.event.process)
+            && (finding.host == violation.row.map(|row| row.host)
+                || finding.variable.is_some() && finding.variable.as_deref() == violation.name())
     });
     warning.map(|finding| finding.severity = Severity::Error).is_some()
 }
 
-/// The attached pointer that the sighting is about.
-fn attachment<'a>(sighting: &Sighting<'a>) -> Option<&'a Attachment> {
-    let row = sighting.row?;
-    let address = row.host.wrapping_add_signed(sighting.offset());
+/// The attached pointer that the violation is about.
+fn attachment<'a>(violation: &Violation<'a>) -> Option<&'a Attachment> {
+    let row = violation.row?;
+    let address = row.host.wrapping_add_signed(violation.offset());
     row.attachments.iter().find(|it| address.wrapping_sub(it.slot) < size_of::<u64>() as u64)
 }

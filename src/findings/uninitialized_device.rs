@@ -1,78 +1,78 @@
 //! `uninitialized-device`: device memory that nothing had written was read, or copied back.
 
-use super::checked::Sighting;
+use super::checked::Violation;
 use super::{Finding, Kind, Severity};
 use crate::model::{Direction, Freshness};
 use crate::text;
 
-pub fn read_by_kernel(sighting: &Sighting) -> Finding {
+pub fn read_by_kernel(violation: &Violation) -> Finding {
     let message =
-        format!("a kernel read {}, which nothing has written on the device", sighting.subject());
-    let mut finding = sighting.finding(
+        format!("a kernel read {}, which nothing has written on the device", violation.subject());
+    let mut finding = violation.finding(
         Kind::UninitializedDevice,
         message,
-        format!("{} was never written", sighting.element()),
+        format!("{} was never written", violation.element()),
     );
-    sighting.cite_mapping(&mut finding, "mapped here, without its values");
-    sighting.cite_kernel(&mut finding);
-    finding.notes.extend(unwritten(sighting));
-    let kernel = sighting.place(sighting.check.directive, "the kernel");
+    violation.cite_mapping(&mut finding, "mapped here, without its values");
+    violation.cite_kernel(&mut finding);
+    finding.notes.extend(unwritten(violation));
+    let kernel = violation.place(violation.check.directive, "the kernel");
     finding.fix = Some(format!(
         "{}, or add {} before {kernel}",
-        map_with_values(sighting),
-        sighting.update(Direction::Upload)
+        map_with_values(violation),
+        violation.update(Direction::Upload)
     ));
     finding
 }
 
-pub fn read_by_host(sighting: &Sighting) -> Finding {
+pub fn read_by_host(violation: &Violation) -> Finding {
     let message = format!(
         "the host read {}, where never-written device memory had been copied back",
-        sighting.subject()
+        violation.subject()
     );
-    let label = format!("{} holds whatever the device did", sighting.element());
-    let mut finding = sighting.finding(Kind::UninitializedDevice, message, label);
-    sighting.cite(&mut finding, sighting.check.cause, "copied back here, written or not");
-    sighting.cite_mapping(&mut finding, "mapped here, without its values");
-    finding.notes.extend(unwritten(sighting));
+    let label = format!("{} holds whatever the device did", violation.element());
+    let mut finding = violation.finding(Kind::UninitializedDevice, message, label);
+    violation.cite(&mut finding, violation.check.cause, "copied back here, written or not");
+    violation.cite_mapping(&mut finding, "mapped here, without its values");
+    finding.notes.extend(unwritten(violation));
     finding.fix =
-        Some(format!("{}, or copy back only what the kernels write", map_with_values(sighting)));
+        Some(format!("{}, or copy back only what the kernels write", map_with_values(violation)));
     finding
 }
 
 /// Harmless if the host never looks at those elements, as with padding and unused halos.
-pub fn copied_back(sighting: &Sighting, total: u64, watched: bool) -> Finding {
+pub fn copied_back(violation: &Violation, total: u64, watched: bool) -> Finding {
     let message = format!(
         "{} of {} that nothing had written on the device replaced the host's values",
         text::bytes(total),
-        sighting.subject()
+        violation.subject()
     );
-    let label = format!("from {}", sighting.elements(sighting.offset(), sighting.check.bytes));
-    let mut finding = sighting.finding(Kind::UninitializedDevice, message, label);
+    let label = format!("from {}", violation.elements(violation.offset(), violation.check.bytes));
+    let mut finding = violation.finding(Kind::UninitializedDevice, message, label);
     finding.severity = if watched { Severity::Note } else { Severity::Warning };
-    sighting.cite_mapping(&mut finding, "mapped here, without its values");
-    finding.fix = Some(format!("if the host needs those elements, {}", map_with_values(sighting)));
+    violation.cite_mapping(&mut finding, "mapped here, without its values");
+    finding.fix = Some(format!("if the host needs those elements, {}", map_with_values(violation)));
     finding
 }
 
-fn map_with_values(sighting: &Sighting) -> String {
-    let first = sighting.row.and_then(|row| row.ledger.entries().first());
-    let place = sighting
+fn map_with_values(violation: &Violation) -> String {
+    let first = violation.row.and_then(|row| row.ledger.entries().first());
+    let place = violation
         .row
-        .map_or("its directive".to_owned(), |row| sighting.place(row.made.site, "its directive"));
+        .map_or("its directive".to_owned(), |row| violation.place(row.made.site, "its directive"));
     let comes_back = first.is_some_and(|entry| entry.change.clause.copies_out());
     let clause = if comes_back {
-        sighting.clause("copy", "tofrom")
+        violation.clause("copy", "tofrom")
     } else {
-        sighting.clause("copyin", "to")
+        violation.clause("copyin", "to")
     };
     format!("use {clause} at {place}")
 }
 
 /// Which elements were never written.
-fn unwritten(sighting: &Sighting) -> Option<String> {
+fn unwritten(violation: &Violation) -> Option<String> {
     const SHOWN: usize = 3;
-    let spans: Vec<_> = sighting
+    let spans: Vec<_> = violation
         .row?
         .coherence
         .spans()
@@ -80,7 +80,7 @@ fn unwritten(sighting: &Sighting) -> Option<String> {
         .filter(|span| span.state == Freshness::NeverWritten)
         .collect();
     let describe = |span: &&crate::model::Span| {
-        sighting.elements(span.bytes.start as i64, span.bytes.end - span.bytes.start)
+        violation.elements(span.bytes.start as i64, span.bytes.end - span.bytes.start)
     };
     let listed: Vec<String> = spans.iter().take(SHOWN).map(describe).collect();
     let more = if spans.len() > SHOWN { ", and more" } else { "" };

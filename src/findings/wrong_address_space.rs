@@ -1,18 +1,18 @@
 //! `wrong-address-space`: a host address was used on the device, or a device address on the host.
 
-use super::checked::Sighting;
+use super::checked::Violation;
 use super::{Finding, Kind, wording};
 use crate::catalog::VarId;
 use crate::event::Clause;
 use crate::model::{Direction, Mapping, Moment};
 
-pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -> Finding {
-    let table = sighting.process.devices.get(&sighting.check.device).map(|device| &device.table);
+pub fn on_device(violation: &Violation, target: u64, var: VarId, dangling: bool) -> Finding {
+    let table = violation.process.devices.get(&violation.check.device).map(|device| &device.table);
     let row = table.and_then(|table| table.find(target, 0));
     let old = table.and_then(|table| table.last_retired(target, 0));
-    let mapped_as = || sighting.catalog.name(row.or(old.map(|old| &*old.mapping))?.var);
-    let name = sighting.name().or(unmapped_pointer(sighting, Some(target)));
-    let name = name.or(sighting.catalog.name(var)).or_else(mapped_as);
+    let mapped_as = || violation.catalog.name(row.or(old.map(|old| &*old.mapping))?.var);
+    let name = violation.name().or(unmapped_pointer(violation, Some(target)));
+    let name = name.or(violation.catalog.name(var)).or_else(mapped_as);
     let what = name.map_or(format!("the pointer to {target:#x}"), |name| format!("`{name}`"));
     let holds = if dangling {
         "the address of a device copy that has been deleted"
@@ -20,59 +20,60 @@ pub fn on_device(sighting: &Sighting, target: u64, var: VarId, dangling: bool) -
         "a host address"
     };
     let message = format!("a kernel followed {what}, which holds {holds}");
-    let mut finding = sighting.finding(
+    let mut finding = violation.finding(
         Kind::WrongAddressSpace,
         message,
         "a GPU cannot reach this memory".to_owned(),
     );
-    suggest_mapping(sighting, &mut finding, name);
+    suggest_mapping(violation, &mut finding, name);
     if let Some(row) = row {
-        sighting.cite_moment(
+        violation.cite_moment(
             &mut finding,
             row.made,
             "the data was mapped here, but the pointer was not translated",
         );
     } else if let Some(old) = old {
-        sighting.cite_moment(&mut finding, old.removed, "the data was unmapped here");
+        violation.cite_moment(&mut finding, old.removed, "the data was unmapped here");
     }
     finding
 }
 
-fn suggest_mapping(sighting: &Sighting, finding: &mut Finding, name: Option<&str>) {
-    sighting.cite(finding, sighting.check.directive, "no clause here maps what it points to");
-    let wording = sighting.wording();
+fn suggest_mapping(violation: &Violation, finding: &mut Finding, name: Option<&str>) {
+    violation.cite(finding, violation.check.directive, "no clause here maps what it points to");
+    let wording = violation.wording();
     finding.variable = name.map(str::to_owned);
     let section = wording.pointee(name.unwrap_or("..."));
     let clause = wording.pick(format!("`copy({section})`"), format!("`map(tofrom: {section})`"));
     finding.fix = Some(format!(
         "add {clause} to the directive at {}",
-        sighting.place(sighting.check.directive, "the kernel")
+        violation.place(violation.check.directive, "the kernel")
     ));
 }
 
 /// The pointer that the running kernel was given with nothing mapped behind it: the one to `target`, or the only one.
-fn unmapped_pointer<'a>(sighting: &Sighting<'a>, target: Option<u64>) -> Option<&'a str> {
-    let mut innermost = sighting.process.regions.values().filter_map(|open| open.last());
-    let region = innermost
-        .find(|region| sighting.catalog.same_place(region.opened.site, sighting.check.directive))?;
+fn unmapped_pointer<'a>(violation: &Violation<'a>, target: Option<u64>) -> Option<&'a str> {
+    let mut innermost = violation.process.regions.values().filter_map(|open| open.last());
+    let region = innermost.find(|region| {
+        violation.catalog.same_place(region.opened.site, violation.check.directive)
+    })?;
     let mut pointers = region.unmapped.iter().filter(|item| match item.clause {
         Clause::NoCreate => target.is_none_or(|target| item.host == target),
-        _ => item.host == sighting.check.host,
+        _ => item.host == violation.check.host,
     });
     let first = pointers.next().filter(|_| target.is_some() || pointers.next().is_none())?;
-    sighting.catalog.name(first.var)
+    violation.catalog.name(first.var)
 }
 
 /// A fault at an address that is nobody's. GCC passes a pointer to unmapped data as null.
-pub fn invalid(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
+pub fn invalid(violation: &Violation, address: u64, wrote: bool) -> Finding {
     const NEAR_NULL: u64 = 1 << 20;
     let label = format!("{} address {address:#x}", if wrote { "writes" } else { "reads" });
-    if let Some(name) = unmapped_pointer(sighting, None).filter(|_| address < NEAR_NULL) {
+    if let Some(name) = unmapped_pointer(violation, None).filter(|_| address < NEAR_NULL) {
         let message = format!(
             "a kernel followed `{name}`, which is null there because the host memory behind it is not mapped"
         );
-        let mut finding = sighting.finding(Kind::WrongAddressSpace, message, label);
-        suggest_mapping(sighting, &mut finding, Some(name));
+        let mut finding = violation.finding(Kind::WrongAddressSpace, message, label);
+        suggest_mapping(violation, &mut finding, Some(name));
         return finding;
     }
     let message = if address < NEAR_NULL {
@@ -80,51 +81,51 @@ pub fn invalid(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
     } else {
         "a kernel used an invalid address"
     };
-    let mut finding = sighting.finding(Kind::DeviceFault, message.to_owned(), label);
-    sighting.cite_kernel(&mut finding);
+    let mut finding = violation.finding(Kind::DeviceFault, message.to_owned(), label);
+    violation.cite_kernel(&mut finding);
     finding
 }
 
-pub fn on_host(sighting: &Sighting, address: u64, wrote: bool) -> Finding {
-    let what = sighting.row.map_or(format!("device memory at {address:#x}"), |row| {
-        format!("the device copy of {}", wording::subject(sighting.name(), Some(row.host)))
+pub fn on_host(violation: &Violation, address: u64, wrote: bool) -> Finding {
+    let what = violation.row.map_or(format!("device memory at {address:#x}"), |row| {
+        format!("the device copy of {}", wording::subject(violation.name(), Some(row.host)))
     });
     let message = format!("host code {} {what}", if wrote { "wrote" } else { "read" });
-    let mut finding = sighting.finding(
+    let mut finding = violation.finding(
         Kind::WrongAddressSpace,
         message,
         "follows a device address on the host".to_owned(),
     );
-    if let Some(parent) = copied_back_whole(sighting) {
-        let parent = wording::subject(sighting.catalog.name(parent.var), Some(parent.host));
+    if let Some(parent) = copied_back_whole(violation) {
+        let parent = wording::subject(violation.catalog.name(parent.var), Some(parent.host));
         let label = format!("this copied all of {parent} back, with the device's pointers");
-        sighting.cite(&mut finding, sighting.check.cause, label);
-        let place = sighting.place(sighting.check.cause, "the update");
+        violation.cite(&mut finding, violation.check.cause, label);
+        let place = violation.place(violation.check.cause, "the update");
         finding.fix = Some(format!("at {place}, name the members that changed, and not {parent}"));
         return finding;
     }
-    sighting.cite(&mut finding, sighting.check.cause, "the device address was taken here");
-    sighting.cite_mapping(&mut finding, "mapped here");
-    finding.fix = Some(match (sighting.row, wrote) {
+    violation.cite(&mut finding, violation.check.cause, "the device address was taken here");
+    violation.cite_mapping(&mut finding, "mapped here");
+    finding.fix = Some(match (violation.row, wrote) {
         (Some(_), false) => {
-            format!("pass the host's copy instead, after {}", sighting.update(Direction::Download))
+            format!("pass the host's copy instead, after {}", violation.update(Direction::Download))
         }
         (Some(_), true) => format!(
             "pass the host's copy instead, and then use {}",
-            sighting.update(Direction::Upload)
+            violation.update(Direction::Upload)
         ),
         (None, _) => format!(
             "copy it with `{}`",
-            sighting.wording().pick("acc_memcpy_from_device", "omp_target_memcpy")
+            violation.wording().pick("acc_memcpy_from_device", "omp_target_memcpy")
         ),
     });
     finding
 }
 
 /// The mapping with attached pointers that the cause downloaded.
-fn copied_back_whole<'a>(sighting: &Sighting<'a>) -> Option<&'a Mapping> {
-    let is_cause = |at: Moment| sighting.catalog.same_place(at.site, sighting.check.cause);
-    sighting.process.devices.values().flat_map(|device| device.table.rows()).find(|row| {
+fn copied_back_whole<'a>(violation: &Violation<'a>) -> Option<&'a Mapping> {
+    let is_cause = |at: Moment| violation.catalog.same_place(at.site, violation.check.cause);
+    violation.process.devices.values().flat_map(|device| device.table.rows()).find(|row| {
         !row.attachments.is_empty()
             && row.coherence.last_moved(Direction::Download).is_some_and(is_cause)
     })

@@ -1,6 +1,6 @@
 //! Gathers the lines of a failure, which a table, other ranks and the program's output keep apart.
 
-use super::Complaint;
+use super::RuntimeError;
 use super::scan::{around, has, hex_after};
 use crate::catalog::SiteId;
 
@@ -61,13 +61,13 @@ impl PendingFailure {
     /// Forgets lines that turned out not to be fatal, and returns the gist of them.
     pub fn dismiss(&mut self) -> String {
         let (message, _) = self.take();
-        Complaint::read(&message).headline
+        RuntimeError::read(&message).headline
     }
 
     /// The whole message and its place, unless it only follows from the previous failure.
     pub fn close(&mut self) -> Option<(String, SiteId)> {
         let (message, site) = self.take();
-        let Complaint { headline, name, host, .. } = Complaint::read(&message);
+        let RuntimeError { headline, name, host, .. } = RuntimeError::read(&message);
         let cleaning_up =
             ["Free", "Destroy", "Unload", "Release"].iter().any(|w| has(&headline, w));
         // Ranks with no label share a writer, so a second failure may be a second rank's.

@@ -3,7 +3,7 @@
 use super::formats::{Format, Line};
 use super::log::Log;
 use super::scan::has;
-use super::{Cause, Complaint};
+use super::{Cause, RuntimeError};
 
 /// It goes on after messages with these words.
 const WARNINGS: [&str; 6] =
@@ -35,7 +35,7 @@ impl Format for Libgomp {
 
     fn read(&mut self, line: &Line, log: &mut Log) {
         let any = |words: &[&str]| words.iter().any(|word| has(line.text, word));
-        let cause = Complaint::read(line.text).cause;
+        let cause = RuntimeError::read(line.text).cause;
         if any(&WARNINGS) {
             log.recognise();
             log.remark(format!("the runtime warned: {}", line.text));

@@ -3,7 +3,7 @@
 use super::formats::{Format, Line};
 use super::log::Log;
 use super::scan::*;
-use super::{Cause, Complaint};
+use super::{Cause, RuntimeError};
 use crate::catalog::{SiteId, VarId};
 use crate::event::{Clause, Construct, DeviceId, Row, Stated};
 use crate::model::{Direction, MappingKind};
@@ -278,7 +278,7 @@ impl Llvm {
             .map_or(line.text, |rest| rest.trim_start_matches(['"', ' ']));
         let own = text.starts_with("omptarget ") || text.len() < line.text.len();
         let kind = text.strip_prefix("omptarget ").or(text.strip_prefix("AMDGPU ")).unwrap_or(text);
-        let complaint = || Complaint::read(line.text);
+        let reported = || RuntimeError::read(line.text);
         if kind.starts_with("fatal error ") {
             self.flush(log);
             log.verdict(line.text);
@@ -290,11 +290,11 @@ impl Llvm {
         } else if own && kind.starts_with("error: ") {
             self.launch(log);
             log.preface(line.text);
-        } else if own && kind.starts_with("message: ") && complaint().cause != Cause::Other {
+        } else if own && kind.starts_with("message: ") && reported().cause != Cause::Other {
             self.launch_due = false;
             log.preface(line.text);
-            self.name_refused(complaint().bytes, log);
-        } else if !own && !has(text, " info: ") && complaint().cause != Cause::Other {
+            self.name_refused(reported().bytes, log);
+        } else if !own && !has(text, " info: ") && reported().cause != Cause::Other {
             // Programs print such lines too, so only a known cause counts, and no dialect follows.
             self.launch(log);
             return log.preface(line.text);

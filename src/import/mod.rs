@@ -6,7 +6,6 @@
 
 #![forbid(unsafe_code)]
 
-mod complaint;
 mod cray;
 mod failing;
 mod formats;
@@ -17,11 +16,12 @@ mod log;
 mod names;
 mod nvidia;
 mod prefix;
+mod reported;
 mod scan;
 mod sources;
 
-pub use complaint::{Cause, Complaint};
 pub use names::{site, variable};
+pub use reported::{Cause, RuntimeError};
 pub use scan::described_array;
 
 use crate::event::{EventKind, Sink};

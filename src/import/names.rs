@@ -7,7 +7,7 @@ use crate::symbols::{Sources, demangle};
 use rustc_hash::FxHashMap;
 
 /// No program has more places or variables, so further ones go unnamed to bound the memory.
-const MOST: usize = 1 << 18;
+const MAX_NAMES: usize = 1 << 18;
 
 /// A place as a runtime gives it. An empty `file` or `function`, and line 0, are unknown.
 pub fn site(file: &str, line: u32, function: &str) -> Site {
@@ -60,7 +60,7 @@ impl Names {
         if let Some(&known) = self.sites.get(file).and_then(|lines| lines.get(&line)) {
             return known;
         }
-        if self.site_count == MOST {
+        if self.site_count == MAX_NAMES {
             return SiteId::UNKNOWN;
         }
         let mut site = site(file, line, function);
@@ -79,7 +79,7 @@ impl Names {
         if let Some(&known) = self.variables.get(name) {
             return known;
         }
-        if self.variables.len() == MOST {
+        if self.variables.len() == MAX_NAMES {
             return VarId::UNKNOWN;
         }
         let id = variable(name).map_or(VarId::UNKNOWN, |new| self.interner.variable(new));

@@ -111,7 +111,7 @@ impl Verdict {
         let same = alarms(session).find(|(_, finding)| bugs.contains(&finding.kind));
         let alarm = same.or_else(|| alarms(session).next());
         let (succeeded, kernels) =
-            (session.latest().exit == Some(Exit::Code(0)), session.latest().bill.kernels);
+            (session.latest().exit == Some(Exit::Code(0)), session.latest().transfers.kernels);
         let headline = match alarm {
             Some((_, found)) if same.is_some() => {
                 format!("The bug is still there: {}.", found.message)

@@ -4,7 +4,7 @@ use super::Lesson;
 use crate::doctor::Program;
 use crate::output_file::{self, Contents};
 use crate::record::live::{Breakpoint, Live, Stops};
-use crate::record::{Config, Options, Tape};
+use crate::record::{Config, Options, RunSink};
 use crate::trace::Writer;
 use crate::tui::{self, Session};
 use anyhow::{Context, Result, bail, ensure};
@@ -147,8 +147,8 @@ impl LessonRunner {
             device_memory: 16 << 30,
             ..Config::default()
         };
-        let tape = Tape::new(create(trace)?, None);
-        Live::start(&Options { command, config, if_untraced: None }, stops, tape, trace.to_owned())
+        let sink = RunSink::new(create(trace)?, None);
+        Live::start(&Options { command, config, if_untraced: None }, stops, sink, trace.to_owned())
     }
 }
 

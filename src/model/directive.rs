@@ -47,7 +47,7 @@ pub(super) fn end(process: &mut Process, step: &mut Step) {
     if process.regions.len() > 64 {
         process.regions.retain(|_, open| !open.is_empty());
     }
-    // A kernel's copies back are billed to its directive, as is a region's with no line of its own.
+    // A kernel's copies back are counted at its directive, as is a region's with no line of its own.
     if directive.construct == Construct::Kernel || step.at.site == SiteId::UNKNOWN {
         step.at.site = opened.site;
     }
@@ -102,7 +102,7 @@ impl<'a, 'b> Work<'a, 'b> {
         match self.construct {
             Construct::Kernel => {
                 self.device.kernels += 1;
-                self.step.bill.kernels += 1;
+                self.step.transfers.kernels += 1;
             }
             Construct::Shutdown => {
                 let hosts: Vec<u64> = self.device.table.rows().map(|row| row.host).collect();

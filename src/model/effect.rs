@@ -38,7 +38,7 @@ impl Step<'_> {
     #[inline(always)]
     pub(super) fn note(&mut self, device: DeviceId, item: &Item, outcome: Outcome) {
         if let Outcome::Moved(direction) = outcome {
-            self.bill.count_transfer(self.at.site, item.var, direction, item.bytes);
+            self.transfers.count_transfer(self.at.site, item.var, direction, item.bytes);
         }
         self.effects.push(Effect { device, item: *item, outcome });
     }

@@ -1,6 +1,5 @@
 //! The state that events build: tables, counts and transfers. It knows no runtime and no screen.
 
-mod bill;
 mod coherence;
 mod directive;
 mod driver;
@@ -9,15 +8,16 @@ mod ledger;
 mod process;
 mod stated;
 mod table;
+mod transfer_stats;
 
 pub use crate::event::{Direction, Freshness, MappingKind};
-pub use bill::*;
 pub use coherence::*;
 pub use driver::*;
 pub use effect::*;
 pub use ledger::*;
 pub use process::*;
 pub use table::*;
+pub use transfer_stats::*;
 
 use crate::catalog::{Catalog, SiteId};
 use crate::event::{Event, EventKind, Exit, ProcessId, Run};
@@ -47,7 +47,8 @@ pub struct Model {
     pub finished: bool,
     pub exit: Option<Exit>,
     pub processes: BTreeMap<ProcessId, Process>,
-    pub bill: Bill,
+    #[serde(alias = "bill")]
+    pub transfers: TransferStats,
     pub caveats: Vec<String>,
 }
 
@@ -58,7 +59,7 @@ pub struct Step<'a> {
     pub thread: u32,
     pub checks: bool,
     pub catalog: &'a Catalog,
-    pub bill: &'a mut Bill,
+    pub transfers: &'a mut TransferStats,
     pub effects: &'a mut Vec<Effect>,
 }
 
@@ -85,7 +86,7 @@ impl Model {
                     thread: event.thread,
                     checks: self.run.checks,
                     catalog,
-                    bill: &mut self.bill,
+                    transfers: &mut self.transfers,
                     effects,
                 };
                 self.processes.entry(event.process).or_default().apply(kind, &mut step);

@@ -12,7 +12,7 @@ pub struct Process {
     pub exit: Option<Exit>,
     /// When the runtime gave up, if it did.
     pub failed: Option<Moment>,
-    /// The time of that event; until then, of its latest.
+    /// The time of the failure; or, while there is none, of the process's latest event.
     pub failure_time: u64,
     /// The devices as they were then, if a later directive has changed them.
     pub at_failure: Option<BTreeMap<DeviceId, Device>>,

@@ -11,7 +11,7 @@ pub(super) fn apply(process: &mut Process, stated: &Stated, step: &mut Step) {
         }
         Stated::Kernel { device } => {
             process.device(device).kernels += 1;
-            step.bill.kernels += 1;
+            step.transfers.kernels += 1;
         }
         Stated::Dialect(dialect) => process.dialect = dialect,
         Stated::Mapped(ref row) => {
@@ -62,7 +62,7 @@ fn new_mapping(row: &Row, made: Moment) -> Mapping {
     }
 }
 
-/// Brings a row up to date, or adds one that was made before the source began to tell.
+/// Brings a row up to date, or adds one that was made before the log began.
 fn learn(table: &mut Table, row: &Row, made: Moment, step: &Step) {
     match row_at(table, row.host).filter(|known| known.bytes == row.bytes) {
         Some(known) => revise(known, row, step),
@@ -93,7 +93,7 @@ fn revise(mapping: &mut Mapping, row: &Row, step: &Step) {
             mapping.ledger.record(
                 change,
                 step.at,
-                stated.abs_diff(*count).min(MOST_CHANGE),
+                stated.abs_diff(*count).min(MAX_CHANGE),
                 step.catalog,
             );
         }
@@ -103,4 +103,4 @@ fn revise(mapping: &mut Mapping, row: &Row, step: &Step) {
 }
 
 /// The ledger takes time for each step of a change, and a damaged log can claim any count.
-const MOST_CHANGE: u32 = 1 << 12;
+const MAX_CHANGE: u32 = 1 << 12;

@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::signals::Relay;
-use super::{Launched, Options, Outcome, Recorder, Tape};
+use super::{Launched, Options, Outcome, Recorder, RunSink};
 use crate::event::EventKind;
 use anyhow::Result;
 use rustix::process::{Pid, WaitOptions};
@@ -22,14 +22,14 @@ pub enum Notice {
 }
 
 /// Runs the program to its end.
-pub fn run(options: &Options, tape: Tape, tell: impl Fn(Notice) + Sync) -> Result<Outcome> {
+pub fn run(options: &Options, sink: RunSink, tell: impl Fn(Notice) + Sync) -> Result<Outcome> {
     let mut relay = Relay::new()?;
     // Orphans come to us, so that we know whether any are left.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
     let launched = Launched::start(options, |_| {})?;
     relay.serve(&launched);
     let program = launched.pid();
-    let mut recorder = Recorder::new(launched, tape);
+    let mut recorder = Recorder::new(launched, sink);
     let mut warned = false;
     while recorder.exit().is_none() {
         recorder.poll();
@@ -53,8 +53,8 @@ pub fn run(options: &Options, tape: Tape, tell: impl Fn(Notice) + Sync) -> Resul
         recorder.note(EventKind::Caveat(text.to_owned()));
     }
     let exit = recorder.exit();
-    let mut tape = recorder.finish();
-    tape.flush();
+    let mut sink = recorder.finish();
+    sink.flush();
     drop(relay);
     let (busy, done) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
@@ -64,7 +64,7 @@ pub fn run(options: &Options, tape: Tape, tell: impl Fn(Notice) + Sync) -> Resul
                 tell(Notice::Analysing);
             }
         });
-        Ok(tape.finish(exit))
+        Ok(sink.finish(exit))
     })
 }
 

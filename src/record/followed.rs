@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 /// One turn reads at most this many words, so that no process starves the others.
 const TURN_WORDS: u64 = RING_WORDS as u64 / 8;
-/// A process is in a burst after a turn of so many records, on average under so many nanoseconds apart.
+/// A burst is a turn of at least this many records, whose mean gap in nanoseconds is under the next.
 const MIN_BURST_RECORDS: u64 = 256;
 const MAX_BURST_GAP: u64 = 250;
 /// A record that stays unfinished this long, while its process waits on it, has lost its writer.
@@ -225,7 +225,7 @@ impl TracedProcess {
         true
     }
 
-    /// Reads what the process has left behind, and ends its story.
+    /// Reads what the process has left behind, and records its end.
     pub fn end(mut self, exit: Option<Exit>, reader: &mut Reader, observer: &mut impl Observer) {
         self.drain(reader, observer);
         self.time = self.time.max(reader.clock.now());

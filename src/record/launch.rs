@@ -22,7 +22,7 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// Starts the program, once `prepare` has had its say about how.
+    /// Starts the program, after `prepare` has adjusted the command.
     pub fn start(options: &Options, prepare: impl FnOnce(&mut Command)) -> Result<Self> {
         let (program, arguments) = options.command.split_first().context("no program to run")?;
         let shared = Shared::create(options.config)?;

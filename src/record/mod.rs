@@ -14,15 +14,15 @@ mod recorder;
 mod repeats;
 mod shared;
 mod signals;
+mod sink;
 mod stopped;
-mod tape;
 mod unrunnable;
 
 pub use accscope_wire::layout::Config;
 pub use launch::Launched;
 pub use recorder::Recorder;
+pub use sink::{Log, RunSink};
 pub use stopped::Side;
-pub use tape::{Log, Tape};
 pub use unrunnable::Unrunnable;
 
 use crate::event::{Event, Exit, ProcessId, Sink};

@@ -93,7 +93,7 @@ impl Stopped<'_> {
 
     /// Lets the thread go.
     ///
-    /// Returns false while the thread still owes the answer to a read that was given up on.
+    /// Returns false while the thread has yet to answer a read that timed out.
     pub(super) fn resume(&self, backoff: Backoff) -> bool {
         let mailbox = self.mailbox;
         mailbox.backoff.store(backoff.0, Relaxed);

@@ -85,10 +85,10 @@ impl Report {
         let totals = Totals {
             events: model.events,
             processes: if ranks.is_empty() { model.processes.len() } else { ranks.len() } as u64,
-            kernels: model.bill.kernels,
-            uploads: model.bill.uploads,
-            downloads: model.bill.downloads,
-            page_migrations: model.bill.page_migrations,
+            kernels: model.transfers.kernels,
+            uploads: model.transfers.uploads,
+            downloads: model.transfers.downloads,
+            page_migrations: model.transfers.page_migrations,
         };
         let resolve = |finding| Diagnostic::new(finding, catalog, &ranks);
         Self {

@@ -8,7 +8,7 @@ use crate::text::{self, counted};
 use crate::trace::Condition;
 use std::collections::BTreeSet;
 
-const MOST_CAVEATS: usize = 32;
+const MAX_CAVEATS: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Limits {
@@ -97,7 +97,7 @@ impl Limits {
         self.job = self.job.max(other.job);
         self.seen.extend(other.seen);
         for caveat in other.caveats {
-            if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(&caveat) {
+            if self.caveats.len() < MAX_CAVEATS && !self.caveats.contains(&caveat) {
                 self.caveats.push(caveat);
             }
         }
@@ -166,8 +166,8 @@ impl Report {
     }
 
     /// Why an absence of findings proves little, in a few words each.
-    pub(super) fn doubts(&self) -> Vec<&'static str> {
-        let doubts = [
+    pub(super) fn limitations(&self) -> Vec<&'static str> {
+        let limitations = [
             (self.saw_nothing(), "nothing was intercepted"),
             (self.fell_back(), "the run fell back to the host"),
             (self.stayed_on_host(), "every directive ran on the host"),
@@ -181,7 +181,7 @@ impl Report {
             (!self.limits.unreadable.is_empty(), "not every trace could be read"),
             (!self.limits.caveats.is_empty(), "see the notes above"),
         ];
-        doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
+        limitations.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
     }
 
     /// What is missing from the events themselves, for a reader of those rather than of findings.

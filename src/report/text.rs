@@ -68,10 +68,10 @@ impl Report {
             parts.insert(0, "no errors or warnings".to_owned());
         }
         parts.extend((self.suppressed > 0).then(|| format!("{} suppressed", self.suppressed)));
-        let (mut conclusion, doubts) = (parts.join(", "), self.doubts());
+        let (mut conclusion, limitations) = (parts.join(", "), self.limitations());
         conclusion.extend(self.at.map(|event| format!(" up to event {event}")));
-        if !self.has_alarms() && !doubts.is_empty() {
-            conclusion += &format!(", but {}", doubts.join(", and "));
+        if !self.has_alarms() && !limitations.is_empty() {
+            conclusion += &format!(", but {}", limitations.join(", and "));
         }
         conclusion
     }

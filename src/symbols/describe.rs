@@ -148,10 +148,10 @@ fn trace_argument(
             variable.role = Role::Temporary;
             return Some(());
         };
-        let meanings =
-            Scope { stack: scope.stack, activations, kernel: vec![] }.meanings(&designator);
-        let (fit, meaning) = best_fit(&meanings, address);
-        dummy = meaning?.span.clone();
+        let candidates =
+            Scope { stack: scope.stack, activations, kernel: vec![] }.candidates(&designator);
+        let (fit, candidate) = best_fit(&candidates, address);
+        dummy = candidate?.span.clone();
         variable.origin = Some(designator.name);
         if fit == Fit::Elsewhere && dummy.bytes().is_some() {
             variable.role = Role::Temporary;

@@ -3,7 +3,7 @@
 //! Addresses settle what they can. Where optimisation has lost a variable's address, the clause
 //! and the order of the directive's text stand in for it, if they leave no doubt.
 
-use super::resolve::{Fit, Meaning, Scope, best_fit};
+use super::resolve::{Candidate, Fit, Scope, best_fit};
 use super::search::{self, Query};
 use super::span::Span;
 use super::text::{Designator, Step, Written};
@@ -52,16 +52,20 @@ impl<'a> Found<'a> {
         Some(Self { general_name: found.general_name.filter(|_| is_own), ..found })
     }
 
-    pub fn written(designator: &Designator, clause: Clause, meaning: Option<&Meaning<'a>>) -> Self {
+    pub fn written(
+        designator: &Designator,
+        clause: Clause,
+        candidate: Option<&Candidate<'a>>,
+    ) -> Self {
         let inner = &designator.steps[..designator.steps.len().saturating_sub(1)];
         let indexed = inner.iter().any(|step| matches!(step, Step::Index(_)));
-        let located = meaning.filter(|meaning| indexed && meaning.span.start.is_some());
+        let located = candidate.filter(|candidate| indexed && candidate.span.start.is_some());
         Self {
-            name: located.map_or(&designator.name, |meaning| &meaning.span.name).clone(),
+            name: located.map_or(&designator.name, |candidate| &candidate.span.name).clone(),
             general_name: Some(designator.name.clone()),
-            span: meaning.map(|meaning| meaning.span.clone()),
+            span: candidate.map(|candidate| candidate.span.clone()),
             role: Role::Data,
-            offset: meaning.and_then(|meaning| meaning.offset),
+            offset: candidate.and_then(|candidate| candidate.offset),
             whole: !designator.is_section(),
             clause: Some(clause),
         }
@@ -75,7 +79,7 @@ impl<'a> Found<'a> {
 /// An entry of a clause, and what it may mean.
 pub(super) struct Entry<'a> {
     pub written: Written,
-    meanings: Vec<Meaning<'a>>,
+    candidates: Vec<Candidate<'a>>,
     taken: bool,
     /// Whether the text alone can be believed.
     credible: bool,
@@ -84,13 +88,14 @@ pub(super) struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// `fresh` says that the source has not changed since the program was built.
     pub fn new(written: Written, scope: &Scope<'_, 'a>, fresh: bool) -> Self {
-        let meanings = written.designator.as_ref().map(|d| scope.meanings(d)).unwrap_or_default();
-        let credible = written.designator.is_some() && (fresh || !meanings.is_empty());
-        Self { written, meanings, taken: false, credible }
+        let candidates =
+            written.designator.as_ref().map(|d| scope.candidates(d)).unwrap_or_default();
+        let credible = written.designator.is_some() && (fresh || !candidates.is_empty());
+        Self { written, candidates, taken: false, credible }
     }
 
-    fn found(&self, meaning: Option<&Meaning<'a>>) -> Option<Found<'a>> {
-        Some(Found::written(self.written.designator.as_ref()?, self.written.clause, meaning))
+    fn found(&self, candidate: Option<&Candidate<'a>>) -> Option<Found<'a>> {
+        Some(Found::written(self.written.designator.as_ref()?, self.written.clause, candidate))
     }
 
     fn asks_for(&self, item: &Item) -> bool {
@@ -101,26 +106,27 @@ impl<'a> Entry<'a> {
 
     /// The pointer or descriptor that an item lies in.
     pub fn slot(&self, item: &Item) -> Option<Found<'a>> {
-        let meaning = self.meanings.iter().find(|meaning| meaning.span.slot_holds(item.host))?;
-        self.found(Some(meaning)).map(Found::descriptor)
+        let candidate =
+            self.candidates.iter().find(|candidate| candidate.span.slot_holds(item.host))?;
+        self.found(Some(candidate)).map(Found::descriptor)
     }
 
     /// What it means, if only for its type.
-    fn only_meaning(&self) -> Option<&Meaning<'a>> {
-        let first = self.meanings.first()?;
-        self.meanings.iter().all(|m| m.span.root.die == first.span.root.die).then_some(first)
+    fn only_candidate(&self) -> Option<&Candidate<'a>> {
+        let first = self.candidates.first()?;
+        self.candidates.iter().all(|m| m.span.root.die == first.span.root.die).then_some(first)
     }
 
     /// Whether nothing that is known speaks against its being the item.
     fn may_be(&self, item: &Item) -> bool {
-        let span = self.only_meaning().map(|meaning| &meaning.span);
+        let span = self.only_candidate().map(|candidate| &candidate.span);
         let element = span.and_then(|span| span.element?.bytes).filter(|_| !item.is_link());
         // The compiler may pass a copy of a scalar.
         let copied = span
             .is_some_and(|span| span.axes.is_empty() && !span.element.is_some_and(|e| e.leads_on));
         let placed = match item.is_link() {
             true => span.is_some_and(|span| span.slot.is_some()),
-            false => best_fit(&self.meanings, item.host).0 == Fit::Elsewhere,
+            false => best_fit(&self.candidates, item.host).0 == Fit::Elsewhere,
         };
         !self.taken
             && self.asks_for(item)
@@ -130,23 +136,24 @@ impl<'a> Entry<'a> {
 
     /// What is about to be given the address of an allocation, and still holds an older one.
     pub fn receiver(&self) -> Option<Found<'a>> {
-        let mut meaning = self.only_meaning().cloned();
-        if let Some(Meaning { span, .. }) = &mut meaning {
+        let mut candidate = self.only_candidate().cloned();
+        if let Some(Candidate { span, .. }) = &mut candidate {
             (span.start, span.borrowed) = (None, false);
         }
-        self.found(meaning.as_ref())
+        self.found(candidate.as_ref())
     }
 
     /// Whether the item is, or may be, the one that it asks for.
     pub fn accounts_for(&self, item: &Item) -> bool {
         let is_there =
-            best_fit(&self.meanings, item.host).0 <= Fit::Within || self.slot(item).is_some();
+            best_fit(&self.candidates, item.host).0 <= Fit::Within || self.slot(item).is_some();
         self.may_be(item) || (self.asks_for(item) && is_there)
     }
 
     pub fn found_anyway(&self, item: &Item) -> Option<Found<'a>> {
-        let (fit, meaning) = best_fit(&self.meanings, item.host);
-        let found = self.found(meaning.filter(|_| fit <= Fit::Within).or(self.only_meaning()))?;
+        let (fit, candidate) = best_fit(&self.candidates, item.host);
+        let found =
+            self.found(candidate.filter(|_| fit <= Fit::Within).or(self.only_candidate()))?;
         Some(if item.is_link() { found.descriptor() } else { found })
     }
 }
@@ -182,11 +189,11 @@ impl<'a> Matching<'_, 'a> {
         let mut pairs = Vec::new();
         for (index, item) in self.unnamed().filter(|(_, item)| !item.is_link()) {
             for (position, entry) in self.entries.iter().enumerate() {
-                let (fit, meaning) = best_fit(&entry.meanings, item.host);
-                let resized = meaning.and_then(|m| m.span.bytes()) != Some(item.bytes);
+                let (fit, candidate) = best_fit(&entry.candidates, item.host);
+                let resized = candidate.and_then(|m| m.span.bytes()) != Some(item.bytes);
                 let rank = (!entry.asks_for(item), fit, resized);
                 if fit == Fit::Exact || (fit == Fit::Within && entry.asks_for(item)) {
-                    pairs.push((rank, position, index, entry.found(meaning)));
+                    pairs.push((rank, position, index, entry.found(candidate)));
                 } else if entry.asks_for(item)
                     && let Some(pointer) = entry.slot(item)
                 {

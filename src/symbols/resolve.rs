@@ -13,7 +13,7 @@ const MAX_MEANINGS: usize = 1024;
 
 /// One thing that a designator may stand for.
 #[derive(Clone)]
-pub(super) struct Meaning<'a> {
+pub(super) struct Candidate<'a> {
     pub span: Span<'a>,
     /// Where its section begins within the span, if its subscripts can be worked out.
     pub offset: Option<i64>,
@@ -29,7 +29,7 @@ pub(super) enum Fit {
     Unknown,
 }
 
-impl Meaning<'_> {
+impl Candidate<'_> {
     pub fn fit(&self, address: u64) -> Fit {
         match (self.span.start, self.offset) {
             (None, _) => Fit::Unknown,
@@ -46,10 +46,10 @@ impl Meaning<'_> {
 
 /// The meaning that an address agrees with best.
 pub(super) fn best_fit<'m, 'a>(
-    meanings: &'m [Meaning<'a>],
+    candidates: &'m [Candidate<'a>],
     address: u64,
-) -> (Fit, Option<&'m Meaning<'a>>) {
-    let fits = meanings.iter().map(|meaning| (meaning.fit(address), Some(meaning)));
+) -> (Fit, Option<&'m Candidate<'a>>) {
+    let fits = candidates.iter().map(|candidate| (candidate.fit(address), Some(candidate)));
     fits.min_by_key(|&(fit, _)| fit).unwrap_or((Fit::Unknown, None))
 }
 
@@ -87,30 +87,35 @@ impl<'a> Scope<'_, 'a> {
         !self.roots(name).is_empty()
     }
 
-    pub fn meanings(&self, designator: &Designator) -> Vec<Meaning<'a>> {
-        let mut meanings = Vec::new();
+    pub fn candidates(&self, designator: &Designator) -> Vec<Candidate<'a>> {
+        let mut candidates = Vec::new();
         if designator.steps.len() <= MAX_STEPS {
             for root in self.roots(&designator.base) {
-                self.follow(root, &designator.steps, &mut meanings);
+                self.follow(root, &designator.steps, &mut candidates);
             }
         }
-        meanings
+        candidates
     }
 
-    fn follow(&self, span: Span<'a>, steps: &[Step], meanings: &mut Vec<Meaning<'a>>) {
+    fn follow(&self, span: Span<'a>, steps: &[Step], candidates: &mut Vec<Candidate<'a>>) {
         match steps {
-            _ if meanings.len() >= MAX_MEANINGS => {}
-            [] => meanings.push(Meaning { span, offset: Some(0) }),
+            _ if candidates.len() >= MAX_MEANINGS => {}
+            [] => candidates.push(Candidate { span, offset: Some(0) }),
             [Step::Member(name), rest @ ..] => {
                 if let Some((offset, field)) = span.element.and_then(|record| record.member(name)) {
-                    self.follow(span.member(offset, field), rest, meanings);
+                    self.follow(span.member(offset, field), rest, candidates);
                 }
             }
-            [Step::Index(_), ..] => self.follow_subscripts(span, steps, meanings),
+            [Step::Index(_), ..] => self.follow_subscripts(span, steps, candidates),
         }
     }
 
-    fn follow_subscripts(&self, span: Span<'a>, steps: &[Step], meanings: &mut Vec<Meaning<'a>>) {
+    fn follow_subscripts(
+        &self,
+        span: Span<'a>,
+        steps: &[Step],
+        candidates: &mut Vec<Candidate<'a>>,
+    ) {
         // Fortran gives all its subscripts in one step, fastest first; C one in each, slowest first.
         let most = if span.root.is_fortran() { 1 } else { span.axes.len().max(1) };
         let lists = steps.iter().take(most).map_while(|step| match step {
@@ -125,7 +130,7 @@ impl<'a> Scope<'_, 'a> {
             .collect();
         if rest.is_empty() {
             let offset = subscripts.and_then(|subscripts| span.offset_of(&subscripts));
-            return meanings.push(Meaning { span, offset });
+            return candidates.push(Candidate { span, offset });
         }
         let elements = match subscripts {
             Some(all) => {
@@ -134,7 +139,7 @@ impl<'a> Scope<'_, 'a> {
             None if span.start.is_some() => search::elements(&span),
             None => vec![span.at(None)],
         };
-        elements.into_iter().for_each(|element| self.follow(element, rest, meanings));
+        elements.into_iter().for_each(|element| self.follow(element, rest, candidates));
     }
 
     /// The value of a sum of products of literals and local variables.

@@ -214,7 +214,7 @@ impl<'a> Stack<'a> {
         })
     }
 
-    /// Tries the global that led to the address at an earlier stop, which spares following them all.
+    /// Tries the global that led to the address at an earlier stop, which saves following them all.
     fn by_earlier_hint(&self, query: Query) -> Option<Span<'a>> {
         let leads = self.stopped.space.leads.borrow();
         let (_, &GlobalHint { loaded, die, address }) =

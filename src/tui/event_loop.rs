@@ -59,7 +59,7 @@ struct Screen<'session, 'event_loop, 'guide> {
 }
 
 impl Screen<'_, '_, '_> {
-    /// Takes a turn at reading and one at preparing, unless the user has something to say first.
+    /// Takes a turn at reading and one at preparing, unless input arrives first.
     fn next_event(&mut self) -> anyhow::Result<Option<Event>> {
         if self.read.elapsed() < MAX_READ_DELAY
             && let Some(event) = self.waiting_event()?

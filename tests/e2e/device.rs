@@ -138,8 +138,8 @@ fn fortrans_routines_count_once() {
             .collect();
         rows.sort();
         assert_eq!(rows, [r#""a" 160 1"#, r#""b" 80 1"#, r#""c" 80 2"#]);
-        let bill = ["uploads", "upload_bytes", "downloads", "download_bytes"];
-        assert_eq!(bill.map(|field| report.count(field)), [3, 320, 1, 24]);
+        let transfers = ["uploads", "upload_bytes", "downloads", "download_bytes"];
+        assert_eq!(transfers.map(|field| report.count(field)), [3, 320, 1, 24]);
     }
 }
 

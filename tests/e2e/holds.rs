@@ -3,7 +3,7 @@
 use crate::support::*;
 use accscope::event::Exit;
 use accscope::record::live::{Held, Live, Reason, Side, Stops};
-use accscope::record::{Config, Options, Tape};
+use accscope::record::{Config, Options, RunSink};
 use accscope::timeline::Timeline;
 use accscope::trace::Writer;
 use std::time::Duration;
@@ -35,7 +35,10 @@ impl Session {
         let path = program.path(TRACE);
         let writer =
             Writer::new(std::fs::File::create_new(&path).unwrap(), Default::default()).unwrap();
-        Self { live: Live::start(&options, stops, Tape::new(writer, None), path).unwrap(), program }
+        Self {
+            live: Live::start(&options, stops, RunSink::new(writer, None), path).unwrap(),
+            program,
+        }
     }
 
     /// The growing trace, once it has reached an event.

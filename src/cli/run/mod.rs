@@ -8,7 +8,7 @@ use super::say;
 use crate::doctor::{Program, Unrunnable};
 use crate::record::batch::Notice;
 use crate::record::live::{Breakpoint, Live, Stops};
-use crate::record::{self, Log, Options, Outcome, Tape};
+use crate::record::{self, Log, Options, Outcome, RunSink};
 use crate::trace::Writer;
 use crate::{report, tui};
 use anyhow::{Context, Result, ensure};
@@ -88,7 +88,7 @@ fn record_and_report(args: &Args) -> Result<ExitCode> {
     let outcome = match stops {
         Some(stops) => {
             let writer = output.writer(args.keep).with_context(|| output.unwritable())?;
-            let live = Live::start(&options, stops, Tape::new(writer, log), output.path.clone())
+            let live = Live::start(&options, stops, RunSink::new(writer, log), output.path.clone())
                 .inspect_err(|_| output.discard())?;
             tui::show(tui::Session::live(&live, suppressions.clone())?, &args.screen, None)?;
             live.finish()
@@ -122,7 +122,7 @@ fn batch(
         }
         opened => (opened.with_context(|| output.unwritable())?, None),
     };
-    let mut outcome = record::batch::run(options, Tape::new(writer, log), tell)?;
+    let mut outcome = record::batch::run(options, RunSink::new(writer, log), tell)?;
     outcome.written.error = full.or(outcome.written.error);
     Ok(outcome)
 }

@@ -12,7 +12,7 @@ const WORD: u64 = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Access {
-    pub deed: Deed,
+    pub kind: AccessKind,
     pub hosts: Range<u64>,
     /// The mapping: where it starts, and the event that made it.
     pub mapping: (u64, u64),
@@ -20,34 +20,34 @@ pub struct Access {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Deed {
-    Reads,
+pub enum AccessKind {
+    Read,
     /// Reads with vectors, and may use only some of their lanes.
-    Skims,
-    Writes,
-    Uploads,
-    Downloads,
-    Unmaps,
+    VectorRead,
+    Write,
+    Upload,
+    Download,
+    Unmap,
     /// A launch takes a scalar's value from the host.
-    Passes,
+    PassByValue,
 }
 
-impl Deed {
+impl AccessKind {
     pub fn changes_device(self) -> bool {
-        matches!(self, Self::Writes | Self::Uploads | Self::Unmaps)
+        matches!(self, Self::Write | Self::Upload | Self::Unmap)
     }
 }
 
 impl Access {
     /// Whether both certainly touch some byte.
-    pub fn meets(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         let shared = self
             .hosts
             .end
             .min(other.hosts.end)
             .saturating_sub(self.hosts.start.max(other.hosts.start));
-        let least = |access: &Self| match access.deed {
-            Deed::Skims => {
+        let least = |access: &Self| match access.kind {
+            AccessKind::VectorRead => {
                 access.hosts.end.saturating_sub(access.hosts.start).clamp(1, MAX_VECTOR_BYTES)
             }
             _ => 1,
@@ -60,7 +60,7 @@ impl Access {
     pub fn trimmed(mut self, catalog: &Catalog) -> Self {
         let array = catalog.variable(self.var).filter(|variable| !variable.is_scalar());
         let bytes = array.and_then(|array| array.element.as_ref()).map_or(WORD, |it| it.bytes);
-        if self.deed == Deed::Writes && !bytes.is_multiple_of(WORD) {
+        if self.kind == AccessKind::Write && !bytes.is_multiple_of(WORD) {
             self.hosts =
                 self.hosts.start.saturating_add(WORD - 1)..self.hosts.end.saturating_sub(WORD - 1);
         }
@@ -68,35 +68,40 @@ impl Access {
     }
 }
 
-pub fn access(deed: Deed, device: DeviceId, item: &Item, context: &Context) -> Option<Access> {
+pub fn access(
+    kind: AccessKind,
+    device: DeviceId,
+    item: &Item,
+    context: &Context,
+) -> Option<Access> {
     let table = &context.process()?.devices.get(&device)?.table;
     let row = table
         .find(item.host, item.bytes)
         .or_else(|| Some(&table.last_retired(item.host, item.bytes)?.mapping))?;
     let var = if item.var == VarId::UNKNOWN { row.var } else { item.var };
-    let hosts = if matches!(deed, Deed::Unmaps) || item.bytes == 0 {
+    let hosts = if matches!(kind, AccessKind::Unmap) || item.bytes == 0 {
         row.host..row.end()
     } else {
         item.host..item.end()
     };
-    (!row.descriptor).then_some(Access { deed, hosts, mapping: (row.host, row.made.event), var })
+    (!row.descriptor).then_some(Access { kind, hosts, mapping: (row.host, row.made.event), var })
 }
 
 /// What the event's own transfers and unmappings touch.
 pub fn accesses(context: &Context) -> Vec<Access> {
     let of = |effect: &Effect| {
-        let deed = match effect.outcome {
+        let kind = match effect.outcome {
             _ if effect.item.has(Modifiers::DESCRIPTOR)
                 || matches!(effect.item.clause, Clause::Attach | Clause::Detach) =>
             {
                 return None;
             }
-            Outcome::Moved(Direction::Upload) => Deed::Uploads,
-            Outcome::Moved(Direction::Download) => Deed::Downloads,
-            Outcome::Removed => Deed::Unmaps,
+            Outcome::Moved(Direction::Upload) => AccessKind::Upload,
+            Outcome::Moved(Direction::Download) => AccessKind::Download,
+            Outcome::Removed => AccessKind::Unmap,
             _ => return None,
         };
-        access(deed, effect.device, &effect.item, context).filter(|_| effect.item.other == 0)
+        access(kind, effect.device, &effect.item, context).filter(|_| effect.item.other == 0)
     };
     context.effects.iter().filter_map(of).collect()
 }

@@ -5,14 +5,14 @@ mod order;
 
 pub use order::Order;
 
-use super::checked::Sighting;
+use super::checked::Violation;
 use super::wording::{self, Wording};
 use super::{Context, Finding, Kind, Severity};
 use crate::catalog::SiteId;
 use crate::event::{DeviceKind, Queue, Seen};
 use crate::model::Direction;
 use crate::symbols::KernelText;
-use access::Deed;
+use access::AccessKind;
 use order::{Operation, Race};
 
 /// Two operations on the device raced.
@@ -21,7 +21,7 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     let queue = first.queue()?;
     let name = context.catalog.name(doing.var).or(context.catalog.name(done.var));
     let mut severity = Severity::Warning;
-    if [done, doing].iter().all(|access| access.deed == Deed::Writes) {
+    if [done, doing].iter().all(|access| access.kind == AccessKind::Write) {
         let kernel = KernelText::of(second.at.site, context.catalog);
         // An `atomic write` is a plain store, so only the source tells.
         if name.is_some_and(|name| kernel.stores_atomically(name)) {
@@ -32,7 +32,7 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
         }
     }
     let host = Some(done.mapping.0);
-    let message = if doing.deed == Deed::Passes {
+    let message = if doing.kind == AccessKind::PassByValue {
         let subject = wording::subject(name, None);
         format!("{subject} is passed to a kernel before its value has come back from {queue}")
     } else {
@@ -45,10 +45,10 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
         finding.notes.push("that is harmless if both kernels change it atomically".to_owned());
     }
     (finding.variable, finding.host) = (name.map(str::to_owned), host);
-    finding.label = format!("this {}", words(doing.deed));
+    finding.label = format!("this {}", words(doing.kind));
     finding.relate(
         first.at,
-        format!("this {} on {queue}, and may not have finished", words(done.deed)),
+        format!("this {} on {queue}, and may not have finished", words(done.kind)),
     );
     finding.fix = fix(queue, second.at.site, context);
     Some(finding)
@@ -63,52 +63,52 @@ fn are_plain(name: Option<&str>, kernel: &KernelText, context: &Context) -> bool
 }
 
 /// Recasts a finding as a race, where work that has not been waited for explains it.
-pub fn explain_symptom(order: &Order, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
-    match sighting.check.seen {
-        Seen::HostReadUnwritten => copied_back_early(order, sighting, symptom),
+pub fn explain_symptom(order: &Order, violation: &Violation, symptom: &Finding) -> Option<Finding> {
+    match violation.check.seen {
+        Seen::HostReadUnwritten => copied_back_early(order, violation, symptom),
         Seen::KernelFault { .. } if symptom.kind == Kind::DeviceFault => {
-            launched_early(order, sighting, symptom)
+            launched_early(order, violation, symptom)
         }
         _ => None,
     }
 }
 
 /// Even `create` uploads something: an array's descriptor, or a member's pointer.
-fn launched_early(order: &Order, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
+fn launched_early(order: &Order, violation: &Violation, symptom: &Finding) -> Option<Finding> {
     let (entry, used) = order.entry_in_flight()?;
-    let (queue, name) = (entry.queue()?, sighting.catalog.name(used.var));
+    let (queue, name) = (entry.queue()?, violation.catalog.name(used.var));
     let subject = wording::subject(name, Some(used.mapping.0));
     let mut finding = Finding {
         kind: Kind::AsyncHazard,
         message: format!("a kernel crashed while {subject} was still being mapped on {queue}"),
         variable: name.map(str::to_owned),
         host: Some(used.mapping.0),
-        fix: fix(queue, sighting.check.directive, sighting.context),
+        fix: fix(queue, violation.check.directive, violation.context),
         ..symptom.clone()
     };
     finding.relate(entry.at, "nothing has waited for this");
     Some(finding)
 }
 
-fn copied_back_early(order: &Order, sighting: &Sighting, symptom: &Finding) -> Option<Finding> {
-    let row = sighting.row?;
+fn copied_back_early(order: &Order, violation: &Violation, symptom: &Finding) -> Option<Finding> {
+    let row = violation.row?;
     let kernel = order.kernel_in_flight((row.host, row.made.event))?;
     let queue = kernel.queue()?;
     let message = format!(
         "{} was copied back before the kernel on {queue} had written it",
-        sighting.subject()
+        violation.subject()
     );
     let mut finding =
         Finding { kind: Kind::AsyncHazard, message, notes: Vec::new(), ..symptom.clone() };
     finding.relate(kernel.at, "nothing has waited for this kernel");
-    finding.fix = fix(queue, sighting.check.cause, sighting.context);
+    finding.fix = fix(queue, violation.check.cause, violation.context);
     Some(finding)
 }
 
 /// The host touched what a queued transfer was to read or write.
-pub fn with_host(sighting: &Sighting, direction: Direction, wrote: bool) -> Option<Finding> {
-    let transfer = sighting.check.cause;
-    let text = sighting.catalog.directive_text(transfer).to_lowercase();
+pub fn with_host(violation: &Violation, direction: Direction, wrote: bool) -> Option<Finding> {
+    let transfer = violation.check.cause;
+    let text = violation.catalog.directive_text(transfer).to_lowercase();
     if direction == Direction::Upload && text.contains("firstprivate") {
         // GCC passes such an array as a `copyin`, but the program may change it at once.
         return None;
@@ -119,18 +119,18 @@ pub fn with_host(sighting: &Sighting, direction: Direction, wrote: bool) -> Opti
     );
     let message = format!(
         "the host {verb} {} before its queued {kind} had been waited for",
-        sighting.subject()
+        violation.subject()
     );
-    let mut finding = sighting.finding(
+    let mut finding = violation.finding(
         Kind::AsyncHazard,
         message,
         format!("the {kind} may not have happened yet"),
     );
-    sighting.cite(&mut finding, transfer, format!("this only queues the {kind}"));
-    let wait = sighting.wording().directive("wait", "taskwait");
+    violation.cite(&mut finding, transfer, format!("this only queues the {kind}"));
+    let wait = violation.wording().directive("wait", "taskwait");
     finding.fix = Some(format!(
         "add {wait} before the host touches it, or drop `async` at {}",
-        sighting.place(transfer, "the transfer")
+        violation.place(transfer, "the transfer")
     ));
     Some(finding)
 }
@@ -139,14 +139,14 @@ fn on_queue(operation: &Operation) -> String {
     operation.queue().map_or("with no queue".to_owned(), |queue| format!("on {queue}"))
 }
 
-fn words(deed: Deed) -> &'static str {
-    match deed {
-        Deed::Reads | Deed::Skims => "reads it",
-        Deed::Writes => "writes it",
-        Deed::Uploads => "uploads it",
-        Deed::Downloads => "copies it back",
-        Deed::Unmaps => "unmaps it",
-        Deed::Passes => "takes its value from the host",
+fn words(kind: AccessKind) -> &'static str {
+    match kind {
+        AccessKind::Read | AccessKind::VectorRead => "reads it",
+        AccessKind::Write => "writes it",
+        AccessKind::Upload => "uploads it",
+        AccessKind::Download => "copies it back",
+        AccessKind::Unmap => "unmaps it",
+        AccessKind::PassByValue => "takes its value from the host",
     }
 }
 

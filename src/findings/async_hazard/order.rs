@@ -3,7 +3,7 @@
 //! Each operation carries a vector clock of the queues that it is known to follow, so a race is
 //! found from the order of the calls, whatever the timing was.
 
-use super::access::{Access, Deed, access, accesses};
+use super::access::{Access, AccessKind, access, accesses};
 use crate::catalog::VarId;
 use crate::event::*;
 use crate::findings::Context;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-const MOST_OPERATIONS: usize = 128;
+const MAX_OPERATIONS: usize = 128;
 /// No scalar is larger.
 const LARGEST_VALUE: u64 = 16;
 
@@ -75,18 +75,19 @@ impl Operation {
         let comes_back = |hosts| {
             self.accesses
                 .iter()
-                .any(|access| access.deed == Deed::Downloads && overlap(&access.hosts, hosts))
+                .any(|access| access.kind == AccessKind::Download && overlap(&access.hosts, hosts))
         };
         let conflict = |&(first, second): &(&'a Access, &'a Access)| {
-            first.meets(second)
-                && if first.mapping == second.mapping && second.deed != Deed::Passes {
-                    first.deed.changes_device() || second.deed.changes_device()
+            first.overlaps(second)
+                && if first.mapping == second.mapping && second.kind != AccessKind::PassByValue {
+                    first.kind.changes_device() || second.kind.changes_device()
                 } else {
                     // Through the host: a result is still on its way there.
-                    let result = first.deed == Deed::Writes
-                        || first.deed == Deed::Downloads && self.construct != Construct::Kernel;
+                    let result = first.kind == AccessKind::Write
+                        || first.kind == AccessKind::Download
+                            && self.construct != Construct::Kernel;
                     result
-                        && matches!(second.deed, Deed::Passes | Deed::Uploads)
+                        && matches!(second.kind, AccessKind::PassByValue | AccessKind::Upload)
                         && comes_back(&second.hosts)
                 }
         };
@@ -137,7 +138,7 @@ impl Order {
         accesses: Vec<Access>,
         context: &Context,
     ) -> usize {
-        if self.operations.len() == MOST_OPERATIONS
+        if self.operations.len() == MAX_OPERATIONS
             && let Some(Operation { lane: Some(lane), awaited: true, .. }) =
                 self.operations.pop_front()
         {
@@ -191,7 +192,7 @@ impl Order {
         let is_value =
             |item: &&Item| item.clause == Clause::FirstPrivate && item.bytes <= LARGEST_VALUE;
         let passed = |item: &Item| Access {
-            deed: Deed::Passes,
+            kind: AccessKind::PassByValue,
             hosts: item.host..item.end(),
             mapping: (item.host, 0),
             var: item.var,
@@ -203,7 +204,7 @@ impl Order {
             Clause::FirstPrivate => {
                 Some(Access { mapping: (item.host, context.model.events), ..passed(item) })
             }
-            _ => access(Deed::Reads, device, item, context),
+            _ => access(AccessKind::Read, device, item, context),
         };
         let index = self.push(request.construct, lane, accesses(context), context);
         self.operations[index].named = request.items.iter().filter_map(named).collect();
@@ -240,9 +241,13 @@ impl Order {
         let index = self.operations.iter().position(|it| it.awaited && is_it(it))?;
         let operation = &mut self.operations[index];
         operation.awaited = false;
-        let all = [(Deed::Reads, reads), (Deed::Skims, skims), (Deed::Writes, writes)];
-        for (deed, hosts) in
-            all.into_iter().flat_map(|(deed, runs)| runs.iter().map(move |run| (deed, run)))
+        let all = [
+            (AccessKind::Read, reads),
+            (AccessKind::VectorRead, skims),
+            (AccessKind::Write, writes),
+        ];
+        for (kind, hosts) in
+            all.into_iter().flat_map(|(kind, runs)| runs.iter().map(move |run| (kind, run)))
         {
             let item = Item {
                 host: hosts.start,
@@ -254,8 +259,8 @@ impl Order {
             };
             let named =
                 operation.named.iter().find(|named| named.hosts.contains(&hosts.start)).cloned();
-            let known = named.or_else(|| access(deed, check.device, &item, context));
-            let done = known.map(|known| Access { deed, hosts: hosts.clone(), ..known });
+            let known = named.or_else(|| access(kind, check.device, &item, context));
+            let done = known.map(|known| Access { kind, hosts: hosts.clone(), ..known });
             operation.accesses.extend(done.map(|done| done.trimmed(context.catalog)));
         }
         Some(index)

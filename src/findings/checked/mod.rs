@@ -5,11 +5,11 @@
 
 mod descriptors;
 pub(super) mod guess;
-mod sighting;
 mod updates;
+mod violation;
 
 pub use descriptors::Outdated;
-pub use sighting::Sighting;
+pub use violation::Violation;
 
 use super::async_hazard::{self, Order};
 use super::{Context, Detector, Finding, Findings, Kind};
@@ -67,26 +67,26 @@ impl Detector for Checked {
         } else if self.misled.contains(&process) {
             return;
         }
-        let Some(sighting) = Sighting::new(context, check) else { return };
-        if sighting.may_be_unused_lanes() {
+        let Some(violation) = Violation::new(context, check) else { return };
+        if violation.may_be_unused_lanes() {
             return;
         }
-        let known = self.descriptors.get(&process).zip(sighting.row);
+        let known = self.descriptors.get(&process).zip(violation.row);
         if known.is_some_and(|(descriptors, row)| descriptors.explains(row)) {
             return;
         }
         if matches!(check.seen, Seen::FollowedPointer { .. })
             && known.is_some_and(|(descriptors, row)| descriptors.was_left(check.device, row))
-            && unattached_pointer::confirm_left(&sighting, found)
+            && unattached_pointer::confirm_left(&violation, found)
         {
             return;
         }
-        let Some(mut finding) = explain(&sighting) else { return };
-        self.blame_compiler(&sighting, &mut finding);
+        let Some(mut finding) = explain(&violation) else { return };
+        self.blame_compiler(&violation, &mut finding);
         let early = self
             .orders
             .get(&process)
-            .and_then(|order| async_hazard::explain_symptom(order, &sighting, &finding));
+            .and_then(|order| async_hazard::explain_symptom(order, &violation, &finding));
         add(early.unwrap_or(finding), context.catalog, found);
     }
 }
@@ -110,56 +110,56 @@ impl Checked {
     }
 
     /// Points out an update that the source has, and the binary lacks.
-    fn blame_compiler(&self, sighting: &Sighting, finding: &mut Finding) -> Option<()> {
-        let direction = match sighting.check.seen {
+    fn blame_compiler(&self, violation: &Violation, finding: &mut Finding) -> Option<()> {
+        let direction = match violation.check.seen {
             Seen::KernelReadStale { .. } | Seen::KernelReadUnwritten => Direction::Upload,
             Seen::HostReadStale => Direction::Download,
             _ => return None,
         };
-        let at = self.updates.get(&finding.process)?.dropped(sighting, direction)?;
-        sighting.cite_moment(finding, at, format!("GCC left {} out of this", sighting.subject()));
+        let at = self.updates.get(&finding.process)?.dropped(violation, direction)?;
+        violation.cite_moment(finding, at, format!("GCC left {} out of this", violation.subject()));
         finding.notes.push(
             "this is a fault in GCC: it drops a whole `declare`d global from an update".to_owned(),
         );
-        let place = sighting.place(at.site, "the update");
-        finding.fix = Some(format!("at {place}, use {}", sighting.update(direction)));
+        let place = violation.place(at.site, "the update");
+        finding.fix = Some(format!("at {place}, use {}", violation.update(direction)));
         Some(())
     }
 }
 
-fn explain(sighting: &Sighting) -> Option<Finding> {
-    Some(match sighting.check.seen {
-        Seen::HostReadStale => stale_host::read(sighting),
+fn explain(violation: &Violation) -> Option<Finding> {
+    Some(match violation.check.seen {
+        Seen::HostReadStale => stale_host::read(violation),
         Seen::KernelReadReverted { upload, certainty } => {
-            stale_host::uploaded(sighting, upload, certainty)
+            stale_host::uploaded(violation, upload, certainty)
         }
         Seen::KernelReadStale { after, certainty } => unattached_pointer::repointed(
-            sighting,
-            stale_device::explain(sighting, after, certainty),
+            violation,
+            stale_device::explain(violation, after, certainty),
         ),
-        Seen::ReadOverwritten { download } => stale_device::copied_back(sighting, download),
-        Seen::KernelReadUnwritten => uninitialized_device::read_by_kernel(sighting),
-        Seen::HostReadUnwritten => uninitialized_device::read_by_host(sighting),
+        Seen::ReadOverwritten { download } => stale_device::copied_back(violation, download),
+        Seen::KernelReadUnwritten => uninitialized_device::read_by_kernel(violation),
+        Seen::HostReadUnwritten => uninitialized_device::read_by_host(violation),
         Seen::CopiedBackUnwritten { total, watched } => {
-            uninitialized_device::copied_back(sighting, total, watched)
+            uninitialized_device::copied_back(violation, total, watched)
         }
         Seen::HostRaced { direction, wrote } => {
-            async_hazard::with_host(sighting, direction, wrote)?
+            async_hazard::with_host(violation, direction, wrote)?
         }
-        Seen::Overran { wrote } => out_of_bounds::overrun(sighting, wrote),
-        Seen::PastAllocation => out_of_bounds::past_allocation(sighting),
+        Seen::Overran { wrote } => out_of_bounds::overrun(violation, wrote),
+        Seen::PastAllocation => out_of_bounds::past_allocation(violation),
         Seen::FollowedPointer { target, var, dangling } => {
-            unattached_pointer::explain(sighting, target, dangling)
-                .unwrap_or_else(|| wrong_address_space::on_device(sighting, target, var, dangling))
+            unattached_pointer::explain(violation, target, dangling)
+                .unwrap_or_else(|| wrong_address_space::on_device(violation, target, var, dangling))
         }
-        Seen::FollowedMovedPointer => unattached_pointer::moved(sighting),
+        Seen::FollowedMovedPointer => unattached_pointer::moved(violation),
         Seen::HostUsedDevice { address, wrote } => {
-            wrong_address_space::on_host(sighting, address, wrote)
+            wrong_address_space::on_host(violation, address, wrote)
         }
         Seen::KernelFault { address, wrote } => {
-            wrong_address_space::invalid(sighting, address, wrote)
+            wrong_address_space::invalid(violation, address, wrote)
         }
-        Seen::ReadOnlyDestination => read_only_destination::explain(sighting),
+        Seen::ReadOnlyDestination => read_only_destination::explain(violation),
         Seen::Became { .. }
         | Seen::Touched { .. }
         | Seen::HostEnded(_)
@@ -167,7 +167,7 @@ fn explain(sighting: &Sighting) -> Option<Finding> {
     })
 }
 
-/// Adds a finding, unless an earlier one already tells the story.
+/// Adds a finding, unless an earlier one has the same cause.
 fn add(new: Finding, catalog: &Catalog, found: &mut Findings) {
     let same_data = |old: &Finding| {
         old.processes.contains(&new.process)

@@ -2,7 +2,7 @@
 //!
 //! GCC drops a whole `declare`d global from an OpenACC `update`, without a word. A section stays.
 
-use super::Sighting;
+use super::Violation;
 use crate::catalog::{SiteId, VarId};
 use crate::event::{Clause, Directive};
 use crate::model::{Direction, Moment};
@@ -20,17 +20,17 @@ impl Updates {
         self.0.insert(at.site, (at.event, request.items.iter().map(|item| item.var).collect()));
     }
 
-    /// The latest directive since the row last moved that way whose text asks for it in vain.
-    pub fn dropped(&self, sighting: &Sighting, direction: Direction) -> Option<Moment> {
-        let (row, name) = (sighting.row.filter(|_| sighting.is_declared())?, sighting.name()?);
+    /// The latest `update` since the row's last such transfer whose text names it, and whose call does not.
+    pub fn dropped(&self, violation: &Violation, direction: Direction) -> Option<Moment> {
+        let (row, name) = (violation.row.filter(|_| violation.is_declared())?, violation.name()?);
         let since = row.coherence.last_moved(direction).unwrap_or(row.made).event;
         let clause = if direction == Direction::Upload { Clause::CopyIn } else { Clause::CopyOut };
-        let catalog = sighting.catalog;
-        let in_vain = self.0.iter().filter(|(site, (event, passed))| {
+        let catalog = violation.catalog;
+        let dropped = self.0.iter().filter(|(site, (event, passed))| {
             *event > since
                 && passed.iter().all(|&var| catalog.name(var) != Some(name))
                 && updated_whole(catalog, **site, clause).iter().any(|listed| listed == name)
         });
-        in_vain.map(|(&site, &(event, _))| Moment { event, site }).max_by_key(|at| at.event)
+        dropped.map(|(&site, &(event, _))| Moment { event, site }).max_by_key(|at| at.event)
     }
 }

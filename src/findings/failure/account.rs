@@ -5,7 +5,7 @@ use crate::catalog::{Catalog, SiteId, Storage, VarId, Variable};
 use crate::event::{Construct, Item};
 use crate::findings::wording::{self, Wording};
 use crate::findings::{Context, Finding, Kind, Severity};
-use crate::import::Complaint;
+use crate::import::RuntimeError;
 use crate::model::{Moment, Process, Table};
 
 /// Everything that is known about one failure.
@@ -17,7 +17,7 @@ pub struct Failure<'a> {
     /// The directive that failed where that is known, otherwise the message.
     pub at: Moment,
     /// The runtime's account, completed from the directive.
-    pub complaint: Complaint,
+    pub reported: RuntimeError,
     pub var: VarId,
     pub construct: Option<Construct>,
     /// The refused item, where a live run shows it.
@@ -30,8 +30,8 @@ impl Failure<'_> {
     pub fn finding(&self, kind: Kind, message: String) -> Finding {
         let process = self.context.event.process;
         Finding {
-            variable: self.complaint.name.clone(),
-            host: self.complaint.host,
+            variable: self.reported.name.clone(),
+            host: self.reported.host,
             ..Finding::new(kind, Severity::Error, process, self.at, message)
         }
     }
@@ -41,7 +41,7 @@ impl Failure<'_> {
     }
 
     pub fn subject(&self) -> String {
-        wording::subject(self.complaint.name.as_deref(), self.complaint.host)
+        wording::subject(self.reported.name.as_deref(), self.reported.host)
     }
 
     pub fn wording(&self) -> Wording {
@@ -55,16 +55,16 @@ impl Failure<'_> {
 
     /// `device 0`, or `the device`.
     pub fn device(&self) -> String {
-        self.complaint.device.map_or("the device".to_owned(), |id| format!("device {id}"))
+        self.reported.device.map_or("the device".to_owned(), |id| format!("device {id}"))
     }
 
     pub fn table(&self) -> Option<&Table> {
-        Some(&self.process.devices.get(&self.complaint.device?)?.table)
+        Some(&self.process.devices.get(&self.reported.device?)?.table)
     }
 
     /// For a request with no name: the static variable that is mapped at exactly its range.
     pub(super) fn mapped_static(&self) -> Option<VarId> {
-        let (host, bytes) = self.complaint.host.zip(self.complaint.bytes)?;
+        let (host, bytes) = self.reported.host.zip(self.reported.bytes)?;
         let row = self.table()?.find(host, bytes).filter(|_| self.var == VarId::UNKNOWN)?;
         let is_static = self.catalog.variable(row.var)?.storage == Some(Storage::Static);
         (is_static && (row.host, row.bytes) == (host, bytes)).then_some(row.var)
@@ -81,7 +81,7 @@ impl Failure<'_> {
 
     /// The note that quotes the runtime, unless it said nothing.
     pub fn quotation(&self) -> Option<String> {
-        let words = &self.complaint.headline;
+        let words = &self.reported.headline;
         (!words.is_empty()).then(|| format!("the runtime said: {words}"))
     }
 }

@@ -2,11 +2,11 @@
 //! fault is an error at once; any other becomes one if the program then ends badly.
 
 use super::recent::Action;
-use super::{Watch, out_of_memory};
+use super::{ProcessState, out_of_memory};
 use crate::catalog::VarId;
 use crate::event::{self, Caller, Driver, DriverCall, Exit, Object, Route, Stream, Verb};
 use crate::findings::{Context, Finding, Findings, Kind, Severity};
-use crate::import::Complaint;
+use crate::import::RuntimeError;
 use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ struct Launch {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct DriverWatch {
+pub struct DriverErrors {
     /// The launches that nothing has waited for, one to a place, the latest last.
     suspects: Vec<Launch>,
     /// The first failure since the program last did any work.
@@ -30,9 +30,9 @@ pub struct DriverWatch {
 /// The handles of the default streams are all below this.
 const OWN_STREAMS: Stream = 3;
 
-impl Watch {
+impl ProcessState {
     pub(super) fn driver_call(&mut self, event: &Driver, context: &Context, found: &mut Findings) {
-        let DriverWatch { suspects, unrecovered } = &mut self.driver;
+        let DriverErrors { suspects, unrecovered } = &mut self.driver;
         let mut finished = |stream: Stream| {
             suspects.retain(|launch| {
                 launch.stream != stream && launch.stream.max(stream) >= OWN_STREAMS
@@ -94,22 +94,22 @@ impl Watch {
         found: &mut Findings,
     ) {
         let headline = format!("`{}` returned {}: {}", error.function, error.name, error.message);
-        let mut complaint =
-            Complaint { headline, device: Some(event.device), ..Complaint::default() };
+        let mut reported =
+            RuntimeError { headline, device: Some(event.device), ..RuntimeError::default() };
         let finding = match error.cause {
             _ if self.failed => return,
             event::Cause::BadFree { .. } => return,
             event::Cause::Fault => {
                 self.failed = true;
-                return found.add(self.fault(event, complaint.headline, context), context.catalog);
+                return found.add(self.fault(event, reported.headline, context), context.catalog);
             }
             event::Cause::OutOfMemory { bytes, .. } => {
-                complaint.bytes = Some(bytes).filter(|&bytes| bytes > 0);
-                let Some(mut failure) = self.failure(complaint, context) else { return };
+                reported.bytes = Some(bytes).filter(|&bytes| bytes > 0);
+                let Some(mut failure) = self.failure(reported, context) else { return };
                 failure.at = context.now();
                 Finding { severity: Severity::Note, ..out_of_memory::explain(&failure) }
             }
-            event::Cause::Other => refusal(event, error, complaint.headline, context),
+            event::Cause::Other => refusal(event, error, reported.headline, context),
         };
         // Libraries try what may not work, and their attempts are of no interest while they cope.
         let shown = event.caller == Caller::Program

@@ -14,7 +14,7 @@ use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use super::{device_fault, not_present, out_of_memory, partially_present, runtime_error};
 use crate::catalog::{SiteId, VarId};
 use crate::event::*;
-use crate::import::{Cause, Complaint};
+use crate::import::{Cause, RuntimeError};
 use crate::model::{Effect, Moment, Outcome};
 use recent::{Action, Operation};
 use serde::{Deserialize, Serialize};
@@ -24,21 +24,21 @@ impl Failure<'_> {
     /// Takes the name, range and cause from the item that the runtime refused.
     fn settle(&mut self, prediction: &Prediction) {
         let named = |item: &&Item| {
-            Some(item.host) == self.complaint.host
-                && self.complaint.bytes.is_none_or(|bytes| bytes == item.bytes)
+            Some(item.host) == self.reported.host
+                && self.reported.bytes.is_none_or(|bytes| bytes == item.bytes)
         };
         let item = *prediction.items.iter().find(named).unwrap_or(&prediction.item);
         (self.at, self.construct) = (prediction.at, Some(prediction.construct));
-        self.complaint.device = Some(prediction.device);
+        self.reported.device = Some(prediction.device);
         (self.item, self.var, self.items) = (Some(item), item.var, prediction.items.clone());
-        (self.complaint.host, self.complaint.bytes) = (Some(item.host), Some(item.bytes));
-        self.complaint.implicit |= item.has(Modifiers::IMPLICIT);
+        (self.reported.host, self.reported.bytes) = (Some(item.host), Some(item.bytes));
+        self.reported.implicit |= item.has(Modifiers::IMPLICIT);
         let row = self.table().and_then(|table| table.find(item.host, item.bytes));
-        self.complaint.cause = match row {
+        self.reported.cause = match row {
             Some(row) if !row.covers(item.host, item.bytes) => Cause::Overlaps,
             Some(_) if item == prediction.item => Cause::Overlaps,
-            _ if item == prediction.item || self.complaint.cause == Cause::Other => Cause::Absent,
-            _ => self.complaint.cause,
+            _ if item == prediction.item || self.reported.cause == Cause::Other => Cause::Absent,
+            _ => self.reported.cause,
         };
     }
 }
@@ -65,7 +65,7 @@ impl Prediction {
 
 /// What is remembered about one process.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Watch {
+struct ProcessState {
     recent: Recent,
     predictions: Vec<Prediction>,
     /// What a log has said about the failure that comes next.
@@ -74,49 +74,51 @@ struct Watch {
     loose: Option<VarId>,
     /// After a fatal error, a runtime's clean-up fails too.
     failed: bool,
-    driver: driver::DriverWatch,
+    driver: driver::DriverErrors,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Failures {
-    watches: BTreeMap<ProcessId, Watch>,
+    processes: BTreeMap<ProcessId, ProcessState>,
 }
 
 impl Detector for Failures {
     #[inline(always)]
     fn observe(&mut self, context: &Context, found: &mut Findings) {
-        let watch = self.watches.entry(context.event.process).or_default();
+        let state = self.processes.entry(context.event.process).or_default();
         if let Some(operation) = Operation::of(context.event, context.now()) {
-            watch.recent.push(operation);
+            state.recent.push(operation);
         }
-        // A new source of failures gets an arm here that hands `fail` a `Complaint`.
+        // A new source of failures gets an arm here that hands `fail` a `RuntimeError`.
         match &context.event.kind {
-            EventKind::Directive(request) => watch.directive(request, context, found),
-            EventKind::End if !watch.predictions.is_empty() => watch.survived(context, found),
-            EventKind::Fatal(message) => watch.fail(Complaint::read(message), context, found),
+            EventKind::Directive(request) => state.directive(request, context, found),
+            EventKind::End if !state.predictions.is_empty() => {
+                state.drop_predictions(context, found)
+            }
+            EventKind::Fatal(message) => state.fail(RuntimeError::read(message), context, found),
             EventKind::Stated(stated) => {
                 if let Stated::Refused { device, var } = **stated {
-                    watch.refused = Some((device, var));
+                    state.refused = Some((device, var));
                 }
             }
             EventKind::Driver(call) if call.caller != Caller::Runtime => {
-                watch.driver_call(call, context, found);
+                state.driver_call(call, context, found);
             }
-            EventKind::Ended(exit) => watch.ended(*exit, context, found),
+            EventKind::Ended(exit) => state.ended(*exit, context, found),
             // Only the command's status tells how a process that it started has ended.
             EventKind::Finished(exit) => {
-                let watches = self.watches.values_mut();
-                watches.for_each(|watch| watch.driver_exit(*exit, context, found));
+                let processes = self.processes.values_mut();
+                processes.for_each(|state| state.driver_exit(*exit, context, found));
             }
             _ => {}
         }
     }
 }
 
-impl Watch {
+impl ProcessState {
     fn directive(&mut self, request: &Directive, context: &Context, found: &mut Findings) {
         if !self.predictions.is_empty() {
-            self.survived(context, found);
+            self.drop_predictions(context, found);
         }
         self.loose = None;
         if request.construct == Construct::ExitData {
@@ -149,30 +151,30 @@ impl Watch {
             && let Some(item) = request.items.iter().find(|item| item.host == 0 && item.bytes > 0)
         {
             let (bytes, device) = (Some(item.bytes), request.device);
-            let complaint = Complaint { bytes, device, ..Complaint::default() };
-            self.allocation_failed(complaint, context, found);
+            let reported = RuntimeError { bytes, device, ..RuntimeError::default() };
+            self.allocation_failed(reported, context, found);
         }
     }
 
     /// libgomp does not check an update's length, and copies whatever lies beyond the mapping.
     fn update_overlapped(&self, prediction: &Prediction, context: &Context, found: &mut Findings) {
-        if let Some(mut failure) = self.failure(Complaint::default(), context) {
+        if let Some(mut failure) = self.failure(RuntimeError::default(), context) {
             failure.settle(prediction);
-            failure.complaint.name = context.catalog.name(failure.var).map(str::to_owned);
+            failure.reported.name = context.catalog.name(failure.var).map(str::to_owned);
             found.add(partially_present::explain(&failure), context.catalog);
         }
     }
 
     /// An allocation has failed, and the program may well cope.
-    fn allocation_failed(&self, complaint: Complaint, context: &Context, found: &mut Findings) {
-        if let Some(failure) = self.failure(complaint, context) {
+    fn allocation_failed(&self, reported: RuntimeError, context: &Context, found: &mut Findings) {
+        if let Some(failure) = self.failure(reported, context) {
             let finding = out_of_memory::explain(&failure);
             found.add(Finding { severity: Severity::Warning, ..finding }, context.catalog);
         }
     }
 
     /// The thread has gone on, so what was predicted for it has not happened.
-    fn survived(&mut self, context: &Context, found: &mut Findings) {
+    fn drop_predictions(&mut self, context: &Context, found: &mut Findings) {
         let own = |prediction: &mut Prediction| prediction.thread == context.event.thread;
         for prediction in
             self.predictions.extract_if(.., own).filter(|p| !self.failed && !p.is_explained())
@@ -183,9 +185,9 @@ impl Watch {
 
     fn ended(&mut self, exit: Option<Exit>, context: &Context, found: &mut Findings) {
         self.driver_exit(exit, context, found);
-        // A runtime that aborts gives no chance to catch its words.
+        // A runtime that aborts gives no chance to read its message.
         if exit == Some(Exit::Signal(libc::SIGABRT)) && !self.predictions.is_empty() {
-            self.fail(Complaint::default(), context, found);
+            self.fail(RuntimeError::default(), context, found);
         } else if exit == Some(Exit::Code(0)) && !self.failed {
             for prediction in self.predictions.drain(..).filter(|p| !p.is_explained()) {
                 found.add(runtime_error::disagreement(&prediction, context), context.catalog);
@@ -195,7 +197,7 @@ impl Watch {
 
     fn failure<'a>(
         &'a self,
-        mut complaint: Complaint,
+        mut reported: RuntimeError,
         context: &'a Context<'a>,
     ) -> Option<Failure<'a>> {
         let process = context.process()?;
@@ -204,10 +206,10 @@ impl Watch {
         let only = process.devices.keys().next().filter(|_| process.devices.len() == 1);
         // A log may dump several devices, and not say which of them refused.
         let overlapping = process.devices.iter().find_map(|(id, device)| {
-            let overlaps = context.model.run.imported && complaint.cause == Cause::Overlaps;
-            device.table.find(complaint.host?, complaint.bytes?).filter(|_| overlaps).map(|_| *id)
+            let overlaps = context.model.run.imported && reported.cause == Cause::Overlaps;
+            device.table.find(reported.host?, reported.bytes?).filter(|_| overlaps).map(|_| *id)
         });
-        complaint.device = (complaint.device)
+        reported.device = (reported.device)
             .or(self.refused.map(|(device, _)| device))
             .or(overlapping)
             .or(latest.map(|operation| operation.device))
@@ -227,7 +229,7 @@ impl Watch {
             process,
             recent,
             at,
-            complaint,
+            reported,
             var,
             construct,
             item: None,
@@ -235,12 +237,12 @@ impl Watch {
         })
     }
 
-    fn fail(&mut self, complaint: Complaint, context: &Context, found: &mut Findings) {
+    fn fail(&mut self, reported: RuntimeError, context: &Context, found: &mut Findings) {
         if std::mem::replace(&mut self.failed, true) {
             return;
         }
-        let Some(mut failure) = self.failure(complaint, context) else { return };
-        let cause = failure.complaint.cause;
+        let Some(mut failure) = self.failure(reported, context) else { return };
+        let cause = failure.reported.cause;
         // A message that was read from standard error does not say which thread wrote it.
         let own = self.predictions.iter().find(|p| p.thread == context.event.thread);
         let prediction = own.or(self.predictions.last().filter(|_| cause != Cause::Other));
@@ -251,9 +253,9 @@ impl Watch {
         }
         failure.var = failure.mapped_static().unwrap_or(failure.var);
         if let Some(name) = context.catalog.name(failure.var) {
-            failure.complaint.name.get_or_insert_with(|| name.to_owned());
+            failure.reported.name.get_or_insert_with(|| name.to_owned());
         }
-        let mut finding = match failure.complaint.cause {
+        let mut finding = match failure.reported.cause {
             Cause::Absent => not_present::explain(&failure),
             Cause::Overlaps if partially_present::blame_freed(&failure, found) => return,
             Cause::Overlaps => partially_present::explain(&failure),

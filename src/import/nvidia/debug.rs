@@ -4,9 +4,9 @@
 use super::RUNTIME;
 use crate::catalog::{SiteId, VarId};
 use crate::event::{DeviceId, Row};
-use crate::import::complaint::request_bytes;
 use crate::import::formats::{Format, Line};
 use crate::import::log::{Log, Topic};
+use crate::import::reported::request_bytes;
 use crate::import::scan::*;
 use crate::model::{Direction, MappingKind};
 use rustc_hash::FxHashMap;

@@ -35,10 +35,10 @@ pub struct DriverTotals {
 }
 
 pub(super) fn apply(process: &mut Process, event: &Driver, step: &mut Step) {
-    let billed = event.caller != Caller::Runtime;
-    if let (DriverCall::Launch { kernels, .. }, true) = (&event.call, billed) {
+    let counted = event.caller != Caller::Runtime;
+    if let (DriverCall::Launch { kernels, .. }, true) = (&event.call, counted) {
         process.device(event.device).kernels += u64::from(*kernels);
-        step.bill.kernels += u64::from(*kernels);
+        step.transfers.kernels += u64::from(*kernels);
     }
     if let DriverCall::Free { address, .. } = event.call
         && let Some(block) = process.driver.blocks.find(address).filter(|b| b.pages.is_some())
@@ -89,7 +89,7 @@ impl DriverState {
                     Route::OnDevice | Route::OnHost => return,
                 };
                 let var = self.blocks.find(on_device).map_or(VarId::UNKNOWN, |block| block.var);
-                step.bill.count_transfer(step.at.site, var, direction, bytes);
+                step.transfers.count_transfer(step.at.site, var, direction, bytes);
             }
             DriverCall::Watching(source) => self.page_source = source,
             DriverCall::Migrated { address, bytes, to, pull } => {
@@ -117,10 +117,11 @@ impl DriverState {
         step: &mut Step,
     ) {
         let observed = self.page_source != PageSource::Calls;
-        let migration = Migration { to, pull, observed, at: step.at, kernels: step.bill.kernels };
+        let migration =
+            Migration { to, pull, observed, at: step.at, kernels: step.transfers.kernels };
         self.blocks.each_managed(address, bytes, |pages, range| {
             let moved = pages.migrate(range, migration);
-            step.bill.page_migrations = step.bill.page_migrations.saturating_add(moved);
+            step.transfers.page_migrations = step.transfers.page_migrations.saturating_add(moved);
         });
     }
 }

@@ -77,7 +77,7 @@ impl Context<'_> {
     #[inline]
     pub fn name_with_hints(&mut self, directive: &mut Directive, hints: &Hints) -> SiteId {
         if let Some(thread) = self.stopped {
-            return self.name_afresh(thread, directive, hints);
+            return self.name_uncached(thread, directive, hints);
         }
         match self.origin.places.get(&self.head.pc).map(|place| place.recall(directive)) {
             None | Some(SiteId::UNKNOWN) => self.site(self.head.pc),
@@ -86,7 +86,12 @@ impl Context<'_> {
     }
 
     #[cold]
-    fn name_afresh(&mut self, thread: Stopped, directive: &mut Directive, hints: &Hints) -> SiteId {
+    fn name_uncached(
+        &mut self,
+        thread: Stopped,
+        directive: &mut Directive,
+        hints: &Hints,
+    ) -> SiteId {
         let Origin { space, places, .. } = self.origin;
         let Names { symbols, interner, .. } = self.names.used();
         places.entry(self.head.pc).or_default().learn(directive, |directive| {

@@ -1,4 +1,4 @@
-//! Watches a live run's events on their way to the tape, and decides whom to hold.
+//! Watches a live run's events on their way to the sink, and decides whom to hold.
 
 #![forbid(unsafe_code)]
 
@@ -8,15 +8,15 @@ use crate::catalog::{Catalog, Definition};
 use crate::event::{Caller, Event, EventKind, ProcessId, Seen, Sink, Stated};
 use crate::findings::Analysis;
 use crate::record::recorder::of_the_run;
-use crate::record::{Observer, Tape, Verdict};
+use crate::record::{Observer, RunSink, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// A program that writes without end gets this many reads a turn.
-const MOST_READS: usize = 64;
+const MAX_READS: usize = 64;
 
 pub struct Debugger {
-    pub tape: Tape,
+    pub sink: RunSink,
     pub pty: Arc<Pty>,
     /// Typed, and not yet taken by the terminal.
     pub input: Vec<u8>,
@@ -35,10 +35,10 @@ pub struct Debugger {
 }
 
 impl Debugger {
-    pub fn new(tape: Tape, pty: Arc<Pty>, stops: Stops) -> Self {
+    pub fn new(sink: RunSink, pty: Arc<Pty>, stops: Stops) -> Self {
         let on_findings = stops.breakpoints.iter().any(|b| matches!(b, Breakpoint::Finding(_)));
         Self {
-            tape,
+            sink,
             pty,
             input: Vec::new(),
             paused: stops.step,
@@ -64,7 +64,7 @@ impl Debugger {
     pub fn exchange(&mut self, time: u64) {
         self.pty.write(&mut self.input);
         let output: Vec<u8> =
-            std::iter::from_fn(|| self.pty.read()).take(MOST_READS).flatten().collect();
+            std::iter::from_fn(|| self.pty.read()).take(MAX_READS).flatten().collect();
         if !output.is_empty() {
             self.event(&of_the_run(time, EventKind::Output(output)));
         }
@@ -105,7 +105,7 @@ impl Sink for Debugger {
         if !self.breakpoints.is_empty() {
             self.catalog.define(definition.clone());
         }
-        self.tape.define(definition);
+        self.sink.define(definition);
     }
 
     #[inline]
@@ -121,7 +121,7 @@ impl Sink for Debugger {
                 return;
             }
         }
-        self.tape.event(event);
+        self.sink.event(event);
         let is_call = match &event.kind {
             _ if is_early => true,
             EventKind::Directive(_) => self.held_early.is_empty() || !self.held_early.remove(&own),
@@ -141,7 +141,7 @@ impl Sink for Debugger {
             None => return,
         };
         let (process, thread) = (event.process, event.thread);
-        let held = Held { process, thread, event: self.tape.trace.events(), reason };
+        let held = Held { process, thread, event: self.sink.trace.events(), reason };
         let outranks = |due: &Held| due.reason == Reason::Step || held.reason == Reason::Fatal;
         if self.due.get(&process).is_none_or(outranks) {
             self.due.insert(process, held);
@@ -162,7 +162,7 @@ impl Observer for Debugger {
         };
         self.paused |= held.reason != Reason::Fatal;
         self.held.push(held);
-        self.tape.flush();
+        self.sink.flush();
         Verdict::Hold
     }
 }

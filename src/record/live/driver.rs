@@ -51,8 +51,8 @@ pub(super) fn run(
         driver.recorder.note(EventKind::Caveat(caveat));
     }
     let debugger = driver.recorder.finish();
-    let events = debugger.tape.trace.events();
-    let outcome = debugger.tape.finish(exit);
+    let events = debugger.sink.trace.events();
+    let outcome = debugger.sink.finish(exit);
     let error = outcome.written.error.as_ref().map(ToString::to_string);
     published.lock().unwrap_or_else(PoisonError::into_inner).0 =
         State { ended: true, exit, events, error, ..State::default() };
@@ -73,11 +73,11 @@ impl Driver<'_> {
         let (now, exit) = (self.recorder.now(), self.recorder.exit());
         let debugger = &mut self.recorder.observer;
         debugger.exchange(now);
-        debugger.tape.flush_every(FLUSH_INTERVAL);
+        debugger.sink.flush_every(FLUSH_INTERVAL);
         let (state, requests) = &mut *self.published.lock().unwrap_or_else(PoisonError::into_inner);
         if *requests == self.steered {
             let (paused, held) = (debugger.paused, debugger.held.clone());
-            let (events, error) = (debugger.tape.flushed_events(), debugger.tape.trace.error());
+            let (events, error) = (debugger.sink.flushed_events(), debugger.sink.trace.error());
             *state = State { paused, held, ended: false, exit, events, error };
         }
     }
@@ -90,7 +90,7 @@ impl Driver<'_> {
                 Err(_) => break,
             }
         }
-        // A process may have been on its way into being when the rest were killed.
+        // A process may have been starting when the rest were killed.
         if self.killed {
             self.recorder.kill();
         }

@@ -11,7 +11,7 @@ pub use super::Side;
 pub use breakpoint::Breakpoint;
 
 use super::shared::Shared;
-use super::{Launched, Options, Outcome, Tape};
+use super::{Launched, Options, Outcome, RunSink};
 use crate::event::{Exit, ProcessId};
 use anyhow::{Context, Result};
 use pty::Pty;
@@ -90,8 +90,8 @@ pub struct Live {
 }
 
 impl Live {
-    /// Starts the program. `tape` writes the trace at `path`.
-    pub fn start(options: &Options, stops: Stops, tape: Tape, path: PathBuf) -> Result<Self> {
+    /// Starts the program. `sink` writes the trace at `path`.
+    pub fn start(options: &Options, stops: Stops, sink: RunSink, path: PathBuf) -> Result<Self> {
         let pty = Arc::new(Pty::open().context("cannot open a terminal for the program")?);
         let attachment = pty.attachment()?;
         let launched = Launched::start(options, attachment)?;
@@ -99,7 +99,7 @@ impl Live {
         let published =
             Published::new(Mutex::new((State { paused: stops.step, ..State::default() }, 0)));
         let (requests, inbox) = mpsc::channel();
-        let debugger = debugger::Debugger::new(tape, pty.clone(), stops);
+        let debugger = debugger::Debugger::new(sink, pty.clone(), stops);
         let theirs = published.clone();
         let recorder = std::thread::Builder::new()
             .name("recorder".into())

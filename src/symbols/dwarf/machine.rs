@@ -46,7 +46,7 @@ pub(in crate::symbols) struct Machine<'a> {
     pub function: Option<Die>,
     /// Whether registers are to be read as they were when the function was called.
     at_entry: bool,
-    /// A word of memory that is taken to hold a value.
+    /// An address, and the value that reads from it give in place of the real one.
     imagined: Option<(u64, u64)>,
     depth: usize,
 }

@@ -9,7 +9,7 @@ use crossterm::event::{
 use ratatui::layout::Position;
 use std::time::Duration;
 
-/// A leap covers this fraction of the run.
+/// A long jump covers the run divided by this.
 const JUMPS_PER_RUN: u64 = 20;
 const WHEEL_ROWS: isize = 2;
 const MAX_PROMPT_LENGTH: usize = 200;
@@ -166,7 +166,7 @@ impl App<'_> {
         }
     }
 
-    /// Returns whether an overlay has used up the action. Most that it has no use for close it.
+    /// Returns true if an overlay handled the action. Most other actions close the overlay.
     fn act_on_overlay(&mut self, action: Action) -> bool {
         use Action::*;
         match (&mut self.mode, action) {

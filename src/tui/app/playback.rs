@@ -9,7 +9,7 @@ const SPEEDS: [u64; 11] = [1, 2, 5, 10, 20, 50, 100, 1000, 10_000, 100_000, 1_00
 #[derive(Debug)]
 pub struct Playback {
     speed: usize,
-    /// While it plays, the time up to which it has.
+    /// The time that playback has reached. `None` while it is paused.
     played: Option<Instant>,
 }
 

@@ -13,7 +13,7 @@ use std::time::Instant;
 const SCROLLBACK: usize = 5000;
 /// Of a backlog, only this many bytes could still be in the scrollback.
 const BACKLOG: usize = 512 << 10;
-/// This many bytes are taken in however late it is, so that a short output is never shown in part.
+/// This many bytes are read even when the frame is late, so that a short output is never shown in part.
 const MIN_SLICE: usize = 4096;
 
 #[derive(Default)]

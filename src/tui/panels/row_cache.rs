@@ -4,7 +4,7 @@ use crate::tui::widgets::List;
 use crate::tui::{Query, Session, Stamp};
 use std::time::{Duration, Instant};
 
-/// After making rows, a view that follows a running program rests this many times as long.
+/// After making rows, a view that follows a running program waits this many times as long as that took.
 const COOLDOWN_FACTOR: u32 = 4;
 const MAX_COOLDOWN: Duration = Duration::from_secs(3);
 
@@ -35,14 +35,14 @@ pub struct RowCache {
 impl RowCache {
     /// Returns whether to start making rows now. [`finish`](Self::finish) is to follow.
     pub fn renew(&mut self, session: &Session, settings: &RowSettings) -> bool {
-        self.renew_at(Instant::now(), session.stamp(), session.is_in_motion(), settings)
+        self.renew_at(Instant::now(), session.stamp(), session.is_following_live(), settings)
     }
 
     fn renew_at(
         &mut self,
         now: Instant,
         stamp: Stamp,
-        in_motion: bool,
+        following_live: bool,
         settings: &RowSettings,
     ) -> bool {
         let made_at = self.made_from.as_ref().and_then(|(old, old_settings)| {
@@ -50,13 +50,13 @@ impl RowCache {
                 (old.trace, old.process, old_settings) == (stamp.trace, stamp.process, settings);
             same.then_some(old.event)
         });
-        let resting = in_motion && self.rest_until.is_some_and(|until| now < until);
+        let resting = following_live && self.rest_until.is_some_and(|until| now < until);
         // A state that keeps changing must not keep long work from ever finishing.
         if made_at.is_some_and(|event| event == stamp.event || self.began.is_some() || resting) {
             return false;
         }
         (self.made_from, self.began) = (Some((stamp, settings.clone())), Some(now));
-        self.keeping_up = in_motion && made_at.is_some();
+        self.keeping_up = following_live && made_at.is_some();
         true
     }
 

@@ -1,9 +1,9 @@
-//! The bill: what each source line has moved, up to the time cursor.
+//! What each source line has moved, up to the time cursor.
 
 use super::row_cache::{RowCache, RowSettings};
 use super::{Panel, Request, View};
 use crate::catalog::{Catalog, Role, SiteId, VarId};
-use crate::model::{Bill, Direction, Tally};
+use crate::model::{Direction, Tally, TransferStats};
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
 use crate::tui::{Action, Query, Scene, Session, Subject};
@@ -63,10 +63,10 @@ fn name(var: VarId, catalog: &Catalog) -> String {
     }
 }
 
-/// The bill in order of line. One line may be several sites, and one name several variables.
-fn transfer_rows(bill: &Bill, catalog: &Catalog, query: &Query) -> Vec<TransferRow> {
+/// The transfers in order of line. One line may be several sites, and one name several variables.
+fn transfer_rows(transfers: &TransferStats, catalog: &Catalog, query: &Query) -> Vec<TransferRow> {
     let mut merged = BTreeMap::new();
-    for (&(site, var, direction), tally) in &bill.lines {
+    for (&(site, var, direction), tally) in &transfers.lines {
         let subject = Subject { var, site, labels: &[word(direction)], ..Subject::default() };
         if query.matches(subject, catalog) {
             let (place, name) = (catalog.site(site), name(var, catalog));
@@ -83,7 +83,8 @@ fn transfer_rows(bill: &Bill, catalog: &Catalog, query: &Query) -> Vec<TransferR
 impl Panel for TransfersPanel {
     fn work(&mut self, session: &Session, query: &Query, _deadline: Instant) -> bool {
         if self.row_cache.renew(session, &RowSettings::of(&self.list, query)) {
-            self.transfer_rows = transfer_rows(&session.model().bill, session.catalog(), query);
+            self.transfer_rows =
+                transfer_rows(&session.model().transfers, session.catalog(), query);
             self.transfer_rows.sort_by(|a, b| match self.list.sort {
                 Some(PLACE) => std::cmp::Ordering::Equal,
                 Some(NAME) => a.name.cmp(&b.name),
@@ -99,9 +100,9 @@ impl Panel for TransfersPanel {
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, scene: &Scene) {
-        let (bill, theme) = (&scene.model.bill, scene.theme);
-        let (up, down) = (bill.uploads.bytes, bill.downloads.bytes);
-        let kernels = text::counted(bill.kernels, "kernel");
+        let (transfers, theme) = (&scene.model.transfers, scene.theme);
+        let (up, down) = (transfers.uploads.bytes, transfers.downloads.bytes);
+        let kernels = text::counted(transfers.kernels, "kernel");
         let remark = format!("{} up, {} down, {kernels}", text::bytes(up), text::bytes(down));
         let title = if scene.model.processes.len() > 1 {
             "Transfers of all processes"
@@ -110,7 +111,7 @@ impl Panel for TransfersPanel {
         };
         let inside = widgets::pane(buffer, area, theme, title, &remark);
         if self.transfer_rows.is_empty() {
-            let why = match bill.lines.is_empty() {
+            let why = match transfers.lines.is_empty() {
                 true => "Nothing has been moved up to this event.",
                 false => &scene.no_match("transfer"),
             };

@@ -129,7 +129,7 @@ impl<'a> Session<'a> {
     }
 
     /// Whether the time cursor is being carried along by a running program.
-    pub fn is_in_motion(&self) -> bool {
+    pub fn is_following_live(&self) -> bool {
         !self.is_at_rest() && self.stamp().event == self.len()
     }
 

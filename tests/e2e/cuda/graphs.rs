@@ -11,8 +11,8 @@ fn scenes() -> Program {
 fn batches_are_counted_when_they_run() {
     let program = scenes();
     let run = program.run_with(ON_GPU, &["recaptured_batch"]);
-    let bill = ["uploads", "upload_bytes", "downloads", "download_bytes"];
-    assert_eq!(bill.map(|field| run.report.count(field)), [3, 300, 3, 21], "{}", run.stderr);
+    let transfers = ["uploads", "upload_bytes", "downloads", "download_bytes"];
+    assert_eq!(transfers.map(|field| run.report.count(field)), [3, 300, 3, 21], "{}", run.stderr);
     assert!(!run.stderr.contains("not counted"), "{}", run.stderr);
 
     let two_floats_each = 5 * 3 * 2 * 8;

@@ -32,7 +32,7 @@ pub struct Nvidia {
     routines_count: Option<bool>,
     /// Whether the runtime has given up inside a request.
     is_refusing: bool,
-    hearing: verdict::Hearing,
+    messages: verdict::MessageReader,
 }
 
 /// A record, with its parts.
@@ -110,7 +110,7 @@ impl Decoder for Nvidia {
                 let (text, tail) = record.parts::<wire::Text>()?;
                 self.names.define(text.number, tail.text());
             }
-            wire::Said::KIND => self.hearing.hear(&record.parts::<wire::Said>()?.1.text()),
+            wire::Said::KIND => self.messages.feed(&record.parts::<wire::Said>()?.1.text()),
             wire::GaveUp::KIND => self.gave_up(context),
             _ => return None,
         }
@@ -133,7 +133,7 @@ impl Nvidia {
         }
         self.is_refusing |= request.is(state::REFUSED) && request.action != Action::Other;
         if !request.is(state::REFUSED) && !self.is_refusing {
-            self.hearing.forget();
+            self.messages.forget();
         }
         let (site, event) = match (request.action, request.construct()) {
             (Action::AllocateMirror | Action::FreeMirror, _) => {

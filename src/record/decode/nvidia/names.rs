@@ -81,7 +81,7 @@ impl Names {
         context: &mut Context,
     ) -> SiteId {
         let site = match context.stopped {
-            Some(_) => self.name_afresh(head, directive, names, context),
+            Some(_) => self.name_uncached(head, directive, names, context),
             None => context.name(directive),
         };
         for (item, &name) in directive.items.iter_mut().zip(names).filter(|(_, name)| **name != 0) {
@@ -91,7 +91,7 @@ impl Names {
     }
 
     #[cold]
-    fn name_afresh(
+    fn name_uncached(
         &mut self,
         head: &Request,
         directive: &mut Directive,

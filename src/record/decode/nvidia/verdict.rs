@@ -12,24 +12,25 @@ use std::collections::BTreeMap;
 const DIFFERENCES_SHOWN: usize = 3;
 
 /// How the runtime's lines begin. A line's end may have gone out by a call that is not overheard.
-const OPENINGS: [&str; 6] = ["Present ", "host:", "allocated ", "deleted ", "FATAL ", " file:"];
+const LINE_PREFIXES: [&str; 6] =
+    ["Present ", "host:", "allocated ", "deleted ", "FATAL ", " file:"];
 
 /// The runtime's words so far, read as a log.
 #[derive(Default)]
-pub struct Hearing {
+pub struct MessageReader {
     importer: Option<Box<Importer>>,
-    heard: Heard,
+    parsed: ParsedMessages,
 }
 
 #[derive(Default)]
-struct Heard {
+struct ParsedMessages {
     catalog: Catalog,
     /// The rows of the dumps, with the line that made each.
     rows: BTreeMap<(DeviceId, u64), (Row, SiteId)>,
     verdict: Option<(String, SiteId)>,
 }
 
-impl Sink for Heard {
+impl Sink for ParsedMessages {
     fn define(&mut self, definition: Definition) {
         self.catalog.define(definition);
     }
@@ -53,19 +54,19 @@ impl Sink for Heard {
     }
 }
 
-impl Hearing {
-    pub fn hear(&mut self, text: &str) {
+impl MessageReader {
+    pub fn feed(&mut self, text: &str) {
         let new = || Box::new(Importer::new("standard error", &Options::default()));
         let importer = self.importer.get_or_insert_with(new);
-        if OPENINGS.iter().any(|opening| text.starts_with(opening)) {
-            importer.feed(b"\n", &mut self.heard);
+        if LINE_PREFIXES.iter().any(|opening| text.starts_with(opening)) {
+            importer.feed(b"\n", &mut self.parsed);
         }
-        importer.feed(text.as_bytes(), &mut self.heard);
+        importer.feed(text.as_bytes(), &mut self.parsed);
     }
 
     /// The runtime has gone on with its work, so any table that it printed is out of date.
     pub fn forget(&mut self) {
-        if !self.heard.rows.is_empty() {
+        if !self.parsed.rows.is_empty() {
             *self = Self::default();
         }
     }
@@ -73,7 +74,7 @@ impl Hearing {
     fn conclude(&mut self) {
         if let Some(importer) = self.importer.take() {
             // It is no fault if none of the words were recognised.
-            let _ = importer.finish(&mut self.heard);
+            let _ = importer.finish(&mut self.parsed);
         }
     }
 }
@@ -99,8 +100,8 @@ fn difference(theirs: &Row, ours: Option<&Mapping>) -> Option<String> {
 impl Nvidia {
     /// Says where the runtime's dump differs from the shadow table, and takes the runtime's word.
     fn compare_tables(&mut self, context: &mut Context) {
-        self.hearing.conclude();
-        let dumped = std::mem::take(&mut self.hearing.heard.rows);
+        self.messages.conclude();
+        let dumped = std::mem::take(&mut self.messages.parsed.rows);
         let mut differences = Vec::new();
         let mut devices: Vec<_> = dumped.keys().map(|&(device, _)| device).collect();
         devices.dedup();
@@ -117,7 +118,7 @@ impl Nvidia {
             }
         }
         for (row, line) in dumped.into_values() {
-            let catalog = &self.hearing.heard.catalog;
+            let catalog = &self.messages.parsed.catalog;
             let name = catalog.name(row.var).map_or(format!("{:#x}", row.host), str::to_owned);
             let Some(how) = difference(&row, self.row(row.device, row.host, 0)) else { continue };
             differences.push(format!("`{name}` {how}"));
@@ -141,7 +142,7 @@ impl Nvidia {
 
     pub(super) fn gave_up(&mut self, context: &mut Context) {
         self.compare_tables(context);
-        let Heard { catalog, verdict, .. } = std::mem::take(&mut self.hearing).heard;
+        let ParsedMessages { catalog, verdict, .. } = std::mem::take(&mut self.messages).parsed;
         let (message, site) = verdict.unwrap_or_default();
         // Within a call that was traced, the directive just sent has the place.
         let site = if !self.is_refusing {

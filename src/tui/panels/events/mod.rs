@@ -113,7 +113,7 @@ impl Panel for EventsPanel {
             (self.made_for, self.read) = (wanted, next..next);
             self.rows.clear();
         }
-        // Both sides of the cursor get a batch, however late it is.
+        // Both sides of the cursor get a batch, even when the frame is late.
         self.searching = self.extend(session, query) && self.extend(session, query);
         while self.searching && Instant::now() < deadline {
             self.searching = self.extend(session, query);

@@ -237,7 +237,7 @@ impl Panel for PagesPanel {
         let [upper, lower] = area.layout(&Layout::vertical(heights));
         let remark = format!(
             "{}, from {source}",
-            text::counted(scene.model.bill.page_migrations, "migration")
+            text::counted(scene.model.transfers.page_migrations, "migration")
         );
         let inside = widgets::pane(buffer, upper, theme, "Pages", &remark);
         let [list, note] =

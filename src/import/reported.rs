@@ -16,7 +16,7 @@ pub enum Cause {
 
 /// What a fatal message says. Whatever it does not say is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Complaint {
+pub struct RuntimeError {
     pub cause: Cause,
     /// The line that says most, in the runtime's words.
     pub headline: String,
@@ -109,15 +109,15 @@ const PHRASES: &[(Cause, &[&str])] = &[
 const CUDA_OUT_OF_MEMORY: u32 = 2;
 const CUDA_FAULTS: [u32; 8] = [700, 710, 714, 715, 716, 717, 718, 719];
 
-impl Complaint {
+impl RuntimeError {
     pub fn read(message: &str) -> Self {
-        let mut complaint = Self::default();
+        let mut reported = Self::default();
         let lines = || message.lines().map(str::trim).filter(|line| !line.is_empty());
         for line in lines() {
-            complaint.read_nvidia(line);
-            complaint.read_cray(line);
-            complaint.read_llvm(line);
-            complaint.read_libgomp(line);
+            reported.read_nvidia(line);
+            reported.read_cray(line);
+            reported.read_llvm(line);
+            reported.read_libgomp(line);
         }
         let telling = lines().map(|line| (cause_of(line), line)).find(|l| l.0 != Cause::Other);
         // NVIDIA's runtime prints the request first, and its verdict after the table.
@@ -125,13 +125,13 @@ impl Complaint {
         let plain =
             lines().find(|line| !line.starts_with("hostptr=") && !line.starts_with("Failing in"));
         let headline = verdict.or(telling.map(|(_, line)| line)).or(plain).or(lines().next());
-        complaint.headline = gist(headline.unwrap_or_default()).to_owned();
+        reported.headline = strip_prefixes(headline.unwrap_or_default()).to_owned();
         match telling {
-            Some((cause, _)) => complaint.cause = cause,
-            None if plain.is_none() && complaint.host.is_some() => complaint.cause = Cause::Absent,
+            Some((cause, _)) => reported.cause = cause,
+            None if plain.is_none() && reported.host.is_some() => reported.cause = Cause::Absent,
             None => {}
         }
-        complaint
+        reported
     }
 
     fn name(&mut self, name: Option<&str>) {
@@ -252,10 +252,10 @@ fn cause_of(line: &str) -> Cause {
 }
 
 /// Drops the runtime's own name from the front of a message, and Cray's place from its end.
-fn gist(line: &str) -> &str {
+fn strip_prefixes(line: &str) -> &str {
     let placed = line.rsplit_once(" from ").filter(|(_, place)| file_and_line(place).is_some());
     let line = placed.filter(|_| line.starts_with("ACC:")).map_or(line, |(words, _)| words);
-    const SPEAKERS: [&str; 8] = [
+    const PREFIXES: [&str; 8] = [
         "libgomp: ",
         "CRAY_ACC_ERROR - ",
         "Accelerator Fatal Error: ",
@@ -266,7 +266,7 @@ fn gist(line: &str) -> &str {
         "ACC: ",
     ];
     let numbered = || after(after(line, " fatal error ")?, ": ");
-    SPEAKERS
+    PREFIXES
         .iter()
         .find_map(|speaker| after(line, speaker))
         .or_else(numbered)
@@ -281,8 +281,8 @@ mod tests {
     type Facts = (Cause, Option<u64>, Option<u64>, Option<(u64, u64)>);
 
     fn facts(message: &str) -> Facts {
-        let complaint = Complaint::read(message);
-        (complaint.cause, complaint.host, complaint.bytes, complaint.existing)
+        let reported = RuntimeError::read(message);
+        (reported.cause, reported.host, reported.bytes, reported.existing)
     }
 
     #[test]
@@ -307,16 +307,19 @@ mod tests {
 
     #[test]
     fn a_missing_kernel_is_not_missing_data() {
-        assert_eq!(Complaint::read("libgomp: target function wasn't mapped").cause, Cause::Other);
+        assert_eq!(
+            RuntimeError::read("libgomp: target function wasn't mapped").cause,
+            Cause::Other
+        );
     }
 
     #[test]
     fn nvidia_sizes_count_elements_and_devices_count_from_one() {
-        let complaint = Complaint::read(
+        let reported = RuntimeError::read(
             "hostptr=0x40,stride=1,10,size=10,3,eltsize=8,name=w(:,:),flags=0x200=present\n\
              FATAL ERROR: data in PRESENT clause was not found on device 2: name=w(:,:) host:0x40",
         );
-        assert_eq!(complaint.name.as_deref(), Some("w"));
-        assert_eq!((complaint.bytes, complaint.device), (Some(240), Some(1)));
+        assert_eq!(reported.name.as_deref(), Some("w"));
+        assert_eq!((reported.bytes, reported.device), (Some(240), Some(1)));
     }
 }

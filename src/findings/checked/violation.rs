@@ -9,7 +9,7 @@ use crate::model::{Direction, Mapping, Moment, Process, Retired};
 /// The size that a number of unknown type is taken to have.
 const WORD: u64 = 4;
 
-pub struct Sighting<'a> {
+pub struct Violation<'a> {
     pub context: &'a Context<'a>,
     pub catalog: &'a Catalog,
     pub process: &'a Process,
@@ -19,7 +19,7 @@ pub struct Sighting<'a> {
     pub retired: Option<&'a Retired>,
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> Violation<'a> {
     pub fn new(context: &'a Context<'a>, check: &'a Check) -> Option<Self> {
         let process = context.process()?;
         let table = process

@@ -19,7 +19,7 @@ impl Tally {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Bill {
+pub struct TransferStats {
     pub kernels: u64,
     pub uploads: Tally,
     pub downloads: Tally,
@@ -27,7 +27,7 @@ pub struct Bill {
     pub lines: BTreeMap<(SiteId, VarId, Direction), Tally>,
 }
 
-impl Bill {
+impl TransferStats {
     pub(super) fn count_transfer(
         &mut self,
         site: SiteId,

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub type Log = Box<dyn Write + Send>;
 
-pub struct Tape {
+pub struct RunSink {
     pub trace: Writer,
     log: Option<Logger<Log>>,
     log_error: Option<io::Error>,
@@ -20,7 +20,7 @@ pub struct Tape {
     flushed: (Instant, u64),
 }
 
-impl Tape {
+impl RunSink {
     pub fn new(trace: Writer, log: Option<Log>) -> Self {
         Self { trace, log: log.map(Logger::new), log_error: None, flushed: (Instant::now(), 0) }
     }
@@ -56,7 +56,7 @@ impl Tape {
     }
 }
 
-impl Sink for Tape {
+impl Sink for RunSink {
     fn define(&mut self, definition: Definition) {
         if let Some(log) = &mut self.log {
             log.define(definition.clone());
@@ -73,7 +73,7 @@ impl Sink for Tape {
     }
 }
 
-impl Observer for Tape {
+impl Observer for RunSink {
     fn may_hold(&self) -> bool {
         false
     }
