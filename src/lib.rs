@@ -19,6 +19,7 @@ pub mod output_file;
 pub mod progress;
 pub mod record;
 pub mod report;
+pub mod runtime_text;
 pub mod symbols;
 pub mod text;
 pub mod text_file;

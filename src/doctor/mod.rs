@@ -16,7 +16,7 @@ mod program;
 pub use binary::examine as examine_program;
 pub use libgomp::substitute_for as substitute_libgomp;
 pub use machine::{examine as examine_machine, has_gpu};
-pub use program::{Program, Unrunnable};
+pub use program::Program;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {

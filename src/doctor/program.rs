@@ -1,7 +1,7 @@
 //! What can be told about a program from its file.
 
 use crate::arch;
-pub use crate::record::Unrunnable;
+use crate::record::Unrunnable;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSymbol, ReadCache};
 use rustix::fs::Access;

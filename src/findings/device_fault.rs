@@ -1,6 +1,6 @@
 //! `device-fault`: a kernel faulted, and no check saw why.
 
-use super::failure::Failure;
+use super::evidence::Failure;
 use super::{Finding, Kind};
 use crate::catalog::SiteId;
 

@@ -3,6 +3,7 @@
 use super::{Kind, Severity};
 use crate::catalog::{Catalog, SiteId};
 use crate::event::ProcessId;
+use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -44,13 +45,38 @@ pub struct Related {
 }
 
 impl Finding {
+    pub fn new(
+        kind: Kind,
+        severity: Severity,
+        process: ProcessId,
+        at: Moment,
+        message: String,
+    ) -> Self {
+        Self {
+            kind,
+            severity,
+            variable: None,
+            host: None,
+            site: at.site,
+            event: at.event,
+            count: 1,
+            process,
+            processes: [process].into(),
+            message,
+            label: String::new(),
+            related: Vec::new(),
+            notes: Vec::new(),
+            fix: None,
+        }
+    }
+
     /// Whether it is an error or a warning.
     pub fn is_alarm(&self) -> bool {
         self.severity != Severity::Note
     }
 
     /// Cites another place, unless nothing is known about it.
-    pub fn relate(&mut self, at: crate::model::Moment, label: impl Into<String>) {
+    pub fn relate(&mut self, at: Moment, label: impl Into<String>) {
         if at.site != SiteId::UNKNOWN {
             let event = (at.event > 0).then_some(at.event);
             self.related.push(Related { site: at.site, event, label: label.into() });

@@ -3,7 +3,7 @@
 //! By itself that is common and harmless, as at the end of a program. It is a bug once a directive
 //! meets the dead mapping, usually on behalf of another variable that has the same addresses.
 
-use super::checked::{Outdated, Violation};
+use super::evidence::{Outdated, Violation};
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::Storage;

@@ -2,7 +2,9 @@
 
 mod async_hazard;
 mod checked;
+mod detector;
 mod device_fault;
+mod evidence;
 mod failure;
 mod finding;
 mod host_freed;
@@ -29,71 +31,14 @@ mod uninitialized_device;
 mod wording;
 mod wrong_address_space;
 
+pub use detector::*;
 pub use finding::*;
 pub use kind::*;
 
 use crate::catalog::{Catalog, Definition};
-use crate::event::{Event, ProcessId, Sink};
-use crate::model::{Effect, Model, Moment, Process};
+use crate::event::{Event, Sink};
+use crate::model::{Effect, Model};
 use serde::{Deserialize, Serialize};
-
-/// One event, just after the model has applied it.
-pub struct Context<'a> {
-    pub event: &'a Event,
-    pub effects: &'a [Effect],
-    pub model: &'a Model,
-    pub catalog: &'a Catalog,
-}
-
-impl Context<'_> {
-    pub fn now(&self) -> Moment {
-        Moment { event: self.model.events, site: self.event.site }
-    }
-
-    pub fn process(&self) -> Option<&Process> {
-        self.model.processes.get(&self.event.process)
-    }
-
-    /// A finding at this event, for the caller to fill in.
-    pub fn finding(&self, kind: Kind, severity: Severity, message: String) -> Finding {
-        Finding::new(kind, severity, self.event.process, self.now(), message)
-    }
-}
-
-impl Finding {
-    pub fn new(
-        kind: Kind,
-        severity: Severity,
-        process: ProcessId,
-        at: Moment,
-        message: String,
-    ) -> Self {
-        Self {
-            kind,
-            severity,
-            variable: None,
-            host: None,
-            site: at.site,
-            event: at.event,
-            count: 1,
-            process,
-            processes: [process].into(),
-            message,
-            label: String::new(),
-            related: Vec::new(),
-            notes: Vec::new(),
-            fix: None,
-        }
-    }
-}
-
-/// Watches the model. `observe` runs for every event, so it is inlined, and its usual path is a quick `match`.
-pub trait Detector {
-    fn observe(&mut self, _context: &Context, _found: &mut Findings) {}
-
-    /// Adds what follows from the state so far, rather than from one event.
-    fn conclude(&self, _model: &Model, _catalog: &Catalog, _found: &mut Findings) {}
-}
 
 /// The model with its findings: everything that a snapshot holds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

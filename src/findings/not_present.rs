@@ -1,12 +1,12 @@
 //! `not-present`: a clause needs data that is not mapped.
 
-use super::failure::Failure;
+use super::evidence::Failure;
 use super::wording::{clause_argument, subject};
 use super::{Finding, Kind};
 use crate::catalog::{Encoding, Language, Role, SiteId};
 use crate::event::{Clause, Construct, Item, Modifiers};
-use crate::import::described_array;
 use crate::model::{Mapping, MappingKind, Moment, Table};
+use crate::runtime_text::scan::described_array;
 use crate::text;
 use std::collections::BTreeMap;
 

@@ -1,6 +1,6 @@
 //! `out-of-bounds`: a kernel ran off a mapping, or a section off its allocation.
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::{Finding, Kind};
 use crate::text;
 

@@ -1,6 +1,6 @@
 //! `out-of-memory`: an allocation failed.
 
-use super::failure::Failure;
+use super::evidence::Failure;
 use super::live_allocations::{
     AllocationGroup, LiveAllocation, Owner, groups, live_allocations, total,
 };

@@ -1,6 +1,6 @@
 //! `partially-present`: a request overlaps a mapping that does not cover it.
 
-use super::failure::Failure;
+use super::evidence::Failure;
 use super::wording::{clause_argument, subject};
 use super::{Finding, Findings, Kind, Severity};
 use crate::catalog::Variable;

@@ -1,6 +1,6 @@
 //! `read-only-destination`: a copy back into a constant.
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::{Finding, Kind};
 
 pub fn explain(violation: &Violation) -> Finding {

@@ -1,6 +1,6 @@
 //! `redundant-transfer`: unchanged data was moved again, or there and back.
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::{Catalog, SiteId, VarId};

@@ -1,6 +1,6 @@
 //! `runtime-error`: any other fatal message; and, as a note, a refusal that did not come.
 
-use super::failure::{Failure, Prediction};
+use super::evidence::{Failure, Prediction};
 use super::wording::subject;
 use super::{Context, Finding, Kind, Severity};
 use crate::catalog::VarId;

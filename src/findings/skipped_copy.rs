@@ -1,6 +1,6 @@
 //! `skipped-copy`: stale data was used, and a copy clause would have prevented it but for the counts.
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::{Finding, Kind};
 use crate::model::{Counter, Direction, Entry};
 

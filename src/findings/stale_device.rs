@@ -1,6 +1,6 @@
 //! `stale-device`: a kernel read data that is newer on the host, or such data was copied back.
 
-use super::checked::{Violation, guess};
+use super::evidence::{Violation, guess};
 use super::{Finding, Kind, Severity, skipped_copy};
 use crate::catalog::SiteId;
 use crate::event::Certainty;

@@ -1,6 +1,6 @@
 //! `stale-host`: the host used data that is newer on the device.
 
-use super::checked::{Violation, guess};
+use super::evidence::{Violation, guess};
 use super::{Finding, Kind, Severity, skipped_copy};
 use crate::catalog::SiteId;
 use crate::event::Certainty;

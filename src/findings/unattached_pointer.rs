@@ -1,6 +1,6 @@
 //! `unattached-pointer`: a kernel followed a member or a descriptor that holds a host or outdated address.
 
-use super::checked::{Outdated, Violation};
+use super::evidence::{Outdated, Violation};
 use super::{Context, Finding, Findings, Kind, Severity, wording};
 use crate::catalog::Language;
 use crate::model::{Attachment, Direction, Moment};

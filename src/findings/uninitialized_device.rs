@@ -1,6 +1,6 @@
 //! `uninitialized-device`: device memory that nothing had written was read, or copied back.
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::{Finding, Kind, Severity};
 use crate::model::{Direction, Freshness};
 use crate::text;

@@ -1,6 +1,6 @@
 //! `wrong-address-space`: a host address was used on the device, or a device address on the host.
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::{Finding, Kind, wording};
 use crate::catalog::VarId;
 use crate::event::Clause;

@@ -2,11 +2,11 @@
 
 use super::formats::{Format, Line};
 use super::log::Log;
-use super::scan::*;
 use super::sources::language_of;
 use crate::catalog::{Language, SiteId, VarId};
 use crate::event::{DeviceId, Row, Stated};
 use crate::model::Direction::{self, Download, Upload};
+use crate::runtime_text::scan::*;
 use rustc_hash::FxHashMap;
 
 const RUNTIME: &str = "Cray";

@@ -1,8 +1,8 @@
 //! Gathers the lines of a failure, which a table, other ranks and the program's output keep apart.
 
-use super::RuntimeError;
-use super::scan::{around, has, hex_after};
 use crate::catalog::SiteId;
+use crate::runtime_text::RuntimeError;
+use crate::runtime_text::scan::{around, has, hex_after};
 
 const MAX_LINES: usize = 16;
 

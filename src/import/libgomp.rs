@@ -2,8 +2,8 @@
 
 use super::formats::{Format, Line};
 use super::log::Log;
-use super::scan::has;
-use super::{Cause, RuntimeError};
+use crate::runtime_text::scan::has;
+use crate::runtime_text::{Cause, RuntimeError};
 
 /// It goes on after messages with these words.
 const WARNINGS: [&str; 6] =

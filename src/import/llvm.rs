@@ -2,11 +2,11 @@
 
 use super::formats::{Format, Line};
 use super::log::Log;
-use super::scan::*;
-use super::{Cause, RuntimeError};
 use crate::catalog::{SiteId, VarId};
 use crate::event::{Clause, Construct, DeviceId, Row, Stated};
 use crate::model::{Direction, MappingKind};
+use crate::runtime_text::scan::*;
+use crate::runtime_text::{Cause, RuntimeError};
 
 const RUNTIME: &str = "libomptarget";
 const MAX_ARGUMENTS: usize = 1024;

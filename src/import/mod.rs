@@ -16,13 +16,9 @@ mod log;
 mod names;
 mod nvidia;
 mod prefix;
-mod reported;
-mod scan;
 mod sources;
 
 pub use names::{site, variable};
-pub use reported::{Cause, RuntimeError};
-pub use scan::described_array;
 
 use crate::event::{EventKind, Sink};
 use std::io::{self, BufRead, BufReader, Read};

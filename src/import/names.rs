@@ -1,8 +1,8 @@
 //! Gives ids to the places and variables that a log names, without allocating for repeats.
 
-use super::scan::{described_array, variable_name};
 use super::sources::{SourceFinder, language_of};
 use crate::catalog::{Interner, Role, Site, SiteId, VarId, Variable};
+use crate::runtime_text::scan::{described_array, readable_name, variable_name};
 use crate::symbols::{Sources, demangle};
 use rustc_hash::FxHashMap;
 
@@ -29,16 +29,7 @@ pub fn variable(text: &str) -> Option<Variable> {
     }
     let describes = described_array(name).is_some() || name == "descriptor";
     let role = if describes { Role::Descriptor } else { Role::Data };
-    Some(Variable { name: readable(name), role, ..Variable::default() })
-}
-
-/// Only the symbols of C and C++ are mangled; Fortran's `_module_16` blocks are best left as they are.
-pub(super) fn readable(name: &str) -> String {
-    if name.starts_with("_Z") || name.starts_with("_st_") {
-        demangle(name)
-    } else {
-        name.to_owned()
-    }
+    Some(Variable { name: readable_name(name), role, ..Variable::default() })
 }
 
 pub struct Names {

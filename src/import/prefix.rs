@@ -1,6 +1,6 @@
 //! Reads what launchers, test drivers, time stampers and forums put in front of a line.
 
-use super::scan::decimal;
+use crate::runtime_text::scan::decimal;
 use smallvec::SmallVec;
 
 /// What tells one writer's lines from another's.

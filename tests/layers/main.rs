@@ -10,8 +10,8 @@ fn the_modules_of_src_import_only_downward() {
         "arch event text text_file",
         "catalog progress",
         "model symbols",
-        "import",
-        "findings",
+        "runtime_text",
+        "findings import",
         "explain trace",
         "report",
         "record timeline",
@@ -24,6 +24,6 @@ fn the_modules_of_src_import_only_downward() {
 }
 
 #[test]
-fn the_parts_of_the_model_import_each_other_in_no_circle() {
-    assert_no_cycle("src", "model");
+fn the_findings_import_each_other_in_no_circle() {
+    assert_no_cycle("src", "findings");
 }

@@ -5,10 +5,10 @@ mod output;
 mod summary;
 
 use super::say;
-use crate::doctor::{Program, Unrunnable};
+use crate::doctor::Program;
 use crate::record::batch::Notice;
 use crate::record::live::{Breakpoint, Live, Stops};
-use crate::record::{self, Log, Options, Outcome, RunSink};
+use crate::record::{self, Log, Options, Outcome, RunSink, Unrunnable};
 use crate::trace::Writer;
 use crate::{report, tui};
 use anyhow::{Context, Result, ensure};

@@ -5,7 +5,7 @@ mod order;
 
 pub use order::Order;
 
-use super::checked::Violation;
+use super::evidence::Violation;
 use super::wording::{self, Wording};
 use super::{Context, Finding, Kind, Severity};
 use crate::catalog::SiteId;

@@ -3,22 +3,17 @@
 //! One bug shows in many ways: poison spreads, and a missing wait makes everything after it stale.
 //! So only a variable's first alarm is kept, unless a later one names the cause.
 
-mod descriptors;
-pub(super) mod guess;
 mod updates;
-mod violation;
-
-pub use descriptors::Outdated;
-pub use violation::Violation;
 
 use super::async_hazard::{self, Order};
+use super::evidence::Violation;
+use super::evidence::descriptors::{self, Descriptors};
 use super::{Context, Detector, Finding, Findings, Kind};
 use super::{host_freed, out_of_bounds, read_only_destination, stale_device, stale_host};
 use super::{unattached_pointer, uninitialized_device, wrong_address_space};
 use crate::catalog::Catalog;
 use crate::event::{Construct, Directive, EventKind, ProcessId, Seen};
 use crate::model::Direction;
-use descriptors::Descriptors;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use updates::Updates;

@@ -1,13 +1,13 @@
 //! Errors that the driver returns to a program. It may well cope with one, so only a kernel's
 //! fault is an error at once; any other becomes one if the program then ends badly.
 
-use super::recent::Action;
 use super::{ProcessState, out_of_memory};
 use crate::catalog::VarId;
 use crate::event::{self, Caller, Driver, DriverCall, Exit, Object, Route, Stream, Verb};
+use crate::findings::evidence::recent::Action;
 use crate::findings::{Context, Finding, Findings, Kind, Severity};
-use crate::import::RuntimeError;
 use crate::model::Moment;
+use crate::runtime_text::RuntimeError;
 use serde::{Deserialize, Serialize};
 
 const MAX_SUSPECTS: usize = 4;

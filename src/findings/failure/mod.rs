@@ -3,20 +3,16 @@
 //! The shadow table only predicts that a runtime will refuse a directive. It takes the runtime's
 //! own fatal message to make that a finding.
 
-mod account;
 mod driver;
-mod recent;
 
-pub use account::Failure;
-pub use recent::Recent;
-
+use super::evidence::recent::{Action, Operation};
+use super::evidence::{Failure, Prediction, Recent};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use super::{device_fault, not_present, out_of_memory, partially_present, runtime_error};
 use crate::catalog::{SiteId, VarId};
 use crate::event::*;
-use crate::import::{Cause, RuntimeError};
-use crate::model::{Effect, Moment, Outcome};
-use recent::{Action, Operation};
+use crate::model::{Effect, Outcome};
+use crate::runtime_text::{Cause, RuntimeError};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -41,19 +37,6 @@ impl Failure<'_> {
             _ => self.reported.cause,
         };
     }
-}
-
-/// A directive that the runtime should refuse, by the shadow table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prediction {
-    pub at: Moment,
-    thread: u32,
-    pub device: DeviceId,
-    construct: Construct,
-    /// The first item at fault. The runtime may take them in another order.
-    pub item: Item,
-    pub overlaps: bool,
-    items: Vec<Item>,
 }
 
 impl Prediction {

@@ -6,9 +6,9 @@ use crate::catalog::{SiteId, VarId};
 use crate::event::{DeviceId, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::{Log, Topic};
-use crate::import::reported::request_bytes;
-use crate::import::scan::*;
 use crate::model::{Direction, MappingKind};
+use crate::runtime_text::request_bytes;
+use crate::runtime_text::scan::*;
 use rustc_hash::FxHashMap;
 
 const FORMAT: &str = "DEBUG";

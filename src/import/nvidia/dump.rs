@@ -5,8 +5,8 @@ use crate::catalog::VarId;
 use crate::event::{DeviceId, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::Log;
-use crate::import::scan::*;
 use crate::model::MappingKind;
+use crate::runtime_text::scan::*;
 
 const HEADING: &str = "Present table dump for device";
 

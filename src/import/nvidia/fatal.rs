@@ -3,7 +3,7 @@
 use crate::catalog::SiteId;
 use crate::import::formats::{Format, Line};
 use crate::import::log::Log;
-use crate::import::scan::*;
+use crate::runtime_text::scan::*;
 
 /// A place that lies further than this many bytes from a failure is not that failure's.
 const NEARBY: u64 = 64 << 10;

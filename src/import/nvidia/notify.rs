@@ -8,8 +8,8 @@ use crate::catalog::{SiteId, VarId};
 use crate::event::{DeviceId, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::{Log, Topic};
-use crate::import::scan::*;
 use crate::model::Direction;
+use crate::runtime_text::scan::*;
 use rustc_hash::FxHashMap;
 
 const FORMAT: &str = "NOTIFY";

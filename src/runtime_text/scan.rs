@@ -81,6 +81,15 @@ pub fn variable_name(text: &str) -> Option<&str> {
     .then_some(name)
 }
 
+/// Only the symbols of C and C++ are mangled; Fortran's `_module_16` blocks are best left as they are.
+pub fn readable_name(name: &str) -> String {
+    if name.starts_with("_Z") || name.starts_with("_st_") {
+        crate::symbols::demangle(name)
+    } else {
+        name.to_owned()
+    }
+}
+
 /// Where the brackets that end `text` open.
 fn last_group(text: &str) -> Option<usize> {
     let mut depth = 0usize;

@@ -1,12 +1,13 @@
-//! What the file of each kind is given to explain.
+//! A failure of the runtime, and the prediction of one.
 
 use super::Recent;
 use crate::catalog::{Catalog, SiteId, Storage, VarId, Variable};
-use crate::event::{Construct, Item};
+use crate::event::{Construct, DeviceId, Item};
 use crate::findings::wording::{self, Wording};
 use crate::findings::{Context, Finding, Kind, Severity};
-use crate::import::RuntimeError;
 use crate::model::{Moment, Process, Table};
+use crate::runtime_text::RuntimeError;
+use serde::{Deserialize, Serialize};
 
 /// Everything that is known about one failure.
 pub struct Failure<'a> {
@@ -63,7 +64,7 @@ impl Failure<'_> {
     }
 
     /// For a request with no name: the static variable that is mapped at exactly its range.
-    pub(super) fn mapped_static(&self) -> Option<VarId> {
+    pub fn mapped_static(&self) -> Option<VarId> {
         let (host, bytes) = self.reported.host.zip(self.reported.bytes)?;
         let row = self.table()?.find(host, bytes).filter(|_| self.var == VarId::UNKNOWN)?;
         let is_static = self.catalog.variable(row.var)?.storage == Some(Storage::Static);
@@ -84,4 +85,17 @@ impl Failure<'_> {
         let words = &self.reported.headline;
         (!words.is_empty()).then(|| format!("the runtime said: {words}"))
     }
+}
+
+/// A directive that the runtime should refuse, by the shadow table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prediction {
+    pub at: Moment,
+    pub thread: u32,
+    pub device: DeviceId,
+    pub construct: Construct,
+    /// The first item at fault. The runtime may take them in another order.
+    pub item: Item,
+    pub overlaps: bool,
+    pub items: Vec<Item>,
 }

@@ -1,4 +1,4 @@
-//! Reads a runtime's last words, whether a live run or a log supplied them.
+//! Reads a runtime's fatal message, from a live run or from a log.
 
 use super::scan::*;
 use crate::event::DeviceId;
@@ -136,7 +136,7 @@ impl RuntimeError {
 
     fn name(&mut self, name: Option<&str>) {
         if let Some(name) = name.and_then(variable_name) {
-            self.name = Some(super::names::readable(name));
+            self.name = Some(readable_name(name));
         }
     }
 
@@ -232,7 +232,7 @@ fn bracketed_range(text: &str) -> Option<(u64, u64)> {
 }
 
 /// The size in a `hostptr=` line: elements in each dimension, as in `size=4x6` or `size=4,6`.
-pub(super) fn request_bytes(line: &str) -> Option<u64> {
+pub fn request_bytes(line: &str) -> Option<u64> {
     // A scalar has no dimensions.
     let sizes = after(line, ",size=").unwrap_or_default();
     let counts = sizes.split([',', 'x']).map_while(decimal::<u64>);
