@@ -19,7 +19,8 @@ const FAMILIES: &[(&[u8], Registry)] = &[
 ];
 
 /// How the shim's other exports begin. A program that probes for one must not find the shim's alone.
-const EXPORTED: &[&[u8]] = &[b"acc_", b"GOACC_", b"GOMP_", b"omp_", b"__tgt_", b"__pgi_"];
+const EXPORTED: &[&[u8]] =
+    &[b"acc_", b"GOACC_", b"GOMP_", b"omp_", b"llvm_omp_", b"__tgt_", b"__pgi_"];
 
 type Registry = fn(name: &[u8]) -> Option<&'static Wrapper>;
 

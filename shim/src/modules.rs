@@ -1,7 +1,7 @@
 //! The files that are loaded into the program.
 
 use crate::{fault, memory};
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_void};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -28,6 +28,8 @@ const SYSTEM: [&str; 16] = [
     "libcuda",
 ];
 
+/// The dynamic section's tags for the relocations of calls: their address, and their size.
+const CALL_TABLE: [usize; 2] = [23, 2];
 const EXECUTABLE: &str = "/proc/self/exe";
 
 pub struct Module {
@@ -77,6 +79,16 @@ pub fn all() -> Vec<Module> {
         false
     });
     list
+}
+
+/// How many modules have ever been loaded.
+pub fn loads() -> u64 {
+    let mut loads = 0;
+    search(|info, _| {
+        loads = info.dlpi_adds;
+        true
+    });
+    loads
 }
 
 /// Whether the file name of any module begins with `prefix`.
@@ -174,35 +186,60 @@ impl Module {
     }
 
     pub fn imports(&self, name: &CStr) -> bool {
-        self.import_slot(name).is_some()
+        self.imported_functions().iter().any(|import| **import == *name)
+    }
+
+    /// The functions that it takes from other modules.
+    pub fn imported_functions(&self) -> Vec<CString> {
+        const RELOCATIONS: [usize; 2] = [7, 8];
+        const FUNCTION: u8 = 2;
+        let mut names = Vec::new();
+        for table in [CALL_TABLE, RELOCATIONS] {
+            self.visit_relocations(table, |_, symbol, name| {
+                if symbol.st_shndx == 0 && symbol.st_info & 0xf == FUNCTION {
+                    names.push(name.to_owned());
+                }
+            });
+        }
+        names
     }
 
     /// Where the module's calls to an import find its address.
-    fn import_slot(&self, name: &CStr) -> Option<usize> {
-        const CALL_TABLE_BYTES: usize = 2;
+    fn import_slot(&self, wanted: &CStr) -> Option<usize> {
+        let mut slot = None;
+        self.visit_relocations(CALL_TABLE, |address, _, name| {
+            slot = slot.or((name == wanted).then_some(address));
+        });
+        slot
+    }
+
+    /// Shows `visit` the address, the symbol and its name for each entry of a table, which is given
+    /// by the dynamic section's tags for its address and its size.
+    fn visit_relocations(
+        &self,
+        [table, bytes]: [usize; 2],
+        mut visit: impl FnMut(usize, &libc::Elf64_Sym, &CStr),
+    ) -> Option<()> {
         const STRINGS: usize = 5;
         const SYMBOLS: usize = 6;
-        const CALL_TABLE: usize = 23;
         let entries = (0..).map_while(|index| {
             memory::value::<[usize; 2]>(self.dynamic + 16 * index).filter(|entry| entry[0] != 0)
         });
-        let entry = |tag| entries.clone().find(|entry| entry[0] == tag).map(|entry| entry[1]);
+        let entries: Vec<[usize; 2]> = entries.collect();
+        let entry = |tag| entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1]);
         let (table, bytes, symbols, strings) =
-            (entry(CALL_TABLE)?, entry(CALL_TABLE_BYTES)?, entry(SYMBOLS)?, entry(STRINGS)?);
+            (entry(table)?, entry(bytes)?, entry(SYMBOLS)?, entry(STRINGS)?);
         // SAFETY: the loader has used these tables already, and has made their addresses absolute.
         unsafe {
-            let calls = std::slice::from_raw_parts(
-                table as *const libc::Elf64_Rela,
-                bytes / size_of::<libc::Elf64_Rela>(),
-            );
-            let symbol = |call: &libc::Elf64_Rela| {
-                &*(symbols as *const libc::Elf64_Sym).add((call.r_info >> 32) as usize)
-            };
-            let call = calls.iter().find(|call| {
-                CStr::from_ptr((strings + symbol(call).st_name as usize) as _) == name
-            })?;
-            Some(self.bias + call.r_offset as usize)
+            let count = bytes / size_of::<libc::Elf64_Rela>();
+            for relocation in std::slice::from_raw_parts(table as *const libc::Elf64_Rela, count) {
+                let symbol =
+                    &*(symbols as *const libc::Elf64_Sym).add((relocation.r_info >> 32) as usize);
+                let name = CStr::from_ptr((strings + symbol.st_name as usize) as _);
+                visit(self.bias + relocation.r_offset as usize, symbol, name);
+            }
         }
+        Some(())
     }
 
     /// Fills zeroed `contents` with what lay at `address` before the program ran.

@@ -45,6 +45,34 @@ fn system_calls_of_other_threads_and_of_handlers() {
     check(&["older_thread", "thread_without_signals", "call_under_way", "call_in_handler"]);
 }
 
+/// It starts, cancels and ends threads in other ways.
+#[test]
+fn threads_with_a_later_glibc() {
+    let program = Source::scenes("harmless/host.c").by(Compiler::Gcc16).build();
+    for scene in ["older_thread", "call_under_way", "names_and_structs"] {
+        let plain = program.untraced(&[scene]).success();
+        assert_unchanged(&program.run_with(&[], &[scene]), &plain, scene);
+    }
+    let late_read = Source::file("harmless/late_read.c").by(Compiler::Gcc16).flags(&["-fopenmp"]);
+    late_read.build().run().report.finding("stale-host");
+}
+
+#[test]
+fn system_calls_on_managed_pages() {
+    let program = Source::scenes("harmless/host.c").build();
+    for scene in [
+        "names_and_structs",
+        "own_instruction",
+        "undescribed_call",
+        "older_thread",
+        "call_under_way",
+    ] {
+        let run = program.run_with(&["--memory", "managed"], &[scene]);
+        assert_unchanged(&run, &program.untraced(&[scene]).success(), scene);
+        assert!(run.report.count("page_migrations") > 0, "{scene}\n{}", run.stderr);
+    }
+}
+
 #[test]
 fn a_forked_child_crashes_and_sets_handlers_as_it_would() {
     check(&["child_crashes", "forks_while_handlers_change"]);

@@ -11,6 +11,7 @@ mod cases;
 mod command_line;
 mod cuda;
 mod device;
+mod device_memory;
 mod diff;
 mod explain;
 mod export;

@@ -133,5 +133,7 @@ fn freeing_a_small_block_leaves_its_neighbour_followed() {
 #[test]
 fn mpi_can_use_managed_arrays() {
     let program = Source::file("managed/halo.f90").with(Toolchain::Mpi).build();
-    program.record(MANAGED, &["mpirun", "--oversubscribe", "-n", "2", PROGRAM]).assert_clean();
+    let run = program.record(MANAGED, &["mpirun", "--oversubscribe", "-n", "2", PROGRAM]);
+    run.assert_clean();
+    assert!(run.report.count("page_migrations") > 0, "{}", run.stderr);
 }

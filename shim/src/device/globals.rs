@@ -55,7 +55,7 @@ pub struct Swapped {
 
 /// Also points the arguments that lead into a global at its host address.
 pub fn swap_in(device: u32, arguments: &mut [usize]) -> Swapped {
-    if super::running_kernel().is_some() {
+    if super::running_kernel().is_some() || super::is_memory_shared() {
         return Swapped { pairs: Vec::new(), _turn: None };
     }
     let copies = copies();

@@ -67,10 +67,29 @@ pub fn start() {
     });
 }
 
+static SHARED: AtomicBool = AtomicBool::new(false);
+static REACHES_HOST: AtomicBool = AtomicBool::new(false);
+
+/// From now on the device works on the host's memory, and keeps no copies.
+pub fn share_memory() {
+    SHARED.store(true, Relaxed);
+}
+
+#[inline]
+pub fn is_memory_shared() -> bool {
+    SHARED.load(Relaxed)
+}
+
+/// From now on kernels may follow host addresses, although mapped data keeps its copies.
+pub fn reach_host_memory() {
+    REACHES_HOST.store(true, Relaxed);
+}
+
 /// Whether an address is the host's, where a GPU could not go. A kernel here is host code, so it
 /// may rightly hold the addresses of functions, of constants and of what it has allocated.
 pub fn is_out_of_reach(address: usize) -> bool {
     match heap::block_at(address) {
+        _ if is_memory_shared() || REACHES_HOST.load(Relaxed) => false,
         Some(block) => !block.by_kernel && !managed::is_on(),
         None => {
             crate::memory::is_mapped(address, 1)

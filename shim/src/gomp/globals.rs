@@ -35,6 +35,7 @@ impl Global {
     pub fn check_on(self, device: u32) {
         if super::plugin::is_loaded()
             && !modules::is_read_only(self.host)
+            && !device::is_memory_shared()
             && let Some(address) = self.copy_on(device)
         {
             check::bind(
@@ -94,6 +95,8 @@ unsafe fn array<T: Clone>(range: Range<usize>) -> Vec<T> {
 }
 
 tap!(#[unsafe(no_mangle)] GOMP_offload_register_ver => |call| {
+    // SAFETY: they are the image's version and its data.
+    unsafe { super::requirements::note_image(call.int(0), call.arg(3)) };
     if call.int(2) == NVPTX && crate::session::config().is_some() {
         // SAFETY: the second argument is the bounds of a table of functions, then of globals.
         shield(|| unsafe {

@@ -67,6 +67,11 @@ impl Plan {
             return None;
         }
         let maps: Vec<Map> = request.maps().collect();
+        if crate::device::is_memory_shared() {
+            // libgomp knows, and maps nothing.
+            let plan = Self::rewrite(request, &maps, vec![Role::Mapped; maps.len()]);
+            return Some(Self { managed: vec![true; maps.len()], ..plan });
+        }
         let roles = classify(request, &maps, call.pc());
         let has_shared = roles.contains(&Role::Shared);
         let mirrored = has_shared && is_declare(request, session, call);

@@ -10,6 +10,7 @@ mod on_device;
 pub mod placement;
 mod plugin;
 mod request;
+mod requirements;
 mod routines;
 mod selection;
 mod substitute;

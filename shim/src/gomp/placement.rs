@@ -190,7 +190,11 @@ impl Current<'_> {
         let request = self.request;
         let maps_data =
             matches!(request.construct, Construct::Data | Construct::Kernel | Construct::EnterData);
-        if !maps_data || request.device == ON_HOST || !check::has_room() {
+        if !maps_data
+            || request.device == ON_HOST
+            || crate::device::is_memory_shared()
+            || !check::has_room()
+        {
             return None;
         }
         let roomy = if plugin::is_loaded() { Kind::Padded } else { Kind::Packed };

@@ -4,7 +4,7 @@
 #![allow(non_snake_case)]
 
 use super::placement::{self, with_current};
-use super::{globals, on_device, selection};
+use super::{globals, on_device, requirements, selection};
 use crate::device::deferred::{Download, Upload};
 use crate::device::queue::{Operation, Queue};
 use crate::device::{self, Kernel, Transfer};
@@ -53,6 +53,18 @@ hook!(#[unsafe(no_mangle)] accscope_plugin_GOMP_OFFLOAD_version => |call| {
             0
         }
     }
+});
+
+hook!(#[unsafe(no_mangle)] accscope_plugin_GOMP_OFFLOAD_get_caps => |call| {
+    const SHARED_MEMORY: usize = 1 << 0;
+    const NATIVE_EXEC: usize = 1 << 1;
+    const OPENMP_400: usize = 1 << 2;
+    const OPENACC_200: usize = 1 << 3;
+    if is_wanted() && GCC.load(Relaxed) >= 13 {
+        shield(|| requirements::meet(call));
+    }
+    let shared = if device::is_memory_shared() { SHARED_MEMORY } else { 0 };
+    shared | NATIVE_EXEC | OPENMP_400 | OPENACC_200
 });
 
 /// Whether a host address belongs to a descriptor or to a kernel's `copyin`. libgomp passes
@@ -198,17 +210,11 @@ unsafe fn queue(handle: Handle) -> Arc<Queue> {
 plugin! {
     fn get_name() -> *const c_char { c"nvptx".as_ptr() }
     fn get_type() -> i32 { 5 }
-    fn get_caps() -> u32 {
-        const NATIVE_EXEC: u32 = 1 << 1;
-        const OPENMP_400: u32 = 1 << 2;
-        const OPENACC_200: u32 = 1 << 3;
-        NATIVE_EXEC | OPENMP_400 | OPENACC_200
-    }
     fn get_num_devices(requires: u32) -> i32 {
-        const SHARED_MEMORY_OR_REVERSE_OFFLOAD: u32 = 0x20 | 0x400 | 0x80;
+        const REVERSE_OFFLOAD: u32 = 0x80;
         let Some(config) = session::config().filter(|config| config.virtual_device != 0) else { return 0 };
-        if GCC.load(Relaxed) >= 13 && requires & SHARED_MEMORY_OR_REVERSE_OFFLOAD != 0 {
-            session::caveat("the program requires unified shared memory or reverse offload, which the virtual device lacks");
+        if GCC.load(Relaxed) >= 13 && requires & REVERSE_OFFLOAD != 0 {
+            session::caveat("the program requires reverse offload, which the virtual device lacks");
             return 0;
         }
         LOADED.store(true, Relaxed);

@@ -5,7 +5,7 @@ use super::managed::Plan;
 use super::placement;
 use crate::arch::Call;
 use crate::session::{self, Each, Session};
-use crate::{check, memory, modules, shield, thread};
+use crate::{check, device, memory, modules, shield, thread};
 use accscope_wire::records::gomp::{self as wire, Construct, Map, flag, kind};
 use accscope_wire::records::process::End;
 
@@ -143,7 +143,7 @@ impl<'a> Request<'a> {
             |call| {
                 let pc = call.pc();
                 let is_long = matches!(self.construct, Construct::Kernel | Construct::Update);
-                let result = match crate::device::managed::is_on()
+                let result = match (device::managed::is_on() || device::is_memory_shared())
                     .then(|| self.plan(session, call))
                     .flatten()
                 {

@@ -127,14 +127,18 @@ data_routines! {
     ExitData, kind::FORCE | kind::FROM, false: acc_copyout_finalize C,
         acc_copyout_finalize_32_h_ Fortran32, acc_copyout_finalize_64_h_ Fortran64,
         acc_copyout_finalize_array_h_ FortranArray;
-    ExitData, kind::FORCE | kind::FROM, true: acc_copyout_finalize_async C;
+    ExitData, kind::FORCE | kind::FROM, true: acc_copyout_finalize_async C,
+        acc_copyout_finalize_async_32_h_ Fortran32, acc_copyout_finalize_async_64_h_ Fortran64,
+        acc_copyout_finalize_async_array_h_ FortranArray;
     ExitData, kind::RELEASE, false: acc_delete C, acc_delete_32_h_ Fortran32,
         acc_delete_64_h_ Fortran64, acc_delete_array_h_ FortranArray;
     ExitData, kind::RELEASE, true: acc_delete_async C, acc_delete_async_32_h_ Fortran32,
         acc_delete_async_64_h_ Fortran64, acc_delete_async_array_h_ FortranArray;
     ExitData, kind::DELETE, false: acc_delete_finalize C, acc_delete_finalize_32_h_ Fortran32,
         acc_delete_finalize_64_h_ Fortran64, acc_delete_finalize_array_h_ FortranArray;
-    ExitData, kind::DELETE, true: acc_delete_finalize_async C;
+    ExitData, kind::DELETE, true: acc_delete_finalize_async C,
+        acc_delete_finalize_async_32_h_ Fortran32, acc_delete_finalize_async_64_h_ Fortran64,
+        acc_delete_finalize_async_array_h_ FortranArray;
     Update, kind::FORCE | kind::TO, false: acc_update_device C, acc_update_device_32_h_ Fortran32,
         acc_update_device_64_h_ Fortran64, acc_update_device_array_h_ FortranArray;
     Update, kind::FORCE | kind::TO, true: acc_update_device_async C,
@@ -247,6 +251,11 @@ fn shut_down(call: &mut Call, real: &Real) -> usize {
     })
 }
 
+/// No transfer, and so nothing for the table.
+fn copy_within_device(call: &mut Call, real: &Real) -> usize {
+    routine(call, real, |_, call, forward| quietly(call, forward))
+}
+
 macro_rules! each {
     ($handler:ident: $($name:ident),*) => {$(
         hook!(#[unsafe(no_mangle)] $name => |call| $handler(call, real!($name)));
@@ -255,4 +264,5 @@ macro_rules! each {
 
 each!(select: acc_set_device_num, acc_set_device_num_h_, acc_set_device_type, acc_set_device_type_h_);
 each!(select: acc_init, acc_init_h_);
+each!(copy_within_device: acc_memcpy_device, acc_memcpy_device_async);
 each!(shut_down: acc_shutdown, acc_shutdown_h_);

@@ -86,8 +86,8 @@ unsafe extern "C" fn copy(to: usize, from: usize, bytes: usize) -> usize {
         address,
         bytes,
     };
-    let in_directive = bytes > 0 && directive() != 0;
-    match in_directive.then(|| (on_device(to), on_device(from))) {
+    // It may be for a routine that has no hook, or on one of the runtime's helper threads.
+    match (bytes > 0 && !check::is_rehearsal()).then(|| (on_device(to), on_device(from))) {
         Some((true, false)) => drop(check::upload(&transfer(from, to), copy)),
         Some((false, true)) if !check::download(&transfer(to, from), copy) => {
             fail(c"virtual device: a copy back failed")

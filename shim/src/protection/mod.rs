@@ -43,6 +43,8 @@ static PROTECTION: Guarded<Protection> = Guarded::new(Protection {
     leases: BTreeMap::new(),
     overwritten: RangeSet::new(),
 });
+/// Until then there is no lease, and the lock must not be taken: a fork could leave it held.
+static SURVIVES_FORKS: AtomicBool = AtomicBool::new(false);
 static STOPPED: AtomicBool = AtomicBool::new(false);
 static HAS_OVERWRITTEN: AtomicBool = AtomicBool::new(false);
 
@@ -59,6 +61,7 @@ pub fn survive_forks() {
     PROTECTION.survive_forks();
     // SAFETY: the handler only touches the shim's own state.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    SURVIVES_FORKS.store(true, SeqCst);
 }
 
 /// Makes leases possible, if every thread's system calls can be seen from now on.
@@ -70,16 +73,20 @@ pub fn prepare() -> Result<(), Refusal> {
 /// Opens every page for good: the program could not survive a fault, or could use its memory unseen.
 pub fn stop() {
     STOPPED.store(true, SeqCst);
-    PROTECTION.with(|all| {
-        all.revoke(|_| true);
-        all.threads.let_all_calls_through();
-    });
+    if SURVIVES_FORKS.load(SeqCst) {
+        PROTECTION.with(|all| {
+            all.revoke(|_| true);
+            all.threads.let_all_calls_through();
+        });
+    }
 }
 
 /// Ends the leases that keep any of these addresses closed. Returns whether there was one.
 pub fn open(addresses: &Range<usize>) -> bool {
     let closes = |leased: &Leased| leased.closed.overlaps(addresses);
-    !addresses.is_empty() && PROTECTION.with(|all| all.revoke(closes)) == Some(true)
+    SURVIVES_FORKS.load(SeqCst)
+        && !addresses.is_empty()
+        && PROTECTION.with(|all| all.revoke(closes)) == Some(true)
 }
 
 /// The leased addresses that system calls may have written since this was last asked.

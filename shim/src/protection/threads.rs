@@ -340,10 +340,7 @@ pub unsafe fn spawn(pc: u64, arguments: [usize; 4], create: impl Fn([usize; 4]) 
             has_begun: AtomicU32::new(0),
         })
     };
-    let Some(start) = shield(plan).flatten() else {
-        shield(|| PROTECTION.with(Protection::admit_stranger));
-        return create(arguments);
-    };
+    let Some(start) = shield(plan).flatten() else { return create(arguments) };
     let _suspended = Suspended::new();
     let status = create([handle, attributes, begin as Routine as usize, &raw const start as usize]);
     while status as i32 == 0 && start.has_begun.load(SeqCst) == 0 {

@@ -2,7 +2,7 @@
 
 pub mod heap;
 mod io;
-mod mpi;
+pub mod mpi;
 mod signals;
 mod threads;
 

@@ -31,11 +31,27 @@ impl Decoder for Process {
             wire::Device::KIND => record.parts().and_then(|(body, tail)| device(body, tail))?,
             wire::Fatal::KIND => EventKind::Fatal(record.parts::<wire::Fatal>()?.1.text()),
             wire::Caveat::KIND => EventKind::Caveat(record.parts::<wire::Caveat>()?.1.text()),
+            wire::SharedMemoryQuestion::KIND => {
+                let addresses = record.parts::<wire::SharedMemoryQuestion>()?.1.array()?;
+                return answer_shared_memory(addresses, context);
+            }
             _ => return None,
         };
         context.emit(kind);
         Some(())
     }
+}
+
+#[cold]
+fn answer_shared_memory(addresses: &[u64], context: &mut Context) -> Option<()> {
+    let found =
+        context.look_up(|symbols, space, _| symbols.shared_memory_requirement(space, addresses));
+    context.stopped?.answer(match found {
+        None => wire::required::NO,
+        Some(requirement) if requirement.is_certain() => wire::required::YES,
+        Some(_) => wire::required::PERHAPS,
+    });
+    Some(())
 }
 
 fn started(hello: &wire::Hello, pid: u32) -> EventKind {

@@ -4,6 +4,7 @@ use super::{DebugInfo, Reader, Unit};
 use crate::catalog::Language;
 use gimli::AttributeValue as Value;
 use gimli::constants as dw;
+use std::path::PathBuf;
 
 /// Bounds every chain of references, since damaged information can hold a cycle.
 pub(in crate::symbols) const MOST_LINKS: usize = 16;
@@ -139,18 +140,38 @@ impl Die {
     /// The path that an attribute such as `DW_AT_call_file` stands for.
     pub fn file(self, name: gimli::DwAt) -> Option<String> {
         let (die, Value::FileIndex(index)) = self.find(name)? else { return None };
-        let (unit, dwarf) = (&die.unit.raw, &die.unit.dwarf);
-        let header = unit.line_program.as_ref()?.header();
-        let file = header.file(index)?;
+        let header = die.unit.raw.line_program.as_ref()?.header();
+        die.unit.path(header, header.file(index)?).into_os_string().into_string().ok()
+    }
+}
+
+impl Unit {
+    /// The path of a file of its line table.
+    fn path(
+        &self,
+        header: &gimli::LineProgramHeader<Reader>,
+        file: &gimli::FileEntry<Reader>,
+    ) -> PathBuf {
         let folder = file.directory(header).filter(|_| file.directory_index() != 0);
         let parts = folder.into_iter().chain([file.path_name()]);
-        let parts = parts.filter_map(|part| dwarf.attr_string(unit, part).ok());
-        let path: std::path::PathBuf = unit
+        let parts = parts.filter_map(|part| self.dwarf.attr_string(&self.raw, part).ok());
+        self.raw
             .comp_dir
             .into_iter()
             .chain(parts)
             .map(|p| p.to_string_lossy().into_owned())
-            .collect();
-        path.into_os_string().into_string().ok()
+            .collect()
+    }
+}
+
+impl DebugInfo {
+    /// Every file that the line tables name.
+    pub fn source_files(&self) -> Vec<PathBuf> {
+        let units = (0..self.units.all.len()).filter_map(|index| self.units.get(index, false));
+        let files = |unit: &Unit| {
+            let header = unit.raw.line_program.as_ref()?.header();
+            Some(header.file_names().iter().map(|file| unit.path(header, file)).collect::<Vec<_>>())
+        };
+        units.filter_map(files).flatten().collect()
     }
 }

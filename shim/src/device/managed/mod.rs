@@ -21,12 +21,15 @@ const MOST_FOLLOWED: usize = 1024;
 /// Data this small is searched for pointers, as a structure or a descriptor may hold them.
 const SEARCHED_BYTES: usize = 2048;
 const MOST_SEARCHED: usize = 256;
+const LENT_CAVEAT: &str = "the pages of arrays that MPI uses without blocking were not followed";
 
 #[derive(Default)]
 struct Managed {
     /// Where the adopted blocks start.
     adopted: BTreeSet<usize>,
-    /// Those whose pages are followed, by their first page.
+    /// Where the blocks start that MPI may use at any time.
+    lent: BTreeSet<usize>,
+    /// Those adopted blocks whose pages are followed, by their first page.
     followed: BTreeMap<usize, Pages>,
     /// The running kernels, of which the first decides whose pages are open.
     kernels: Vec<Running>,
@@ -108,7 +111,10 @@ pub fn adopt(address: usize, device: u16, directive: u64, mirrored: bool) {
     let owned = start..start + unsafe { libc::malloc_usable_size(start as _) }.max(end - start);
     let pages = fault::pages_within(&owned);
     if !mirrored && !pages.is_empty() {
-        with(|managed| managed.follow(pages));
+        with(|managed| match managed.lent.contains(&start) {
+            true => session::caveat(LENT_CAVEAT),
+            false => managed.follow(pages),
+        });
     }
 }
 
@@ -149,8 +155,15 @@ pub fn around_kernel(device: u32, pc: u64, run: impl FnOnce()) {
 }
 
 fn prepare_protection() {
+    let prepare = || {
+        if !crate::watch::mpi::are_calls_known() {
+            protection::stop();
+            return Err("the program has MPI calls whose buffers are not known");
+        }
+        protection::prepare()
+    };
     if with(|managed| !managed.followed.is_empty()) == Some(true)
-        && let Some(Err(reason)) = shield(protection::prepare)
+        && let Some(Err(reason)) = shield(prepare)
         && with(|managed| std::mem::replace(&mut managed.has_told_refusal, true)) == Some(false)
     {
         session::caveat(&format!("some page migrations were missed, because {reason}"));
@@ -178,21 +191,21 @@ pub fn system_call(addresses: Range<usize>, pc: u64) {
 pub fn communicating(call: &Call, name: &str) {
     const ARGUMENTS: usize = 8;
     let stem = name.trim_start_matches('P').trim_start_matches("MPI_");
-    if stem.starts_with("Start") && STARTED.load(Relaxed) {
-        return protection::stop();
-    }
     let lasts = stem.starts_with('I')
         || stem.starts_with("Win")
         || ["Put", "Get", "Accumulate"].contains(&stem);
-    for address in (0..ARGUMENTS).map(|index| call.arg(index)) {
+    let blocks =
+        (0..ARGUMENTS).filter(|_| is_on()).filter_map(|index| heap::block_at(call.arg(index)));
+    for Range { start, end } in blocks.map(|block| block.addresses) {
+        self::start();
         with(|managed| {
-            let first = managed.blocks_in(&(address..address.saturating_add(1))).next()?.start();
+            // A block that no kernel has used yet may be in flight when one does.
+            managed.lent.extend(lasts.then_some(start));
+            let first = Some(start.next_multiple_of(PAGE)).filter(|&first| first < end)?;
             managed.followed.get_mut(&first)?.open();
             if lasts {
                 managed.followed.remove(&first);
-                session::caveat(
-                    "the pages of arrays that MPI uses without blocking were not followed",
-                );
+                session::caveat(LENT_CAVEAT);
             }
             Some(())
         });
@@ -202,6 +215,7 @@ pub fn communicating(call: &Call, name: &str) {
 /// The program is giving a heap block back.
 pub fn ending(addresses: Range<usize>, pc: u64) {
     with(|managed| {
+        managed.lent.remove(&addresses.start);
         if managed.adopted.remove(&addresses.start) {
             let first = addresses.start.next_multiple_of(PAGE);
             // The page after a small block may begin another.

@@ -65,6 +65,19 @@ record! {
     }
 }
 
+record! {
+    /// Asks whether the sources of some modules require unified shared memory. Always stopped; the
+    /// tail is an address in each of their segments, and the answer one of [`required`].
+    SharedMemoryQuestion = 0x06 {}
+}
+
+pub mod required {
+    pub const NO: u32 = 0;
+    /// The directive is under `#if`.
+    pub const PERHAPS: u32 = 1;
+    pub const YES: u32 = 2;
+}
+
 pub mod device_kind {
     pub const GPU: u16 = 0;
     pub const VIRTUAL: u16 = 1;
