@@ -152,3 +152,11 @@ fn globals_that_the_compiler_does_not_list_are_read_from_the_source() {
         assert_eq!((run.status, run.stdout.trim()), (0, expected), "{}", run.stderr);
     }
 }
+
+#[test]
+fn an_older_substitute_carries_out_newer_map_kinds() {
+    for gcc in [Compiler::Gcc16, Compiler::Conda] {
+        let program = source("newer_kinds.c").with(Toolchain::OpenMp).by(gcc).build();
+        assert_prints(&program.run(), "7 9 10");
+    }
+}

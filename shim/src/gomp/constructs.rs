@@ -2,7 +2,7 @@
 
 use super::arrays::Arrays;
 use super::request::{Request, quietly, session_outside_runtime, wait_for};
-use super::selection;
+use super::{selection, substitute};
 use crate::arch::Call;
 use crate::real::Real;
 use crate::{hook, real};
@@ -93,9 +93,10 @@ fn construct(
     let Some(session) = session_outside_runtime() else { return forward(call) };
     let mut request = Request::new(construct, flags, device(call));
     (request.queue, request.extra) = (launch.queue.unwrap_or(wire::SYNCHRONOUS), &launch.waits);
+    let first = if construct == Construct::Kernel { 2 } else { 1 };
     // SAFETY: every construct passes its arrays there.
-    let request =
-        unsafe { request.with_arrays(call, if construct == Construct::Kernel { 2 } else { 1 }) };
+    let (_kinds, request) =
+        unsafe { (substitute::translate_kinds(call, first), request.with_arrays(call, first)) };
     request.carry_out(session, call, forward)
 }
 

@@ -3,9 +3,13 @@
 //! A GCC that was built without offloading, as conda's and most clusters' are, has no plug-in loader.
 //! Each process decides for itself, so launchers and scripts around the program are left as they are.
 
+use super::arrays::Arrays;
+use super::{plugin, selection};
+use crate::arch::Call;
 use crate::modules::{self, Module};
 use crate::{hook, real, session, shield};
 use accscope_wire::libgomp::{LOADER_MARK, SUBSTITUTE_OPTION};
+use accscope_wire::records::gomp::kind;
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -162,4 +166,32 @@ pub fn explain() {
             libgomp.path.display()
         ));
     }
+}
+
+/// Gives a libgomp from before GCC 14 the nearest kinds that it knows for those that came then.
+/// The call points into the result, which must outlive it.
+///
+/// # Safety
+/// As for [`Arrays::of`].
+#[inline(always)]
+pub unsafe fn translate_kinds(call: &mut Call, first: usize) -> Option<Vec<u16>> {
+    static IS_OLD: OnceLock<bool> = OnceLock::new();
+    let is_old = || *IS_OLD.get_or_init(|| selection::libgomp_version(call.pc()) < 14);
+    (plugin::is_loaded() && is_old()).then_some(())?;
+    let older = |&item: &u16| {
+        let older = match item as u8 {
+            kind::STRUCT_UNORDERED => kind::STRUCT,
+            new if new & !(kind::TO | kind::FROM) == kind::ALWAYS_PRESENT => {
+                kind::ALWAYS | new & (kind::TO | kind::FROM)
+            }
+            old => old,
+        };
+        item & 0xff00 | u16::from(older)
+    };
+    // SAFETY: the caller's promise.
+    let given = unsafe { Arrays::of(call, first) }.kinds;
+    given.iter().any(|item| older(item) != *item).then_some(())?;
+    let kinds: Vec<u16> = given.iter().map(older).collect();
+    call.set_arg(first + 3, kinds.as_ptr() as usize);
+    Some(kinds)
 }

@@ -2,7 +2,7 @@
 
 use super::constructs::end_region;
 use super::request::{Request, session_outside_runtime};
-use super::selection;
+use super::{selection, substitute};
 use crate::arch::Call;
 use crate::real::Real;
 use crate::{hook, real};
@@ -16,9 +16,10 @@ fn construct(call: &mut Call, real: &Real, construct: Construct) -> usize {
         return forward(call);
     };
     let request = Request::new(construct, flag::OPENMP, selection::openmp(call, call.int(0)));
+    let first = if construct == Construct::Kernel { 2 } else { 1 };
     // SAFETY: every construct passes its arrays there.
-    let request =
-        unsafe { request.with_arrays(call, if construct == Construct::Kernel { 2 } else { 1 }) };
+    let (_kinds, request) =
+        unsafe { (substitute::translate_kinds(call, first), request.with_arrays(call, first)) };
     request.carry_out(session, call, forward)
 }
 
