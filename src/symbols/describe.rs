@@ -1,7 +1,5 @@
 //! Everything that the catalog keeps about a variable: type, shape, storage and owner.
 
-mod declared;
-
 use super::matching::Found;
 use super::resolve::{Fit, Scope, best_fit};
 use super::search::Query;

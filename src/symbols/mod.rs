@@ -4,6 +4,7 @@
 //! [`Stopped`]. What is found goes through an [`Interner`], with the source lines that it cites.
 
 mod common;
+mod declared;
 mod demangle;
 mod describe;
 mod directive;

@@ -1,9 +1,9 @@
 //! The `declare`d globals of a program whose GCC was built without offloading, and so lists none.
 
+use super::module::{Loaded, Module};
+use super::stack::Stack;
+use super::{Stopped, Symbols, describe};
 use crate::event::Dialect;
-use crate::symbols::module::{Loaded, Module};
-use crate::symbols::stack::Stack;
-use crate::symbols::{Stopped, Symbols, describe};
 
 /// The entry points that launch a kernel. A GCC with offloading lists each kernel that it compiles.
 const LAUNCHERS: [&str; 2] = ["GOACC_parallel_keyed", "GOMP_target_ext"];
