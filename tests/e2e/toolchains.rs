@@ -160,3 +160,12 @@ fn an_older_substitute_carries_out_newer_map_kinds() {
         assert_prints(&program.run(), "7 9 10");
     }
 }
+
+#[test]
+fn members_that_are_mapped_beside_other_variables_keep_their_values() {
+    for gcc in GCCS {
+        for toolchain in [Toolchain::OpenAcc, Toolchain::OpenMp] {
+            assert_prints(&source("members.c").with(toolchain).by(gcc).build().run(), "12");
+        }
+    }
+}

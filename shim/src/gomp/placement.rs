@@ -198,9 +198,10 @@ impl Current<'_> {
             return None;
         }
         let roomy = if plugin::is_loaded() { Kind::Padded } else { Kind::Packed };
-        let mut members = 0;
+        let (mut members, mut member_hosts) = (0, Vec::new());
         let classify = |map: Map| {
             let is_member = members > 0;
+            member_hosts.extend(is_member.then_some(map.host));
             members = if matches!(map.kind(), kind::STRUCT | kind::STRUCT_UNORDERED) {
                 map.size
             } else {
@@ -230,7 +231,16 @@ impl Current<'_> {
                 false
             }
         });
-        let spreads = roomy == Kind::Padded && !absent.is_empty() && request.arrays_at.is_some();
+        // libgomp aligns a struct and not its members, which would then lie in a neighbour's room.
+        // Only `enter data` gives each struct an allocation of its own.
+        let has_members = absent.iter().any(|(map, _)| member_hosts.contains(&map.host));
+        let is_packed =
+            roomy == Kind::Packed || has_members && request.construct != Construct::EnterData;
+        if is_packed {
+            let padded = absent.iter_mut().filter(|(_, kind)| *kind == Kind::Padded);
+            padded.for_each(|(_, kind)| *kind = Kind::Packed);
+        }
+        let spreads = !is_packed && !absent.is_empty() && request.arrays_at.is_some();
         Some(Checked { spread: spreads.then(|| spread(request)).flatten(), absent })
     }
 

@@ -178,20 +178,25 @@ pub unsafe fn translate_kinds(call: &mut Call, first: usize) -> Option<Vec<u16>>
     static IS_OLD: OnceLock<bool> = OnceLock::new();
     let is_old = || *IS_OLD.get_or_init(|| selection::libgomp_version(call.pc()) < 14);
     (plugin::is_loaded() && is_old()).then_some(())?;
-    let older = |&item: &u16| {
-        let older = match item as u8 {
-            kind::STRUCT_UNORDERED => kind::STRUCT,
+    // SAFETY: the caller's promise.
+    let Arrays { hosts, sizes, kinds: given } = unsafe { Arrays::of(call, first) };
+    let older = |index: usize| {
+        let older = match given[index] as u8 {
+            // Every libgomp stops at members that are out of order.
+            kind::STRUCT_UNORDERED
+                if hosts.iter().skip(index + 1).take(sizes[index]).is_sorted() =>
+            {
+                kind::STRUCT
+            }
             new if new & !(kind::TO | kind::FROM) == kind::ALWAYS_PRESENT => {
                 kind::ALWAYS | new & (kind::TO | kind::FROM)
             }
             old => old,
         };
-        item & 0xff00 | u16::from(older)
+        given[index] & 0xff00 | u16::from(older)
     };
-    // SAFETY: the caller's promise.
-    let given = unsafe { Arrays::of(call, first) }.kinds;
-    given.iter().any(|item| older(item) != *item).then_some(())?;
-    let kinds: Vec<u16> = given.iter().map(older).collect();
+    (0..given.len()).any(|index| older(index) != given[index]).then_some(())?;
+    let kinds: Vec<u16> = (0..given.len()).map(older).collect();
     call.set_arg(first + 3, kinds.as_ptr() as usize);
     Some(kinds)
 }

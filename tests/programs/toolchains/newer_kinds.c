@@ -4,7 +4,7 @@
 struct { int n, m; } pairs[3];
 
 int main(int argc, char **argv) {
-    int a[4] = {1, 2, 3, 4}, first = 0, second = 0, i = argc - 1, j = argc - 1;
+    int a[4] = {1, 2, 3, 4}, first = 0, second = 0;
 #pragma omp target data map(to: a)
     {
         a[2] = 7;
@@ -15,8 +15,8 @@ int main(int argc, char **argv) {
 #pragma omp target map(always, present, tofrom: a)
         a[2]++;
     }
-    pairs[i].n = 4, pairs[j].m = 6;
-#pragma omp target map(to: pairs[i].n, pairs[j].m) map(from: second)
-    second = pairs[i].n + pairs[j].m;
+    pairs[argc].m = 10;
+#pragma omp target map(to: pairs[argc].m) map(from: second)
+    second = pairs[argc].m;
     printf("%d %d %d\n", first, a[2], second);
 }
