@@ -52,7 +52,7 @@ fn an_openacc_kernel_knows_its_device() {
 #[test]
 fn libgomp_16_can_fill_device_memory() {
     let program = source("memset.c").with(Toolchain::OpenMp).by(Compiler::Gcc16).build();
-    assert_prints(&program.run_with(&["--no-check"], &[]), "192");
+    assert_prints(&program.run(), "192");
 }
 
 #[test]
