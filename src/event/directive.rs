@@ -159,6 +159,8 @@ bitflags::bitflags! {
         const MAY_OVERLAP = 1 << 10;
         /// What it copies is not its range, as with a strided section, and is stated separately.
         const UNBILLED = 1 << 11;
+        /// An `Associate` takes a dynamic reference and is not permanent: NVIDIA's `acc_map_data`.
+        const REFERENCED = 1 << 12;
         /// Leaves the counts of a mapping alone, though it makes one and copies as others do:
         /// libomptarget's way with a struct that has a mapper.
         const UNCOUNTED = 1 << 14;

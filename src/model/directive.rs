@@ -279,7 +279,7 @@ impl<'a, 'b> Work<'a, 'b> {
             return self.refuse(item, Outcome::Overlaps);
         }
         let device_address = (item.other != 0).then_some(item.other);
-        let permanent = !item.has(Modifiers::DYNAMIC);
+        let permanent = !item.has(Modifiers::REFERENCED);
         let mut row = Mapping { permanent, device_address, ..self.new_row(item) };
         let counts = (!permanent).then(|| count(&mut row, self.change(item, true), self.step, 1));
         self.device.table.insert(row);

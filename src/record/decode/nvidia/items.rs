@@ -105,7 +105,7 @@ impl Nvidia {
                 Some(Role::Detach) => self.link(part, Clause::Detach, seen(), &mut items),
                 Some(Role::Associate) => {
                     let item = Item { other: part.other, ..item(part, Clause::Associate) };
-                    items.push(Item { modifiers: Modifiers::DYNAMIC, ..item }, 0);
+                    items.push(Item { modifiers: Modifiers::REFERENCED, ..item }, 0);
                 }
                 Some(Role::Disassociate) => {
                     let row = self.row(request.device(), part.host, 0);
