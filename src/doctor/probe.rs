@@ -25,8 +25,8 @@ pub(super) fn record(
     let command = [std::env::current_exe()?.into(), "doctor".into()];
     let command = command.into_iter().chain(arguments).collect();
     let options = Options { command, config, if_untraced: None };
-    let mut complaints = tempfile::tempfile()?;
-    let stderr = complaints.try_clone()?;
+    let mut errors = tempfile::tempfile()?;
+    let stderr = errors.try_clone()?;
     let launched = Launched::start(&options, |command| {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
         let preloaded = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD");
@@ -41,8 +41,8 @@ pub(super) fn record(
     recorder.kill();
     let model = recorder.finish().analysis.model;
     if model.exit != Some(Exit::Code(0)) {
-        complaints.rewind()?;
-        let text = std::io::read_to_string(complaints)?;
+        errors.rewind()?;
+        let text = std::io::read_to_string(errors)?;
         let last = text.lines().next_back().unwrap_or("it crashed or hung");
         bail!("{}", last.trim_start_matches("accscope: "));
     }

@@ -158,7 +158,7 @@ bitflags::bitflags! {
         /// An overlap with a smaller mapping counts as present: OpenMP's implicit maps.
         const MAY_OVERLAP = 1 << 10;
         /// What it copies is not its range, as with a strided section, and is stated separately.
-        const UNBILLED = 1 << 11;
+        const NO_TRANSFER = 1 << 11;
         /// An `Associate` takes a dynamic reference and is not permanent: NVIDIA's `acc_map_data`.
         const REFERENCED = 1 << 12;
         /// Leaves the counts of a mapping alone, though it makes one and copies as others do:

@@ -218,7 +218,7 @@ pub enum DriverCall {
         #[n(0)] address: u64,
         #[n(1)] bytes: u64,
         #[n(2)] to: Side,
-        #[n(3)] pull: MigrationCause,
+        #[n(3)] cause: MigrationCause,
     },
 }
 

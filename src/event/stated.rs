@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Rows whose host address is not known are told apart by keys from here up.
 pub const FIRST_KEY: u64 = 1 << 63;
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[cbor(flat)]
 #[rustfmt::skip]
 pub enum Stated {
@@ -59,7 +59,7 @@ impl MappingKind {
 }
 
 /// One row of a present table. What is `None` or unknown leaves earlier knowledge as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Encode, Decode)]
 #[rustfmt::skip]
 pub struct Row {
     #[n(0)] pub device: DeviceId,

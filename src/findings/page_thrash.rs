@@ -47,8 +47,8 @@ impl Detector for PageThrash {
 
 /// The line whose touches pulled the most pages to the host, or to a device.
 fn strongest(pages: &Pages, to_host: bool) -> Option<(Moment, Side, u64)> {
-    let touches = pages.pulls.iter().filter(|((side, pull, _), _)| {
-        *pull == MigrationCause::Touch && (*side == Side::Host) == to_host
+    let touches = pages.migrations.iter().filter(|((side, cause, _), _)| {
+        *cause == MigrationCause::Touch && (*side == Side::Host) == to_host
     });
     let (&(side, _, site), pulled) = touches.max_by_key(|(_, pulled)| pulled.pages)?;
     Some((Moment { event: pulled.first_event, site }, side, pulled.pages))
@@ -56,7 +56,7 @@ fn strongest(pages: &Pages, to_host: bool) -> Option<(Moment, Side, u64)> {
 
 fn judge(block: &Block, id: ProcessId, process: &Process, catalog: &Catalog) -> Option<Finding> {
     let pages = block.pages.as_deref()?;
-    let trips = Some(pages.most_touches / 2).filter(|&trips| trips >= NOTABLE_TRIPS)?;
+    let trips = Some(pages.max_touches / 2).filter(|&trips| trips >= NOTABLE_TRIPS)?;
     let (on_host, _, to_host) = strongest(pages, true)?;
     let (on_device, device, to_device) = strongest(pages, false)?;
     let bytes = pages.moves.saturating_mul(PAGE_BYTES);

@@ -206,7 +206,7 @@ impl<'a> Log<'a> {
     }
 
     pub fn kernel(&mut self, site: SiteId, device: DeviceId) {
-        // A process that goes on to run kernels has survived what it complained of.
+        // A process that goes on to run kernels has survived the error that it printed.
         if self.stream.failing.is_open() && !self.stream.failing.has_verdict {
             let gist = self.stream.failing.dismiss();
             self.remark(format!("the runtime went on after saying: {gist}"));

@@ -191,7 +191,7 @@ impl<'a, 'b> Work<'a, 'b> {
     }
 
     fn transfer(&mut self, item: &Item, direction: Direction) {
-        if item.bytes > 0 && !item.has(Modifiers::MANAGED | Modifiers::UNBILLED) {
+        if item.bytes > 0 && !item.has(Modifiers::MANAGED | Modifiers::NO_TRANSFER) {
             self.note(item, Outcome::Moved(direction));
         }
     }

@@ -181,7 +181,10 @@ impl Report {
             (!self.limits.unreadable.is_empty(), "not every trace could be read"),
             (!self.limits.caveats.is_empty(), "see the notes above"),
         ];
-        limitations.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
+        limitations
+            .into_iter()
+            .filter_map(|(holds, limitation)| holds.then_some(limitation))
+            .collect()
     }
 
     /// What is missing from the events themselves, for a reader of those rather than of findings.

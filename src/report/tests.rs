@@ -127,7 +127,7 @@ fn the_table_is_the_one_at_the_failure_whatever_follows() {
 }
 
 #[test]
-fn lost_events_are_never_a_clean_bill() {
+fn lost_events_never_give_an_all_clear() {
     let mut players = players(&["a"]);
     assert_eq!(job(&players).conclusion(), "no errors or warnings");
     players[0].then = vec![EventKind::Lost(3)];

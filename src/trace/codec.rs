@@ -116,7 +116,8 @@ impl Encoder {
     #[cold]
     fn push_template(&mut self, key: u64, event: &Event) -> Option<usize> {
         let index = self.templates.len();
-        let is_exact = matches!(event.kind, EventKind::Driver(_) | EventKind::Check(_));
+        let is_exact =
+            matches!(event.kind, EventKind::Driver(_) | EventKind::Check(_) | EventKind::Stated(_));
         if is_exact && index >= MAX_EXACT_TEMPLATES {
             return None;
         }
@@ -171,6 +172,7 @@ fn key(event: &Event) -> Option<u64> {
         // These take no differences, so each set of arguments has a template of its own.
         EventKind::Driver(driver) => driver.hash(&mut hasher),
         EventKind::Check(check) => check.hash(&mut hasher),
+        EventKind::Stated(stated) => stated.hash(&mut hasher),
         _ => return None,
     }
     Some(hasher.finish())

@@ -92,8 +92,8 @@ impl DriverState {
                 step.transfers.count_transfer(step.at.site, var, direction, bytes);
             }
             DriverCall::Watching(source) => self.page_source = source,
-            DriverCall::Migrated { address, bytes, to, pull } => {
-                self.migrate(address, bytes, to, pull, step);
+            DriverCall::Migrated { address, bytes, to, cause } => {
+                self.migrate(address, bytes, to, cause, step);
             }
             DriverCall::Prefetch { address, bytes, to }
                 if self.page_source == PageSource::Calls =>
@@ -113,12 +113,12 @@ impl DriverState {
         address: u64,
         bytes: u64,
         to: Side,
-        pull: MigrationCause,
+        cause: MigrationCause,
         step: &mut Step,
     ) {
         let observed = self.page_source != PageSource::Calls;
         let migration =
-            Migration { to, pull, observed, at: step.at, kernels: step.transfers.kernels };
+            Migration { to, cause, observed, at: step.at, kernels: step.transfers.kernels };
         self.blocks.each_managed(address, bytes, |pages, range| {
             let moved = pages.migrate(range, migration);
             step.transfers.page_migrations = step.transfers.page_migrations.saturating_add(moved);

@@ -27,7 +27,7 @@ pub struct MigrationCount {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Migration {
     pub to: Side,
-    pub pull: MigrationCause,
+    pub cause: MigrationCause,
     /// Whether the pages were seen to move, rather than only asked to.
     pub observed: bool,
     pub at: Moment,
@@ -39,11 +39,13 @@ pub(super) struct Migration {
 pub struct Pages {
     /// By page number. A page that is missing has never moved.
     runs: RangeMap<u64, Page>,
-    pub pulls: BTreeMap<(Side, MigrationCause, SiteId), MigrationCount>,
+    #[serde(alias = "pulls")]
+    pub migrations: BTreeMap<(Side, MigrationCause, SiteId), MigrationCount>,
     /// How many pages have moved, counting each every time.
     pub moves: u64,
     /// The most `touches` of any page.
-    pub most_touches: u32,
+    #[serde(alias = "most_touches")]
+    pub max_touches: u32,
     /// How many kernels the run had launched at the first move, and at the latest.
     pub kernels: Range<u64>,
     /// The advice in force for some part of the allocation.
@@ -60,7 +62,7 @@ impl Pages {
 
     /// Returns how many pages moved.
     pub(super) fn migrate(&mut self, range: Range<u64>, migration: Migration) -> u64 {
-        let Migration { to, pull, observed, at, kernels } = migration;
+        let Migration { to, cause, observed, at, kernels } = migration;
         let unmoved = Page { side: Side::Host, moves: 0, touches: 0 };
         let gaps = self.runs.gaps(&range).map(|gap| (gap, unmoved));
         let before: smallvec::SmallVec<[_; 4]> = self.runs(range.clone()).chain(gaps).collect();
@@ -70,15 +72,15 @@ impl Pages {
                 self.runs.insert(run, page);
                 continue;
             }
-            let touches = page.touches.saturating_add(u32::from(pull == MigrationCause::Touch));
-            self.most_touches = self.most_touches.max(touches);
+            let touches = page.touches.saturating_add(u32::from(cause == MigrationCause::Touch));
+            self.max_touches = self.max_touches.max(touches);
             moved += run.end - run.start;
             self.runs.insert(run, Page { side: to, moves: page.moves.saturating_add(1), touches });
         }
         if moved > 0 {
             self.kernels = if self.moves == 0 { kernels } else { self.kernels.start }..kernels;
             let first = MigrationCount { pages: 0, first_event: at.event };
-            let pulled = self.pulls.entry((to, pull, at.site)).or_insert(first);
+            let pulled = self.migrations.entry((to, cause, at.site)).or_insert(first);
             pulled.pages = pulled.pages.saturating_add(moved);
             self.moves = self.moves.saturating_add(moved);
         }

@@ -134,7 +134,7 @@ impl Cuda {
                 DriverCall::Watching(PageSource::Faults)
             }
             op::WATCHING => DriverCall::Watching(PageSource::Counters),
-            op::MIGRATED => DriverCall::Migrated { address, bytes, to: side, pull: pull(detail)? },
+            op::MIGRATED => DriverCall::Migrated { address, bytes, to: side, cause: pull(detail)? },
             _ => return None,
         })
     }

@@ -44,7 +44,7 @@ fn item(part: &Part, clause: Clause) -> Item {
         (flag::FINALIZE, Modifiers::FINALIZE),
         (flag::ALWAYS, Modifiers::ALWAYS),
         (flag::INEXACT, Modifiers::MAY_OVERLAP),
-        (flag::STRIDED, Modifiers::UNBILLED),
+        (flag::STRIDED, Modifiers::NO_TRANSFER),
     ] {
         modifiers.set(modifier, part.flags & flag != 0);
     }
@@ -105,7 +105,10 @@ impl Nvidia {
                 Some(Role::Detach) => self.link(part, Clause::Detach, seen(), &mut items),
                 Some(Role::Associate) => {
                     let item = Item { other: part.other, ..item(part, Clause::Associate) };
-                    items.push(Item { modifiers: Modifiers::REFERENCED, ..item }, 0);
+                    items.push(
+                        Item { modifiers: Modifiers::DYNAMIC | Modifiers::REFERENCED, ..item },
+                        0,
+                    );
                 }
                 Some(Role::Disassociate) => {
                     let row = self.row(request.device(), part.host, 0);
@@ -210,7 +213,9 @@ impl Nvidia {
                 item.modifiers.set(Modifiers::ALWAYS, !is_last);
             }
             // Several items may share the bytes that were seen to move.
-            Some(bytes) if must_move && bytes < item.bytes => item.modifiers |= Modifiers::UNBILLED,
+            Some(bytes) if must_move && bytes < item.bytes => {
+                item.modifiers |= Modifiers::NO_TRANSFER
+            }
             _ => {}
         }
         let Some(&Mapping { structured, dynamic, unknown, device_address, .. }) = row else {
@@ -262,7 +267,7 @@ impl Nvidia {
         };
         let uploaded = seen.iter().find(is_pointer).map(|part| part.bytes);
         if items.request.is(state::PROFILED) && uploaded != Some(POINTER_BYTES) {
-            item.modifiers |= Modifiers::UNBILLED;
+            item.modifiers |= Modifiers::NO_TRANSFER;
         }
         let parent = self.row(items.request.device(), item.host, 0);
         if clause == Clause::Attach
@@ -270,7 +275,7 @@ impl Nvidia {
             && parent.is_some_and(|row| attachment(row, item.host))
         {
             // The runtime has begun to count afresh, for another target or another copy of it.
-            let modifiers = Modifiers::FINALIZE | Modifiers::UNBILLED | Modifiers::IMPLICIT;
+            let modifiers = Modifiers::FINALIZE | Modifiers::NO_TRANSFER | Modifiers::IMPLICIT;
             items.push(Item { clause: Clause::Detach, modifiers, ..item }, pointer.name);
         }
         items.push(item, pointer.name);

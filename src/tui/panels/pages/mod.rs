@@ -57,7 +57,7 @@ impl Allocation {
 /// The pages that one line pulled one way.
 struct MigrationRow {
     to: Side,
-    pull: MigrationCause,
+    cause: MigrationCause,
     site: SiteId,
     pages: u64,
 }
@@ -65,13 +65,13 @@ struct MigrationRow {
 /// The lines that moved pages, the busiest first. One line may be several sites.
 fn migration_rows(pages: &Pages, catalog: &Catalog) -> Vec<MigrationRow> {
     let mut merged = BTreeMap::new();
-    for (&(to, pull, site), pulled) in &pages.pulls {
-        let puller = merged.entry((to, pull, catalog.site(site).label()));
-        let puller = puller.or_insert(MigrationRow { to, pull, site, pages: 0 });
-        puller.pages = puller.pages.saturating_add(pulled.pages);
+    for (&(to, cause, site), count) in &pages.migrations {
+        let row = merged.entry((to, cause, catalog.site(site).label()));
+        let row = row.or_insert(MigrationRow { to, cause, site, pages: 0 });
+        row.pages = row.pages.saturating_add(count.pages);
     }
     let mut migration_rows: Vec<_> = merged.into_values().collect();
-    migration_rows.sort_by_key(|puller| Reverse(puller.pages));
+    migration_rows.sort_by_key(|row| Reverse(row.pages));
     migration_rows
 }
 
@@ -180,12 +180,12 @@ impl PagesPanel {
         let [map, lines] = inside.layout(&Layout::vertical(heights).spacing(1));
         grid.draw(buffer, map, theme, block, pages);
         self.lines.draw(buffer, lines, theme, migration_rows.len(), |index| {
-            let MigrationRow { to, pull, site, pages } = migration_rows[index];
+            let MigrationRow { to, cause, site, pages } = migration_rows[index];
             let (arrow, style) =
                 if to == Side::Host { ('↓', theme.host) } else { ('↑', theme.device) };
             let place = scene.catalog.site(site).label();
-            let why = match pull {
-                _ if site == SiteId::UNKNOWN && pull != MigrationCause::Eviction => {
+            let why = match cause {
+                _ if site == SiteId::UNKNOWN && cause != MigrationCause::Eviction => {
                     "from an unknown line".to_owned()
                 }
                 MigrationCause::Touch => format!("touched at {place}"),
@@ -262,10 +262,8 @@ impl Panel for PagesPanel {
 
     fn site(&self, scene: &Scene) -> Option<SiteId> {
         let migration_rows = self.migration_rows(scene.catalog);
-        let line = migration_rows
-            .get(self.lines.selected)
-            .or(migration_rows.last())
-            .map(|puller| puller.site);
+        let line =
+            migration_rows.get(self.lines.selected).or(migration_rows.last()).map(|row| row.site);
         line.or(self
             .allocations
             .get(self.list.selected)
