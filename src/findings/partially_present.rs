@@ -51,7 +51,9 @@ pub fn explain(failure: &Failure) -> Finding {
     if let Some((request, existing)) = request.zip(existing) {
         let overlap = Overlap { request, existing };
         finding.message = overlap.headline(&what, &other);
-        if overlap.is_too_short() && failure.item.is_some_and(|it| it.clause == Clause::Present) {
+        let is_namesake = other == format!("the mapping of {what}");
+        let is_required = failure.item.is_some_and(|item| item.clause == Clause::Present);
+        if overlap.is_too_short() && (is_namesake || is_required) {
             let (mapped, asked) = (existing.1, text::counted(request.1, "byte"));
             let place = row.and_then(|row| failure.place(row.made.site));
             let there =

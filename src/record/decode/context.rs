@@ -67,6 +67,13 @@ impl Context<'_> {
         self.sink.event(&Event { time: self.time, process, thread, site, kind });
     }
 
+    /// Emits an event that a decoder has kept, as this record's.
+    #[inline]
+    pub fn emit_again(&mut self, event: &mut Event) {
+        (event.time, event.process, event.thread) = (self.time, self.origin.id, self.head.thread);
+        self.sink.event(event);
+    }
+
     /// Names a directive's items, afresh if its thread is stopped, and returns its site.
     #[inline]
     pub fn name(&mut self, directive: &mut Directive) -> SiteId {

@@ -7,6 +7,7 @@ mod items;
 mod mirror;
 mod names;
 mod reconcile;
+mod repeats;
 mod verdict;
 
 use super::{Context, Decoder, Raw};
@@ -21,6 +22,7 @@ use zerocopy::{IntoBytes, TryFromBytes};
 #[derive(Default)]
 pub struct Nvidia {
     names: names::Names,
+    repeats: repeats::Repeats,
     shadow: Model,
     /// The shadow names nothing, so this stays empty.
     catalog: Catalog,
@@ -104,14 +106,24 @@ impl Decoder for Nvidia {
             wire::Request::KIND => {
                 let (head, parts) = record.parts::<wire::Request>()?;
                 let action = Action::try_read_from_bytes(head.action.as_bytes()).ok()?;
-                self.request(Request { head, action, parts: parts.array()? }, context);
+                let request = Request { head, action, parts: parts.array()? };
+                self.is_refusing |= request.is(state::REFUSED) && action != Action::Other;
+                if !request.is(state::REFUSED) && !self.is_refusing {
+                    self.messages.forget();
+                }
+                if !self.repeat(request, context) {
+                    self.request(request, context);
+                }
             }
             wire::Text::KIND => {
                 let (text, tail) = record.parts::<wire::Text>()?;
                 self.names.define(text.number, tail.text());
             }
             wire::Said::KIND => self.messages.feed(&record.parts::<wire::Said>()?.1.text()),
-            wire::GaveUp::KIND => self.gave_up(context),
+            wire::GaveUp::KIND => {
+                self.catch_up();
+                self.gave_up(context);
+            }
             _ => return None,
         }
         Some(())
@@ -131,10 +143,6 @@ impl Nvidia {
             let info = DeviceInfo { kind: DeviceKind::Host, ..DeviceInfo::gpu(0, "OpenACC") };
             self.send(SiteId::UNKNOWN, EventKind::Device(Box::new(info)), context);
         }
-        self.is_refusing |= request.is(state::REFUSED) && request.action != Action::Other;
-        if !request.is(state::REFUSED) && !self.is_refusing {
-            self.messages.forget();
-        }
         let (site, event) = match (request.action, request.construct()) {
             (Action::AllocateMirror | Action::FreeMirror, _) => {
                 (self.mirror(request, context), None)
@@ -150,7 +158,11 @@ impl Nvidia {
                     let refused = Stated::Refused { device: request.device(), var: item.var };
                     self.state(site, refused, context);
                 }
-                (site, Some(EventKind::Directive(directive)))
+                let event = EventKind::Directive(directive);
+                if request.only_counts() && context.stopped.is_none() {
+                    self.remember(request, site, &event, context);
+                }
+                (site, Some(event))
             }
         };
         self.reconcile(request, site, event, context);
