@@ -86,7 +86,7 @@ fn find_paths(tokens: TokenStream, here: &[String], prefix: &[String], out: &mut
                 let own = || [&["crate".to_owned()], here].concat();
                 path = match name.to_string().as_str() {
                     "crate" => Some(vec!["crate".to_owned()]),
-                    "super" => Some(continued.unwrap_or_else(own)).map(without_last),
+                    "super" => Some(without_last(continued.unwrap_or_else(own))),
                     name => continued.map(|path| [path, vec![name.to_owned()]].concat()),
                 };
                 out.extend(path.iter().filter_map(|path| Some(path.get(1..)?.to_vec())));
