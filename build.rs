@@ -15,7 +15,8 @@ const FRONTS: [(&str, &str, &str); 2] = [
 ];
 
 /// Everything that the model and the detectors could call, so that nothing can be left out.
-const SNAPSHOT_SOURCES: [&str; 3] = ["src", "shim/wire/src", "Cargo.lock"];
+const SNAPSHOT_SOURCES: [&str; 4] =
+    ["src", "shim/engine/src/order.rs", "shim/wire/src", "Cargo.lock"];
 
 fn main() {
     println!("cargo::rerun-if-changed=shim");

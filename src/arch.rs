@@ -13,7 +13,6 @@ pub const LDCONFIG_TAG: &str = "x86-64";
 pub const PAGE_BYTES: u64 = 4096;
 /// The size of a process's address space.
 pub const ADDRESS_SPACE_BYTES: u64 = 1 << 47;
-pub const MAX_VECTOR_BYTES: u64 = 64;
 
 /// The column of the unwind tables that holds the return address.
 pub const RETURN_ADDRESS: Register = X86_64::RA;

@@ -27,3 +27,14 @@ fn the_modules_of_src_import_only_downward() {
 fn the_findings_import_each_other_in_no_circle() {
     assert_no_cycle("src", "findings");
 }
+
+#[test]
+fn the_layers_of_the_shim_import_only_downward() {
+    assert_layers("shim/src", "", &["base", "observe", "check", "backend", "runtime", "hooks"]);
+}
+
+#[test]
+fn the_shims_backends_and_runtimes_import_each_other_in_no_circle() {
+    assert_no_cycle("shim/src", "backend");
+    assert_no_cycle("shim/src", "runtime");
+}

@@ -1,78 +1,63 @@
-//! The checks: what kernels and the host really do with mapped data.
-//!
-//! A runtime tells this module of directives, mappings, transfers and launches. It keeps a
-//! [`Shadow`] of each mapping, and reports the *use* of bad data, never its mere existence.
+//! Joins the parts of the checks. Runtimes name mappings here, and backends tell of copies and launches.
+//! The [observers](crate::observe) are asked at each such moment, the engine judges what they report,
+//! and its conclusions go to the recorder.
 
-mod awaited;
-mod budget;
-mod contents;
+mod copies;
 mod exposure;
-mod ghosts;
-pub mod gpu;
 mod host;
-mod interest;
-mod kernel;
-mod lifetime;
-mod moved;
-mod rehearsal;
-mod report;
-mod shadow;
-mod transfer;
+mod launch;
+mod mappings;
+mod reach;
+pub mod report;
+mod rules;
+mod staging;
 
-pub use awaited::{await_download, stop_awaiting};
+pub use copies::{QueuedDownload, copy, device_overwritten, raced_upload, skipping_upload};
+pub use copies::{host_overwritten, written_in_pieces};
 pub use exposure::handed_to_host;
 pub use host::{never_guard, passing_value, system_call};
-pub use kernel::{Launch, Queued, Verdict};
-pub use lifetime::{Ending, abandon, bind, freeing, host_ending, host_kept, unmapped};
-pub use rehearsal::is_rehearsal;
-pub use shadow::Kind;
-pub use transfer::{download, overwritten, raced_upload, skipping_upload, upload};
+pub use launch::{Launch, Request, Verdict, queue_kernel, unknown_kernel};
+pub use mappings::{
+    Ending, abandon, freeing, has_room, host_ending, host_kept, mapped, released, unmapped,
+};
 
-use crate::arch::Call;
-use crate::fault::{self, Fault};
-use crate::guarded::Guarded;
-use crate::protection::Suspended;
-use crate::{session, shield};
-use budget::Budget;
-use contents::Space;
-use shadow::Shadow;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use crate::base::arch::Call;
+use crate::base::fault::{self, Claimant, Fault};
+use crate::base::guarded::Guarded;
+use crate::base::protection::Suspended;
+use crate::base::{session, shield, strings, thread};
+use crate::observe::budget::Budget;
+use crate::observe::device::Device;
+use crate::observe::snapshots::Snapshots;
+use crate::observe::targets::Targets;
+use crate::observe::{self, CatchUp, Context, Observer, Report, dry_run, interest};
+use accscope_engine::{BlindSpot, Engine, MappingId, Output};
+use rules::Rule;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-/// Mappings beyond this many at one time go unchecked.
-const MOST_SHADOWS: usize = 20_000;
-/// The host side is watched for only so many, the most recently used.
-const MOST_RECENT: usize = 96;
+/// No scalar or descriptor is larger.
+pub const MAX_VALUE: usize = 256;
 
-/// A shadow's device address, or a number above all addresses once the mapping is gone.
-type Key = usize;
-
-struct Checker {
-    space: Space,
+struct Checks {
+    engine: Engine,
+    device: &'static dyn Device,
+    targets: Targets,
+    snapshots: Snapshots,
     budget: Budget,
-    shadows: BTreeMap<Key, Shadow>,
-    by_host: BTreeSet<(usize, Key)>,
-    /// The latest last.
-    recent: VecDeque<Key>,
-    /// Threads that are inside a directive.
-    active: usize,
-    /// Whether there have been several since there were last none.
-    crowded: bool,
-    /// The directive after which the host last ran.
-    last_directive: u64,
-    kernels: u64,
-    last_kernel: u64,
-    past: lifetime::Past,
-    transfers: transfer::Transfers,
-    downloads: awaited::Downloads,
-    moves: moved::Moves,
-    watch: host::Watch,
+    observers: Vec<Box<dyn Observer>>,
+    rules: Vec<Box<dyn Rule>>,
     exposed: exposure::Exposed,
+    /// What the present directives have written on the device, perhaps before its mapping is known.
+    early_writes: Vec<copies::EarlyWrite>,
+    unsettled: Vec<staging::Unsettled>,
+    /// The mappings that the latest `realloc` ended.
+    reallocated: Vec<MappingId>,
+    /// What the user has been told of.
+    blind_spots: Vec<BlindSpot>,
 }
 
-static CHECKER: Guarded<Option<Checker>> = Guarded::new(None);
+static CHECKS: Guarded<Option<Checks>> = Guarded::new(None);
 #[unsafe(link_section = ".data.hot")]
 static STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -86,70 +71,63 @@ pub fn has_started() -> bool {
     STARTED.load(Relaxed)
 }
 
-/// Runs `work` on the checker, unless checks are off or this thread is in the middle of one.
-/// A panic ends the checks.
-fn with<T>(work: impl FnOnce(&mut Checker) -> T) -> Option<T> {
-    if !has_started() || is_rehearsal() {
+/// Runs `work`, unless checks are off or this thread is in the middle of one. A panic ends the checks.
+fn with<T>(work: impl FnOnce(&mut Checks) -> T) -> Option<T> {
+    if !has_started() || dry_run::is_copy() {
         return None;
     }
-    let attempt = |slot: &mut Option<Checker>| {
+    let attempt = |slot: &mut Option<Checks>| {
         let result = shield(|| slot.as_mut().map(work));
         if result.is_none() {
-            shield(|| slot.take().map(Checker::stand_down));
+            shield(|| slot.take().map(Checks::stop));
         }
         result?
     };
-    CHECKER.with(attempt)?
+    CHECKS.with(attempt)?
 }
 
 /// As [`with`], if any of these host addresses is the checks' concern.
-fn concerning(addresses: Range<usize>, work: impl FnOnce(&mut Checker)) {
-    if has_started() && !is_rehearsal() && interest::concerns(&addresses) {
+fn concerning(addresses: Range<usize>, work: impl FnOnce(&mut Checks)) {
+    if has_started() && !dry_run::is_copy() && interest::concerns(&addresses) {
         with(work);
     }
 }
 
-/// Whether another mapping can be checked.
-pub fn has_room() -> bool {
-    let has_room = with(|checker| checker.shadows.len() < MOST_SHADOWS);
-    if has_room == Some(false) {
-        static SAID: std::sync::Once = std::sync::Once::new();
-        SAID.call_once(|| {
-            session::caveat(&format!("mappings beyond {MOST_SHADOWS} at a time were not checked"))
-        });
-    }
-    has_room == Some(true)
-}
-
+/// Starts the checks, unless they are running.
 #[cold]
-fn start() {
-    let on_virtual_device = session::config().is_some_and(|config| config.virtual_device != 0);
+pub fn start(device: &'static dyn Device) {
     extern "C" fn in_child() {
         // The child has the parent's protections, and none of its watchpoints or its table.
-        shield(|| CHECKER.with(|slot| slot.take().map(Checker::stand_down_in_child)));
+        let stop = |mut checks: Checks| {
+            checks.observers.iter_mut().for_each(|observer| observer.disown());
+            checks.stop();
+        };
+        shield(|| CHECKS.with(|slot| slot.take().map(stop)));
     }
-    let create = |slot: &mut Option<Checker>| {
+    let create = |slot: &mut Option<Checks>| {
         if !STARTED.swap(true, Relaxed) {
-            fault::install();
+            fault::install_claimant(Claimant::Checks, claim);
             interest::survive_forks();
-            CHECKER.survive_forks();
+            CHECKS.survive_forks();
             // SAFETY: the handler only touches the shim's own state.
             unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         }
-        slot.get_or_insert_with(|| {
-            Checker::new(if on_virtual_device { Space::Local } else { Space::Gpu })
-        });
+        slot.get_or_insert_with(|| Checks::new(device));
     };
-    if session::current().is_some() {
-        shield(crate::strings::find);
-        shield(|| CHECKER.with(create));
+    if is_on() && !dry_run::is_copy() && session::current().is_some() {
+        shield(strings::find);
+        shield(|| CHECKS.with(create));
     }
 }
 
 /// Runs a call to the runtime, with everything that belongs to it, as one directive.
 #[inline(always)]
-pub fn directive(call: &mut Call, work: impl FnOnce(&mut Call) -> usize) -> usize {
-    let entered = is_on() && enter(call);
+pub fn directive(
+    device: fn() -> &'static dyn Device,
+    call: &mut Call,
+    work: impl FnOnce(&mut Call) -> usize,
+) -> usize {
+    let entered = is_on() && enter(device, call);
     // A GPU's driver makes calls of its own, on no memory but that of the transfers it is given.
     let suspended = (entered && session::is_on_gpu()).then(Suspended::new);
     let result = work(call);
@@ -160,149 +138,153 @@ pub fn directive(call: &mut Call, work: impl FnOnce(&mut Call) -> usize) -> usiz
     result
 }
 
+/// Returns whether the checks are running.
 #[cold]
-fn enter(call: &Call) -> bool {
-    if is_rehearsal() {
-        rehearsal::finish();
+pub fn enter(device: fn() -> &'static dyn Device, call: &Call) -> bool {
+    if dry_run::is_copy() {
+        dry_run::finish();
     }
     report::set_registers(call.registers());
-    let enter = || with(|checker| checker.enter(call)).is_some();
+    let enter = || with(|checks| checks.enter(call)).is_some();
     enter() || {
-        start();
+        start(device());
         enter()
     }
 }
 
 #[cold]
-fn leave(call: &Call) {
-    with(|checker| checker.leave(call.pc()));
+pub fn leave(call: &Call) {
+    with(|checks| checks.leave(call.pc()));
 }
 
-/// Offered every fault and trap.
-pub fn claim(fault: &mut Fault) -> bool {
-    has_started() && (host::claim(fault) || exposure::claim(fault) || kernel::witness(fault))
+fn claim(fault: &mut Fault) -> bool {
+    observe::claim(fault, || with(|checks| checks.on_fault(fault))) || exposure::claim(fault)
 }
 
-impl Checker {
-    fn new(space: Space) -> Self {
-        // A GPU's runs are short beside the cost of looking at its memory.
-        let grace = Duration::from_millis(if space == Space::Gpu { 15 } else { 600 });
+impl Checks {
+    fn new(device: &'static dyn Device) -> Self {
         Self {
-            space,
-            budget: Budget::new(grace),
-            shadows: BTreeMap::new(),
-            by_host: BTreeSet::new(),
-            recent: VecDeque::new(),
-            active: 0,
-            crowded: false,
-            last_directive: 0,
-            kernels: 0,
-            last_kernel: 0,
-            past: Default::default(),
-            transfers: Default::default(),
-            downloads: Default::default(),
-            moves: Default::default(),
-            watch: Default::default(),
+            engine: Engine::default(),
+            device,
+            targets: Targets::default(),
+            snapshots: Snapshots::new(device),
+            budget: Budget::new(device.is_local()),
+            observers: observe::all(),
+            rules: rules::all(),
             exposed: Default::default(),
+            early_writes: Vec::new(),
+            unsettled: Vec::new(),
+            reallocated: Vec::new(),
+            blind_spots: Vec::new(),
         }
+    }
+
+    /// Observers take their protections with them.
+    fn stop(mut self) {
+        self.exposed.open();
     }
 
     fn enter(&mut self, call: &Call) {
-        self.active += 1;
-        self.crowded |= self.active > 1;
+        self.engine.enter_directive(thread::with(thread::Thread::number));
         self.exposed.open();
         self.notice_returns(call);
-        self.end_host_interval();
+        self.end_interval();
     }
 
     fn leave(&mut self, pc: u64) {
-        self.active = self.active.saturating_sub(1);
-        self.last_directive = pc;
-        self.accept_restored_pointers();
-        if self.active == 0 {
-            self.transfers.forget_unbound();
-            self.accept_overwrites();
-            self.crowded = false;
+        self.engine.leave_directive(thread::with(thread::Thread::number), pc);
+        self.ask_rules(|rule, context| rule.after_directive(context));
+        if self.engine.is_idle() {
+            self.early_writes.clear();
+            self.settle_downloads();
             self.exposed.close(&mut self.budget);
-            self.begin_host_interval(pc);
+            self.begin_interval(pc);
         }
     }
 
-    fn stand_down(mut self) {
-        self.exposed.open();
-        self.watch.open_all();
+    /// Puts one question to every observer in turn, and lets them add to a report.
+    fn ask(
+        &mut self,
+        mut report: Report,
+        mut ask: impl FnMut(&mut dyn Observer, &mut Context),
+    ) -> Report {
+        let Self { engine, device, targets, snapshots, budget, observers, .. } = self;
+        let mut context =
+            Context { engine, device: *device, targets, snapshots, budget, report: &mut report };
+        observers.iter_mut().for_each(|observer| ask(&mut **observer, &mut context));
+        report
     }
 
-    fn stand_down_in_child(mut self) {
-        self.watch.disown_watchpoints();
-        self.stand_down();
+    fn ask_rules(&mut self, mut ask: impl FnMut(&mut dyn Rule, &mut Context)) {
+        let Self { engine, device, targets, snapshots, budget, rules, .. } = self;
+        let report = &mut Report::default();
+        let mut context = Context { engine, device: *device, targets, snapshots, budget, report };
+        rules.iter_mut().for_each(|rule| ask(&mut **rule, &mut context));
     }
 
-    fn insert(&mut self, key: Key, shadow: Shadow) {
-        self.by_host.insert((shadow.host.start, key));
-        self.shadows.insert(key, shadow);
-        self.touch(key);
-    }
-
-    fn remove(&mut self, key: Key) -> Option<Shadow> {
-        let shadow = self.shadows.remove(&key)?;
-        self.by_host.remove(&(shadow.host.start, key));
-        self.recent.retain(|&other| other != key);
-        self.watch.release(key, &shadow);
-        Some(shadow)
-    }
-
-    /// Makes a shadow the most recent.
-    fn touch(&mut self, key: Key) {
-        if let Some(index) = self.recent.iter().rposition(|&other| other == key) {
-            self.recent.remove(index);
-        }
-        self.recent.push_back(key);
-        if self.recent.len() > MOST_RECENT
-            && let Some(oldest) = self.recent.pop_front()
-            && let Some(shadow) = self.shadows.get_mut(&oldest)
-        {
-            self.watch.release(oldest, shadow);
-            shadow.doubt(shadow.all());
-            shadow.host_current = false;
-            if shadow.address.is_none() {
-                self.remove(oldest);
+    /// Gives the engine some input, and acts on its output.
+    fn judge<T>(&mut self, input: impl FnOnce(&mut Engine, &Snapshots) -> T) -> T {
+        std::mem::take(&mut self.snapshots.unreadable)
+            .into_iter()
+            .for_each(|id| self.engine.end(id));
+        let result = input(&mut self.engine, &self.snapshots);
+        for output in self.engine.take_output() {
+            match output {
+                Output::Violation(violation) => {
+                    report::violation(
+                        &violation,
+                        self.observers.iter().any(|it| it.sees_host_reads()),
+                    );
+                }
+                Output::Changed { mapping, runs, pc } => {
+                    self.engine.table().get(mapping).inspect(|it| report::states(it, &runs, pc));
+                }
+                Output::Gap(gap) => gap.blind_spots.into_iter().for_each(|it| self.mention(it)),
+                Output::Removed(id) => {
+                    self.unwatch(id);
+                    self.targets.remove(id);
+                    self.snapshots.remove(id);
+                }
             }
         }
+        result
     }
 
-    /// The mapping that holds a device address.
-    fn key_at(&self, address: usize) -> Option<Key> {
-        let (&key, shadow) = self.shadows.range(..=address).next_back()?;
-        (address - key < shadow.host.len() && shadow.address.is_some()).then_some(key)
+    fn mention(&mut self, blind_spot: BlindSpot) {
+        if !self.blind_spots.iter().any(|known| known.what == blind_spot.what) {
+            self.blind_spots.push(blind_spot);
+            session::caveat(&format!("{}, because {}", blind_spot.what, blind_spot.because));
+        }
     }
 
-    /// Brings some granules of a shadow up to date with both sides.
-    fn look(&mut self, key: Key, granules: Option<Range<usize>>) {
-        let unguarded = self.unguarded(key);
-        let Some(shadow) = self.shadows.get_mut(&key) else { return };
-        let is_whole = granules.as_ref().is_none_or(|granules| *granules == shadow.all());
-        let granules = granules.unwrap_or(shadow.all());
-        let mut contested = Vec::new();
-        if !shadow.is_device_seen(self.kernels) {
-            self.budget.charge(shadow.cost(&granules));
-            let writer = shadow.latest_writer(self.last_kernel);
-            contested = shadow.look_at_device(granules.clone(), writer);
-            if !contested.is_empty() && !shadow.missed {
-                // A library has written it, or a kernel has found a way to it that the checks did not.
-                (shadow.missed, shadow.host_wrote_last) = (true, false);
-                shadow.doubt_device(shadow.all());
-            }
+    /// Brings the states of some granules of a mapping up to date, or with `None` of all.
+    fn catch_up(&mut self, id: MappingId, granules: Option<Range<usize>>, with_host: bool) {
+        let Some(mapping) = self.engine.table().get(id) else { return };
+        let request =
+            CatchUp { mapping: id, granules: granules.unwrap_or(mapping.all()), with_host };
+        let report =
+            self.ask(Report::default(), |observer, context| observer.catch_up(&request, context));
+        for changes in report.changes {
+            self.judge(|engine, contents| engine.compared(changes, contents));
         }
-        for part in unguarded {
-            let part = part.start.max(granules.start)..part.end.min(granules.end);
-            if !part.is_empty() {
-                self.budget.charge(shadow.cost(&part));
-                shadow.look_at_host(part, &contested, self.last_directive);
+    }
+
+    fn open(&mut self, hosts: &Range<usize>) {
+        self.observers.iter_mut().for_each(|observer| observer.open(hosts));
+    }
+
+    fn unwatch(&mut self, id: MappingId) {
+        let hosts = self.targets[id].interest.addresses();
+        self.observers.iter_mut().for_each(|observer| observer.unwatch(id, hosts));
+    }
+
+    /// Makes a mapping the most recent of those whose host side is watched.
+    fn note_use(&mut self, id: MappingId) {
+        if let Some(oldest) = self.targets.note_use(id) {
+            self.unwatch(oldest);
+            if self.engine.table()[oldest].address.is_none() {
+                self.judge(|engine, _| engine.remove(oldest));
             }
-        }
-        if is_whole {
-            (shadow.looked_at, shadow.missed, shadow.host_current) = (self.kernels, false, true);
         }
     }
 }

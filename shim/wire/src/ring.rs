@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const LENGTH_BITS: u32 = 18;
 /// The longest record, in words.
-pub const MOST_WORDS: usize = (1 << LENGTH_BITS) - 2;
+pub const MAX_WORDS: usize = (1 << LENGTH_BITS) - 2;
 
 #[repr(C, align(128))]
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl<const N: usize> Ring<[AtomicU64; N]> {
         wait: impl FnMut() -> bool,
         fill: impl FnOnce(u64, &mut Filler),
     ) -> bool {
-        if length > MOST_WORDS.min(N / 2 - 1) {
+        if length > MAX_WORDS.min(N / 2 - 1) {
             return false;
         }
         let mut position = self.reserve(length);

@@ -12,16 +12,16 @@ use crate::catalog::SiteId;
 use crate::event::{DeviceKind, Queue, Seen};
 use crate::model::Direction;
 use crate::symbols::KernelText;
-use access::AccessKind;
+use accscope_engine::order::UseKind;
 use order::{Operation, Race};
 
 /// Two operations on the device raced.
 pub fn explain(race: Race, context: &Context) -> Option<Finding> {
     let Race { first, done, second, doing } = race;
     let queue = first.queue()?;
-    let name = context.catalog.name(doing.var).or(context.catalog.name(done.var));
+    let name = context.catalog.name(doing.variable).or(context.catalog.name(done.variable));
     let mut severity = Severity::Warning;
-    if [done, doing].iter().all(|access| access.kind == AccessKind::Write) {
+    if [done, doing].iter().all(|access| access.kind == UseKind::Write) {
         let kernel = KernelText::of(second.at.site, context.catalog);
         // An `atomic write` is a plain store, so only the source tells.
         if name.is_some_and(|name| kernel.stores_atomically(name)) {
@@ -32,7 +32,7 @@ pub fn explain(race: Race, context: &Context) -> Option<Finding> {
         }
     }
     let host = Some(done.mapping.0);
-    let message = if doing.kind == AccessKind::PassByValue {
+    let message = if doing.kind == UseKind::PassByValue {
         let subject = wording::subject(name, None);
         format!("{subject} is passed to a kernel before its value has come back from {queue}")
     } else {
@@ -76,7 +76,7 @@ pub fn explain_symptom(order: &Order, violation: &Violation, symptom: &Finding) 
 /// Even `create` uploads something: an array's descriptor, or a member's pointer.
 fn launched_early(order: &Order, violation: &Violation, symptom: &Finding) -> Option<Finding> {
     let (entry, used) = order.entry_in_flight()?;
-    let (queue, name) = (entry.queue()?, violation.catalog.name(used.var));
+    let (queue, name) = (entry.queue()?, violation.catalog.name(used.variable));
     let subject = wording::subject(name, Some(used.mapping.0));
     let mut finding = Finding {
         kind: Kind::AsyncHazard,
@@ -139,14 +139,14 @@ fn on_queue(operation: &Operation) -> String {
     operation.queue().map_or("with no queue".to_owned(), |queue| format!("on {queue}"))
 }
 
-fn words(kind: AccessKind) -> &'static str {
+fn words(kind: UseKind) -> &'static str {
     match kind {
-        AccessKind::Read | AccessKind::VectorRead => "reads it",
-        AccessKind::Write => "writes it",
-        AccessKind::Upload => "uploads it",
-        AccessKind::Download => "copies it back",
-        AccessKind::Unmap => "unmaps it",
-        AccessKind::PassByValue => "takes its value from the host",
+        UseKind::Read | UseKind::VectorRead => "reads it",
+        UseKind::Write => "writes it",
+        UseKind::Upload => "uploads it",
+        UseKind::Download => "copies it back",
+        UseKind::Unmap => "unmaps it",
+        UseKind::PassByValue => "takes its value from the host",
     }
 }
 

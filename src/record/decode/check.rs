@@ -4,7 +4,7 @@ use super::{Context, Decoder, Raw};
 use crate::catalog::SiteId;
 use crate::event::{Certainty, Check, EventKind, HostEnd, Queue, Seen};
 use crate::model::{Direction, Freshness};
-use accscope_wire::records::check::{Fresh, Observation, What};
+use accscope_wire::records::check::{self as wire, Observation, ObservationKind, touch};
 use zerocopy::TryFromBytes;
 
 #[derive(Default)]
@@ -13,11 +13,13 @@ pub struct Checks;
 impl Decoder for Checks {
     fn decode(&mut self, record: Raw, context: &mut Context) -> Option<()> {
         let (observation, tail) = record.parts::<Observation>()?;
-        let what = What::try_read_from_bytes(&[observation.what]).ok()?;
+        let kind = ObservationKind::try_read_from_bytes(&[observation.kind]).ok()?;
         let tail = tail.array::<u64>()?;
         let directive = context.site(record.head.pc);
         let mut site = directive;
-        if !matches!(what, What::Became | What::Touched) && tail.first().is_some_and(|&pc| pc > 1) {
+        if !matches!(kind, ObservationKind::Became | ObservationKind::Touched)
+            && tail.first().is_some_and(|&pc| pc > 1)
+        {
             let trail = tail.split(|&pc| pc == 0).next().unwrap_or_default();
             let access = context.look_up(|symbols, space, interner| {
                 symbols.user_site_among(space, trail, interner)
@@ -25,7 +27,7 @@ impl Decoder for Checks {
             site = if access == SiteId::UNKNOWN { directive } else { access };
         }
         let Observation { device, host, offset, bytes, cause, .. } = *observation;
-        let (cause, seen) = (context.site(cause), seen(what, observation, tail, context)?);
+        let (cause, seen) = (context.site(cause), seen(kind, observation, tail, context)?);
         context.emit_at(
             site,
             EventKind::Check(Box::new(Check {
@@ -35,7 +37,7 @@ impl Decoder for Checks {
                 bytes,
                 directive,
                 cause,
-                halves: observation.halves != 0,
+                halves: observation.is_lane != 0,
                 seen,
             })),
         );
@@ -44,75 +46,81 @@ impl Decoder for Checks {
 }
 
 fn seen(
-    what: What,
+    kind: ObservationKind,
     observation: &Observation,
     tail: &[u64],
     context: &mut Context,
 ) -> Option<Seen> {
     let (flag, other) = (observation.detail != 0, observation.other);
-    let certainty = match (observation.guessed, flag) {
+    let certainty = match (observation.is_guess, flag) {
         (0, _) => Certainty::Seen,
         (_, true) => Certainty::Likely,
         (_, false) => Certainty::Possible,
     };
     let redundant = |direction| Seen::Redundant { direction, round_trip: flag, nanoseconds: other };
-    let touched = |deed: u64| {
-        let triples = tail.as_chunks::<3>().0.iter().filter(|triple| triple[2] == deed);
+    let touched = |how: u64| {
+        let triples = tail.as_chunks::<3>().0.iter().filter(|triple| triple[2] == how);
         triples.map(|&[host, bytes, _]| host..host.saturating_add(bytes)).collect()
     };
-    Some(match what {
-        What::Became => {
+    Some(match kind {
+        ObservationKind::Became => {
             let offsets = tail.as_chunks::<2>().0.iter().map(|&[start, end]| start..end).collect();
             Seen::Became {
-                state: freshness(Fresh::try_read_from_bytes(&[observation.detail]).ok()?),
+                state: freshness(wire::Freshness::try_read_from_bytes(&[observation.detail]).ok()?),
                 offsets,
             }
         }
-        What::Touched => Seen::Touched {
-            reads: touched(0),
-            writes: touched(1),
-            skims: touched(2),
+        ObservationKind::Touched => Seen::Touched {
+            reads: touched(touch::READ),
+            writes: touched(touch::WRITE),
+            skims: touched(touch::VECTOR_READ),
             queue: flag.then_some(Queue(other as i32)),
         },
-        What::HostReadStale => Seen::HostReadStale,
-        What::HostReadUnwritten => Seen::HostReadUnwritten,
-        What::HostRacedDownload => Seen::HostRaced { direction: Direction::Download, wrote: flag },
-        What::HostRacedUpload => Seen::HostRaced { direction: Direction::Upload, wrote: flag },
-        What::KernelReadStale => Seen::KernelReadStale { after: context.site(other), certainty },
-        What::KernelReadReverted => {
+        ObservationKind::HostReadStale => Seen::HostReadStale,
+        ObservationKind::HostReadUnwritten => Seen::HostReadUnwritten,
+        ObservationKind::HostRacedDownload => {
+            Seen::HostRaced { direction: Direction::Download, wrote: flag }
+        }
+        ObservationKind::HostRacedUpload => {
+            Seen::HostRaced { direction: Direction::Upload, wrote: flag }
+        }
+        ObservationKind::KernelReadStale => {
+            Seen::KernelReadStale { after: context.site(other), certainty }
+        }
+        ObservationKind::KernelReadReverted => {
             Seen::KernelReadReverted { upload: context.site(other), certainty }
         }
-        What::KernelReadUnwritten => Seen::KernelReadUnwritten,
-        What::CopiedBackUnwritten => {
-            Seen::CopiedBackUnwritten { total: other, watched: observation.guessed == 0 }
+        ObservationKind::KernelReadUnwritten => Seen::KernelReadUnwritten,
+        ObservationKind::CopiedBackUnwritten => {
+            Seen::CopiedBackUnwritten { total: other, watched: observation.is_guess == 0 }
         }
-        What::Overran => Seen::Overran { wrote: flag },
-        What::PastAllocation => Seen::PastAllocation,
-        What::FollowedHostPointer | What::FollowedDeadPointer => {
-            let dangling = what == What::FollowedDeadPointer;
+        ObservationKind::Overran => Seen::Overran { wrote: flag },
+        ObservationKind::PastAllocation => Seen::PastAllocation,
+        ObservationKind::FollowedHostPointer | ObservationKind::FollowedDeadPointer => {
+            let dangling = kind == ObservationKind::FollowedDeadPointer;
             Seen::FollowedPointer { target: other, var: context.name_address(other), dangling }
         }
-        What::FollowedMovedPointer => Seen::FollowedMovedPointer,
-        What::ReadOverwritten => Seen::ReadOverwritten { download: context.site(other) },
-        What::HostUsedDevice => Seen::HostUsedDevice { address: other, wrote: flag },
-        What::KernelFault => Seen::KernelFault { address: other, wrote: flag },
-        What::ReadOnlyDestination => Seen::ReadOnlyDestination,
-        What::Freed => Seen::HostEnded(Some(HostEnd::Freed)),
-        What::Reallocated => Seen::HostEnded(Some(HostEnd::Reallocated)),
-        What::Unmapped => Seen::HostEnded(Some(HostEnd::Unmapped)),
-        What::Returned => Seen::HostEnded(Some(HostEnd::Returned)),
-        What::Kept => Seen::HostEnded(None),
-        What::RedundantUpload => redundant(Direction::Upload),
-        What::RedundantDownload => redundant(Direction::Download),
+        ObservationKind::FollowedMovedPointer => Seen::FollowedMovedPointer,
+        ObservationKind::ReadOverwritten => Seen::ReadOverwritten { download: context.site(other) },
+        ObservationKind::HostUsedDevice => Seen::HostUsedDevice { address: other, wrote: flag },
+        ObservationKind::KernelFault => Seen::KernelFault { address: other, wrote: flag },
+        ObservationKind::ReadOnlyDestination => Seen::ReadOnlyDestination,
+        ObservationKind::Freed => Seen::HostEnded(Some(HostEnd::Freed)),
+        ObservationKind::Reallocated => Seen::HostEnded(Some(HostEnd::Reallocated)),
+        ObservationKind::Unmapped => Seen::HostEnded(Some(HostEnd::Unmapped)),
+        ObservationKind::Returned => Seen::HostEnded(Some(HostEnd::Returned)),
+        ObservationKind::Kept => Seen::HostEnded(None),
+        ObservationKind::RedundantUpload => redundant(Direction::Upload),
+        ObservationKind::RedundantDownload => redundant(Direction::Download),
     })
 }
 
-fn freshness(state: Fresh) -> Option<Freshness> {
+fn freshness(state: wire::Freshness) -> Option<Freshness> {
     match state {
-        Fresh::Equal => Some(Freshness::Equal),
-        Fresh::HostNewer => Some(Freshness::HostNewer),
-        Fresh::DeviceNewer => Some(Freshness::DeviceNewer),
-        Fresh::NeverWritten => Some(Freshness::NeverWritten),
-        Fresh::Unknown => None,
+        wire::Freshness::Equal => Some(Freshness::Equal),
+        wire::Freshness::HostNewer => Some(Freshness::HostNewer),
+        wire::Freshness::DeviceNewer => Some(Freshness::DeviceNewer),
+        wire::Freshness::NeverWritten => Some(Freshness::NeverWritten),
+        wire::Freshness::Unknown => None,
     }
 }

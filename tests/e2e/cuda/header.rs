@@ -71,7 +71,7 @@ fn declared() -> BTreeMap<String, String> {
 
 /// Each hooked function, and which argument the table takes for its stream.
 fn hooked() -> BTreeMap<String, Option<usize>> {
-    let table = std::fs::read_to_string(in_repository("shim/src/cuda/table.rs")).unwrap();
+    let table = std::fs::read_to_string(in_repository("shim/src/backend/cuda/table.rs")).unwrap();
     let lines = table.lines().filter(|line| line.starts_with("    cu"));
     let lines = lines.map(|line| line.trim().split_once(" =>").unwrap().0);
     let functions = lines.flat_map(|line| {

@@ -24,9 +24,9 @@ fn launches_on(program: &Program, wanted: u16) -> usize {
     program.recorded().events.iter().filter(|event| is_launch(&event.kind)).count()
 }
 
-/// `--pages` makes every call take the full way.
+/// `--pages` makes every call take the full path.
 #[test]
-fn the_short_way_records_what_the_full_way_does() {
+fn the_fast_path_records_what_the_full_path_does() {
     let program = kernels();
     let [short, full] = [ON_GPU, &["--device", "gpu", "--pages"]].map(|options| {
         let run = program.run_with(options, &["steps"]);
@@ -39,7 +39,7 @@ fn the_short_way_records_what_the_full_way_does() {
 }
 
 #[test]
-fn a_failure_on_the_short_way_is_found_at_its_directive() {
+fn a_failure_on_the_fast_path_is_found_at_its_directive() {
     let program = kernels();
     let run = program.run_with(ON_GPU, &["fault"]);
     assert_eq!(run.report.finding("device-fault")["line"], program.line("faults"));

@@ -1,6 +1,7 @@
 //! NVIDIA's real runtime, on a driver that needs no GPU. `tests/fetch-nvhpc` provides both.
 
 mod application;
+mod checks;
 mod failures;
 mod holds;
 mod profiling;

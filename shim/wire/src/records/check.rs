@@ -3,18 +3,18 @@
 use crate::record;
 
 record! {
-    /// The head's `pc` is the directive, and the tail is as each [`What`] says.
+    /// The head's `pc` is the directive, and the tail is as each [`ObservationKind`] says.
     Observation = 0x20 {
-        /// A [`What`].
-        what: u8,
-        /// A [`Fresh`], or 1 where the access was a write, a download or a round trip.
+        /// A [`ObservationKind`].
+        kind: u8,
+        /// A [`Freshness`], or 1 where the access was a write, a download or a round trip.
         detail: u8,
         device: u16,
         /// 1 where the access itself was not seen, and the rest only suggests it.
-        guessed: u16,
+        is_guess: u16,
         /// 1 where a vector was read, or a kernel given data, whose bad lanes of `bytes` each may be
         /// unused if they are numbers of their own.
-        halves: u16,
+        is_lane: u16,
         /// Where the mapping starts on the host.
         host: u64,
         /// The bytes concerned, from the mapping's start.
@@ -30,11 +30,11 @@ record! {
 /// Unless said otherwise, the tail is the return addresses of the access, innermost first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes)]
 #[repr(u8)]
-pub enum What {
+pub enum ObservationKind {
     /// The tail is pairs of offsets.
     Became,
-    /// The tail is triples of a host address, a length, and 0 for a read, 1 for a write or 2 for
-    /// a vector's read. With `detail`, the kernel ran later than its directive, from queue `other`.
+    /// The tail is triples of a host address, a length, and a [`touch`].
+    /// With `detail`, the kernel ran later than its directive, from queue `other`.
     Touched,
     HostReadStale,
     HostReadUnwritten,
@@ -75,10 +75,17 @@ pub enum What {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes)]
 #[repr(u8)]
-pub enum Fresh {
+pub enum Freshness {
     Equal,
     HostNewer,
     DeviceNewer,
     NeverWritten,
     Unknown,
+}
+
+/// How a kernel has touched some bytes.
+pub mod touch {
+    pub const READ: u64 = 0;
+    pub const WRITE: u64 = 1;
+    pub const VECTOR_READ: u64 = 2;
 }

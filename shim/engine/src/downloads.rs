@@ -1,0 +1,134 @@
+//! Downloads that wait in a queue, and the host's races with them.
+
+use crate::{Access, Contents, Engine, Origin, Output, Pc, Side, Transfer, Violation};
+use crate::{ViolationKind, intersect, overlap, shift};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+/// These bound the work that each host access causes.
+const MAX_DOWNLOADS: usize = 64;
+const MAX_TOUCHES: usize = 32;
+/// How much of a touch is compared with what the download brings.
+const MAX_COMPARED: usize = 1 << 16;
+
+#[derive(Default)]
+pub(crate) struct Downloads {
+    queued: Vec<QueuedDownload>,
+    /// Those whose destination the host has touched and then freed.
+    orphaned: Vec<QueuedDownload>,
+}
+
+pub struct QueuedDownload {
+    pub hosts: Range<usize>,
+    pc: Pc,
+    touches: Vec<Touch>,
+}
+
+struct Touch {
+    hosts: Range<usize>,
+    wrote: bool,
+    origin: Option<Arc<Origin>>,
+    /// What was there when the memory was freed.
+    left: Option<Vec<u8>>,
+}
+
+impl QueuedDownload {
+    /// Whether an access to this address could add to what is known.
+    pub fn wants(&self, address: usize) -> bool {
+        self.touches.len() < MAX_TOUCHES
+            && !self.touches.iter().any(|it| it.hosts.contains(&address))
+    }
+
+    fn touch(&mut self, access: &Access) {
+        let (hosts, wrote) = (intersect(&access.addresses, &self.hosts), access.kind.writes());
+        let adjoins = |touch: &&mut Touch| {
+            touch.wrote == wrote && touch.hosts.start <= hosts.end && hosts.start <= touch.hosts.end
+        };
+        if let Some(touch) = self.touches.iter_mut().find(adjoins) {
+            touch.hosts = touch.hosts.start.min(hosts.start)..touch.hosts.end.max(hosts.end);
+        } else if self.touches.len() < MAX_TOUCHES {
+            self.touches.push(Touch { hosts, wrote, origin: access.origin.clone(), left: None });
+        }
+    }
+}
+
+impl Touch {
+    fn compared(&self) -> Range<usize> {
+        self.hosts.start..self.hosts.end.min(self.hosts.start + MAX_COMPARED)
+    }
+}
+
+impl Downloads {
+    /// Returns whether the access is to the destination of any.
+    pub fn touch(&mut self, access: &Access) -> bool {
+        let touched = self.queued.iter_mut().filter(|it| overlap(&it.hosts, &access.addresses));
+        touched.map(|download| download.touch(access)).count() > 0
+    }
+
+    fn take(&mut self, transfer: &Transfer) -> Option<QueuedDownload> {
+        let is_its = |it: &QueuedDownload| it.hosts == transfer.hosts() && it.pc == transfer.pc;
+        [&mut self.orphaned, &mut self.queued]
+            .into_iter()
+            .find_map(|list| list.iter().position(is_its).map(|index| list.remove(index)))
+    }
+}
+
+impl Engine {
+    /// The downloads whose destinations the host should leave alone, from the oldest.
+    pub fn queued_downloads(&self) -> &[QueuedDownload] {
+        &self.downloads.queued
+    }
+
+    pub fn queue_download(&mut self, download: &Transfer) {
+        if self.downloads.queued.len() < MAX_DOWNLOADS {
+            let (hosts, pc) = (download.hosts(), download.pc);
+            self.downloads.queued.push(QueuedDownload { hosts, pc, touches: Vec::new() });
+        }
+    }
+
+    /// The host is about to free these addresses.
+    pub fn orphan_downloads(&mut self, hosts: &Range<usize>, contents: &dyn Contents) {
+        let Downloads { queued, orphaned } = &mut self.downloads;
+        for mut download in queued.extract_if(.., |it| overlap(&it.hosts, hosts)) {
+            if !download.touches.is_empty() && orphaned.len() < MAX_DOWNLOADS {
+                for touch in &mut download.touches {
+                    touch.left = contents.read(Side::Host, touch.compared());
+                }
+                orphaned.push(download);
+            }
+        }
+    }
+
+    /// A queued download will not be made, and would have changed nothing.
+    pub fn cancel_download(&mut self, download: &Transfer) {
+        self.downloads.take(download);
+    }
+
+    /// Its turn has come. Whatever the host did meanwhile matters if the values differ.
+    pub fn dequeue_download(&mut self, download: &Transfer, contents: &dyn Contents) {
+        let offsets = |hosts: Range<usize>| hosts.start - download.host..hosts.end - download.host;
+        let differs = |touch: &Touch| {
+            let source = shift(&offsets(touch.compared()), download.address);
+            let host = touch.left.clone().or_else(|| contents.read(Side::Host, touch.compared()));
+            host.zip(contents.read(Side::Device, source)).is_some_and(|(host, new)| host != new)
+        };
+        let touches = self.downloads.take(download).into_iter().flat_map(|it| it.touches);
+        let Some(touch) = touches.into_iter().find(differs) else { return };
+        let offsets = offsets(touch.hosts);
+        self.output.push(Output::Violation(Violation {
+            kind: ViolationKind::HostRacedDownload { download: download.pc, wrote: touch.wrote },
+            device: download.device,
+            host: download.host,
+            offsets: offsets.start as isize..offsets.end as isize,
+            is_lane: false,
+            directive: download.pc,
+            origin: touch.origin,
+        }));
+        // That explains whatever else this data seems to show.
+        let source = self.table.at(download.address).map(|mapping| mapping.id);
+        if let Some(mapping) = source.and_then(|id| self.table.get_mut(id)) {
+            mapping.reported.push(ViolationKind::HostReadStale { kernel: 0 });
+        }
+    }
+}

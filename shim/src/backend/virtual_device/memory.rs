@@ -1,0 +1,221 @@
+//! The virtual devices' memory.
+
+use crate::base::arch::PAGE;
+use crate::base::pages::OPEN;
+use crate::base::session;
+use crate::check;
+use crate::observe::device::{Device, Place, ROOM, local};
+use std::alloc::Layout;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const ALIGNMENT: usize = 64;
+/// So many freed blocks keep their addresses, so that a pointer to one is known to be dead.
+const QUARANTINED: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Live,
+    /// The runtime has freed it, but queued work may still use it.
+    GivenUp,
+    Quarantined,
+}
+
+struct Block {
+    device: u32,
+    bytes: usize,
+    /// What it counts for against the device's limit.
+    charge: usize,
+    /// Whether it has pages of its own, with room around them.
+    paged: bool,
+    life: Life,
+}
+
+#[derive(Default)]
+struct Memory {
+    blocks: BTreeMap<usize, Block>,
+    used: BTreeMap<u32, usize>,
+    quarantine: VecDeque<usize>,
+}
+
+fn memory() -> MutexGuard<'static, Memory> {
+    static MEMORY: Mutex<Memory> = Mutex::new(Memory {
+        blocks: BTreeMap::new(),
+        used: BTreeMap::new(),
+        quarantine: VecDeque::new(),
+    });
+    MEMORY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn used(device: u32) -> usize {
+    memory().used.get(&device).copied().unwrap_or(0)
+}
+
+/// The virtual device, as the checks see it.
+pub struct VirtualDevice;
+
+impl Device for VirtualDevice {
+    fn is_local(&self) -> bool {
+        true
+    }
+
+    fn read(&self, addresses: Range<usize>) -> Option<Vec<u8>> {
+        local::read(addresses)
+    }
+
+    unsafe fn digests(&self, addresses: Range<usize>) -> Option<Vec<u32>> {
+        // SAFETY: the caller's promise.
+        Some(unsafe { local::digests(addresses) })
+    }
+
+    fn digest_of(&self, words: &[u32]) -> u32 {
+        local::digest(zerocopy::IntoBytes::as_bytes(words))
+    }
+
+    unsafe fn poison(&self, addresses: Range<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe { local::poison(addresses) }
+    }
+
+    fn place(&self, address: usize) -> Place {
+        match find(address, |_, block| block.life) {
+            Some(Life::Quarantined) => Place::Freed,
+            Some(_) => Place::Allocated,
+            None if super::is_out_of_reach(address) => Place::OutOfReach,
+            None => Place::Other,
+        }
+    }
+
+    fn own_pages(&self, address: usize) -> Option<Range<usize>> {
+        own_pages(address)
+    }
+}
+
+fn layout(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()
+}
+
+/// A paged block's pages, room included.
+fn pages(address: usize, bytes: usize) -> Range<usize> {
+    address - ROOM..address + bytes.next_multiple_of(PAGE) + ROOM
+}
+
+/// How a block is to be laid out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    /// All of it is data, and it is poisoned.
+    Whole,
+    /// It holds mappings far apart, of this many bytes in all. The checks poison each.
+    Spread(usize),
+}
+
+/// A new block, if it fits in the device.
+pub fn allocate(device: u32, bytes: usize, usage: Use) -> Option<usize> {
+    let charge = if let Use::Spread(charge) = usage { charge } else { bytes };
+    let paged = usage != Use::Whole || check::has_room();
+    let mut memory = memory();
+    let used = memory.used.entry(device).or_default();
+    let fits = |total: &usize| {
+        session::config().is_some_and(|config| *total as u64 <= config.device_memory)
+    };
+    let total = used.checked_add(charge).filter(fits)?;
+    let address = if paged {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new anonymous mapping.
+        let start = unsafe { libc::mmap(0 as _, pages(ROOM, bytes).len(), OPEN, flags, -1, 0) };
+        (start != libc::MAP_FAILED).then(|| start as usize + ROOM)?
+    } else {
+        // SAFETY: the layout is not empty.
+        std::ptr::NonNull::new(unsafe { std::alloc::alloc(layout(bytes)?) })?.as_ptr() as usize
+    };
+    *used = total;
+    memory.blocks.insert(address, Block { device, bytes, charge, paged, life: Life::Live });
+    drop(memory);
+    if usage == Use::Whole {
+        // SAFETY: the block is that long, and nobody else has it yet.
+        unsafe { local::poison(address..address + bytes) };
+    }
+    Some(address)
+}
+
+/// The runtime has freed a block. It stays usable until [`release`].
+pub fn give_up(address: usize) -> bool {
+    let Memory { blocks, used, .. } = &mut *memory();
+    let Some(block) = blocks.get_mut(&address).filter(|block| block.life == Life::Live) else {
+        return false;
+    };
+    *used.entry(block.device).or_default() -= block.charge;
+    block.life = Life::GivenUp;
+    true
+}
+
+pub fn release(address: usize) {
+    let Some((addresses, paged)) = find(address, |addresses, block| (addresses, block.paged))
+    else {
+        return;
+    };
+    if paged {
+        check::freeing(pages(address, addresses.len()));
+    }
+    let Memory { blocks, quarantine, .. } = &mut *memory();
+    if !paged {
+        blocks.remove(&address);
+        // SAFETY: it was allocated with this layout, and is now out of the map.
+        layout(addresses.len())
+            .inspect(|&layout| unsafe { std::alloc::dealloc(address as _, layout) });
+        return;
+    }
+    blocks.entry(address).and_modify(|block| block.life = Life::Quarantined);
+    quarantine.push_back(address);
+    let oldest = (quarantine.len() > QUARANTINED).then(|| quarantine.pop_front()).flatten();
+    // SAFETY: nothing may use either block any more.
+    unsafe {
+        libc::madvise(
+            (address - ROOM) as _,
+            pages(address, addresses.len()).len(),
+            libc::MADV_DONTNEED,
+        );
+        if let Some((address, block)) = oldest.and_then(|oldest| blocks.remove_entry(&oldest)) {
+            libc::munmap((address - ROOM) as _, pages(address, block.bytes).len());
+        }
+    }
+}
+
+/// Asks about the block around an address, room included.
+fn find<T>(address: usize, ask: impl FnOnce(Range<usize>, &Block) -> T) -> Option<T> {
+    let memory = memory();
+    let within = |&(&start, block): &(&usize, &Block)| match block.paged {
+        true => pages(start, block.bytes).contains(&address),
+        false => (start..=start + block.bytes).contains(&address),
+    };
+    let before = memory.blocks.range(..=address).next_back().filter(within);
+    let (&start, block) =
+        before.or_else(|| memory.blocks.range(address..).next().filter(within))?;
+    Some(ask(start..start + block.bytes, block))
+}
+
+/// Whether a range lies within one block.
+pub fn holds(address: usize, bytes: usize) -> bool {
+    let holds = |addresses: Range<usize>, block: &Block| {
+        block.life != Life::Quarantined
+            && addresses.start <= address
+            && address.saturating_add(bytes) <= addresses.end
+    };
+    bytes == 0 || find(address, holds) == Some(true)
+}
+
+pub fn is_live(address: usize) -> bool {
+    find(address, |_, block| block.life != Life::Quarantined) == Some(true)
+}
+
+pub fn is_freed(address: usize) -> bool {
+    find(address, |_, block| block.life == Life::Quarantined) == Some(true)
+}
+
+/// The pages of the block around an address, where it shares them with nothing.
+pub fn own_pages(address: usize) -> Option<Range<usize>> {
+    find(address, |addresses, block| {
+        (block.paged && block.life == Life::Live).then(|| pages(addresses.start, block.bytes))
+    })?
+}

@@ -1,0 +1,199 @@
+//! Uploads, downloads, and other writes to the device.
+
+use super::{Checks, concerning, report, with};
+use crate::observe::interest::Interest;
+use accscope_engine::{Access, AccessKind, Direction, Side, State, Transfer, Width};
+use accscope_wire::records::check::{Observation, ObservationKind};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+pub struct EarlyWrite {
+    pub addresses: Range<usize>,
+    pub took: Duration,
+}
+
+/// Has `make` carry out a copy and wait for it, under the checks if they are on. Returns its success.
+/// A copy that would crash the program is not made.
+pub fn copy(transfer: &Transfer, direction: Direction, make: impl FnOnce() -> bool) -> bool {
+    let (mut make, mut is_made) = (Some(make), false);
+    let mut once = || {
+        is_made |= make.take().is_some_and(|make| make());
+        is_made
+    };
+    with(|checks| checks.copy(*transfer, direction, &mut once)) != Some(false) && once()
+}
+
+/// A copy clause has found its data present. Whether the host had changed it decides if that matters.
+pub fn skipping_upload(address: usize) {
+    with(|checks| {
+        let id = checks.engine.table().at(address).filter(|_| checks.budget.in_grace_period())?.id;
+        checks.catch_up(id, None, true);
+        Some(())
+    });
+}
+
+/// Something other than a kernel or an upload has written these device addresses.
+pub fn device_overwritten(addresses: Range<usize>) {
+    with(|checks| {
+        checks.exposed.open();
+        checks.note_early_write(addresses.clone(), Duration::ZERO);
+        checks.update_snapshots(&addresses, Side::Device);
+        checks.judge(|engine, _| engine.device_overwritten(&addresses));
+    });
+}
+
+/// The mapping at a device address is being written, at places or at a time that the checks do not learn.
+pub fn written_in_pieces(address: usize) {
+    with(|checks| {
+        checks.note_early_write(address..usize::MAX, Duration::ZERO);
+        let mapping = checks.engine.table().at(address)?;
+        let addresses = mapping.address.map(|start| start..start + mapping.host.len())?;
+        checks.judge(|engine, _| engine.device_overwritten(&addresses));
+        Some(())
+    });
+}
+
+/// The device may write these host addresses at a time that the checks do not learn.
+pub fn host_overwritten(addresses: Range<usize>) {
+    concerning(addresses.clone(), |checks| {
+        checks.open(&addresses);
+        let (kind, width) = (AccessKind::MaybeWrite, Width::Wide);
+        checks.host_accessed(&[Access { addresses, kind, width, origin: None }]);
+    });
+}
+
+/// The host has changed the source of a queued upload before its turn came.
+pub fn raced_upload(upload: &Transfer) {
+    with(|checks| {
+        let causes = checks.engine.table().at(upload.address).map(|mapping| mapping.causes);
+        let write = causes.filter(|it| it.host_wrote_last).map_or(0, |it| it.host_write + 1);
+        let observation = report::of_transfer(ObservationKind::HostRacedUpload, upload);
+        report::finding(
+            upload.pc,
+            &Observation { detail: 1, cause: upload.pc, ..observation },
+            &[write],
+        );
+    });
+}
+
+/// While a download waits in a queue, the host should leave its destination alone.
+pub struct QueuedDownload {
+    download: Transfer,
+    _interest: Option<Interest>,
+}
+
+impl QueuedDownload {
+    pub fn new(download: Transfer) -> Self {
+        let queue = |checks: &mut Checks| {
+            checks.engine.queue_download(&download);
+            Interest::new(download.hosts())
+        };
+        Self { download, _interest: with(queue) }
+    }
+
+    /// Its turn has come, whether or not it is then made.
+    pub fn dequeue(self, brings_news: bool) {
+        with(|checks| {
+            if !brings_news {
+                return checks.engine.cancel_download(&self.download);
+            }
+            checks.open(&self.download.hosts());
+            checks.judge(|engine, contents| engine.dequeue_download(&self.download, contents));
+        });
+    }
+}
+
+impl Checks {
+    /// Returns false if a rule forbids it.
+    fn copy(
+        &mut self,
+        transfer: Transfer,
+        direction: Direction,
+        make: &mut dyn FnMut() -> bool,
+    ) -> bool {
+        // The runtime may be in a routine that has no hook, or on a thread of its own.
+        self.exposed.open();
+        self.open(&transfer.hosts());
+        // A runtime may number the devices in another way than their driver does.
+        let device =
+            self.engine.table().at(transfer.address).map_or(transfer.device, |it| it.device);
+        let transfer = &Transfer { device, ..transfer };
+        self.compare_before(transfer, direction);
+        let mut is_allowed = true;
+        self.ask_rules(|rule, context| {
+            is_allowed &= rule.before_copy(transfer, direction, context)
+        });
+        if is_allowed && direction == Direction::Download {
+            self.judge(|engine, contents| engine.begin_download(transfer, contents));
+        }
+        let began = Instant::now();
+        if !is_allowed || !make() {
+            return is_allowed;
+        }
+        let took = began.elapsed();
+        self.ask_rules(|rule, context| rule.after_copy(transfer, direction, took, context));
+        let destination = if direction == Direction::Upload { Side::Device } else { Side::Host };
+        self.update_snapshots(&transfer.addresses(), destination);
+        self.judge(|engine, contents| engine.copied(transfer, direction, contents));
+        self.engine.parts(&transfer.addresses()).into_iter().for_each(|(id, _)| self.note_use(id));
+        if !self.device.is_local() {
+            self.follow_staging(transfer, direction);
+        }
+        match direction {
+            Direction::Upload => self.note_early_write(transfer.addresses(), took),
+            Direction::Download => {
+                self.excuse_download(transfer);
+                self.expose_downloaded(transfer);
+            }
+        }
+        true
+    }
+
+    /// Brings the states up to date where a copy is about to replace one side.
+    fn compare_before(&mut self, transfer: &Transfer, direction: Direction) {
+        for (id, offsets) in self.engine.parts(&transfer.addresses()) {
+            let mapping = &self.engine.table()[id];
+            let (hosts, granules) = (mapping.host.clone(), mapping.granules(&offsets));
+            // What a download replaces on the host is seldom of interest, unless it may be redundant.
+            let with_host = direction == Direction::Upload
+                || self.device.is_local() && self.budget.in_grace_period()
+                || mapping.states[granules.clone()].iter().all(|&state| state == State::Equal);
+            self.open(&hosts);
+            self.catch_up(id, Some(granules), with_host);
+        }
+    }
+
+    /// Takes new digests of one side of whatever is mapped at some device addresses.
+    fn update_snapshots(&mut self, addresses: &Range<usize>, side: Side) {
+        for (id, offsets) in self.engine.parts(addresses) {
+            let mapping = &self.engine.table()[id];
+            self.snapshots.update(mapping, side, mapping.granules(&offsets), &mut self.budget);
+        }
+    }
+
+    pub(super) fn note_early_write(&mut self, addresses: Range<usize>, took: Duration) {
+        // With several threads at work, a new mapping is taken to have been written anyway.
+        if !self.engine.is_idle() && !self.engine.is_contended() {
+            self.early_writes.push(EarlyWrite { addresses, took });
+        }
+    }
+
+    /// Queues can hold several mappings of the same memory. To the later ones, what is copied back
+    /// from an earlier one is no write by the host.
+    fn excuse_download(&mut self, download: &Transfer) {
+        for id in self.engine.table().on_host(&download.hosts()) {
+            let mapping = &self.engine.table()[id];
+            if mapping.device == download.device
+                && mapping.states.any(&[State::NeverWritten])
+                && let Some(offsets) = mapping.clip_host(&download.hosts())
+            {
+                self.snapshots.update(
+                    mapping,
+                    Side::Host,
+                    mapping.granules(&offsets),
+                    &mut self.budget,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The beginning and the end of a mapping, and of the host memory behind it.
+
+use super::{Checks, concerning, report, with};
+use crate::base::arch::Call;
+use crate::base::{memory, pages, session};
+use crate::observe::device::ROOM;
+use crate::observe::targets::{self, Layout, Target};
+use crate::observe::{CANARY, backtrace, dry_run};
+use accscope_engine::{
+    DeviceId, Mapping, MappingId, NewMapping, Pc, WORD, contains, intersect, overlap, shift,
+};
+use accscope_wire::records::check::ObservationKind;
+use rangemap::RangeSet;
+use std::ops::Range;
+use std::time::Duration;
+
+/// On the virtual device each takes pages of its own, and a process can have only 65,530 such blocks.
+const MAX_MAPPINGS: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Freed,
+    Reallocated,
+    Unmapped,
+}
+
+/// Whether another mapping can be checked.
+pub fn has_room() -> bool {
+    with(|checks| checks.has_room()) == Some(true)
+}
+
+/// The runtime has mapped `hosts` at `address`, for the directive at `pc`.
+pub fn mapped(device: DeviceId, layout: Layout, hosts: Range<usize>, address: usize, pc: Pc) {
+    with(|checks| checks.map(device, layout, hosts, address, pc));
+}
+
+/// The mapping at a device address has left the runtime's table.
+pub fn unmapped(address: usize) {
+    with(|checks| checks.engine.table().at(address).map(|it| it.id).map(|id| checks.unmap(id)));
+}
+
+/// The same where the runtime keeps a pool, and may have given the address to another mapping already.
+pub fn released(host: usize, address: usize) {
+    with(|checks| {
+        let is_it = |it: &&Mapping| it.host.start == host && it.address == Some(address);
+        checks.engine.table().at(address).filter(is_it).map(|it| it.id).map(|id| checks.unmap(id))
+    });
+}
+
+/// Device memory is about to be freed.
+pub fn freeing(addresses: Range<usize>) {
+    with(|checks| {
+        checks.exposed.forget(&addresses);
+        checks.engine.parts(&addresses).into_iter().for_each(|(id, _)| checks.unmap(id));
+    });
+}
+
+/// Device memory has gone without notice.
+pub fn abandon(addresses: Range<usize>) {
+    with(|checks| {
+        checks.judge(|engine, _| {
+            engine.parts(&addresses).into_iter().for_each(|(id, _)| engine.remove(id))
+        });
+    });
+}
+
+/// The call at `pc` is about to end the life of host memory.
+pub fn host_ending(addresses: Range<usize>, how: Ending, pc: Pc) {
+    if dry_run::is_copy() {
+        return dry_run::freed(addresses);
+    }
+    concerning(addresses.clone(), |checks| {
+        checks.open(&addresses);
+        checks.judge(|engine, contents| engine.orphan_downloads(&addresses, contents));
+        let within = checks.engine.table().starting_on_host(addresses);
+        let ids: Vec<MappingId> = within.filter(|it| !it.has_ended).map(|it| it.id).collect();
+        let kind = match how {
+            Ending::Freed => ObservationKind::Freed,
+            Ending::Reallocated => ObservationKind::Reallocated,
+            Ending::Unmapped => ObservationKind::Unmapped,
+        };
+        ids.iter().for_each(|&id| checks.end_host_side(id, kind, || backtrace::of_call(pc).into()));
+        // `realloc` may yet leave the block where it is, and reports that in `host_kept`.
+        checks.reallocated = if how == Ending::Reallocated { ids } else { Vec::new() };
+    });
+}
+
+/// A `realloc` has left these addresses in place after all.
+pub fn host_kept(addresses: Range<usize>) {
+    concerning(addresses.clone(), |checks| {
+        for id in std::mem::take(&mut checks.reallocated) {
+            if let Some(mapping) =
+                checks.engine.table().get(id).filter(|it| contains(&addresses, &it.host))
+            {
+                report::note(0, &report::of_mapping(ObservationKind::Kept, mapping, &(0..0)), &[]);
+                checks.engine.revive(id);
+            }
+        }
+    });
+}
+
+impl Checks {
+    fn has_room(&self) -> bool {
+        static SAID: std::sync::Once = std::sync::Once::new();
+        let has_room = self.engine.table().count() < MAX_MAPPINGS;
+        if !has_room {
+            let say = || {
+                session::caveat(&format!(
+                    "mappings beyond {MAX_MAPPINGS} at a time were not checked"
+                ))
+            };
+            SAID.call_once(say);
+        }
+        has_room
+    }
+
+    fn map(
+        &mut self,
+        device: DeviceId,
+        layout: Layout,
+        host: Range<usize>,
+        address: usize,
+        pc: Pc,
+    ) {
+        let addresses = address..address + host.len();
+        // Memory that the device shares with the host has no second copy.
+        if host.is_empty() || overlap(&host, &addresses) {
+            return;
+        }
+        self.remove_predecessors(&addresses, host.start);
+        if self.engine.table().at(address).is_some()
+            || !self.has_room()
+            || !self.can_afford(&host, address, pc)
+        {
+            return;
+        }
+        self.open(&host);
+        let (uploaded, took) = self.written_already(&addresses, layout);
+        self.poison(layout, &addresses, &uploaded);
+        let is_readable = |address| memory::value::<u8>(address).is_some();
+        let padding = (layout == Layout::Padded).then(|| pages::around(&addresses));
+        let new = NewMapping {
+            device,
+            address,
+            grain: self.snapshots.grain_for(host.len()),
+            is_descriptor: layout == Layout::Descriptor,
+            padding: padding.map(|pages| pages.start - ROOM..pages.end + ROOM),
+            host: host.clone(),
+        };
+        let mut is_allowed = true;
+        self.ask_rules(|rule, _| is_allowed &= rule.before_mapping(&new, pc));
+        if !is_allowed || !is_readable(host.start) || !is_readable(host.end - 1) {
+            return;
+        }
+        let id = self.engine.map(new);
+        self.targets.insert(id, Target::new(layout, host));
+        let (mapping, kernels) = (&self.engine.table()[id], self.engine.kernels());
+        self.snapshots.add(mapping, layout.is_global(), kernels, &mut self.budget);
+        self.judge(|engine, contents| engine.initialize(id, &uploaded, pc, contents));
+        self.ask_rules(|rule, context| {
+            rule.after_mapping(&context.engine.table()[id], took, pc, context)
+        });
+        self.note_use(id);
+    }
+
+    /// A runtime that keeps a pool gives memory out again without freeing it.
+    fn remove_predecessors(&mut self, addresses: &Range<usize>, host: usize) {
+        let distance = host.wrapping_sub(addresses.start);
+        for (id, _) in self.engine.parts(addresses) {
+            let other = &self.engine.table()[id];
+            if other.address.map(|address| other.host.start.wrapping_sub(address)) != Some(distance)
+            {
+                self.judge(|engine, _| engine.remove(id));
+            }
+        }
+    }
+
+    /// Each look at a GPU is a transfer of whole words, which a kernel's scalars cannot afford at every launch.
+    fn can_afford(&mut self, host: &Range<usize>, address: usize, pc: Pc) -> bool {
+        self.device.is_local()
+            || address.is_multiple_of(WORD)
+                && (host.len() > super::MAX_VALUE || self.budget.allows(("value", pc, host.start)))
+    }
+
+    /// The offsets of a new mapping that hold data, and how long their uploads took.
+    fn written_already(
+        &mut self,
+        addresses: &Range<usize>,
+        layout: Layout,
+    ) -> (Vec<Range<usize>>, Duration) {
+        let (mut written, mut took) = (Vec::new(), Duration::ZERO);
+        self.early_writes.retain(|write| {
+            let part = intersect(&write.addresses, addresses);
+            if !part.is_empty() {
+                written.push(part.start - addresses.start..part.end - addresses.start);
+                took += write.took;
+            }
+            !contains(addresses, &write.addresses)
+        });
+        // Outside a directive, or beside another thread's, its uploads are not known.
+        if self.engine.is_idle() || self.engine.is_contended() || layout.is_global() {
+            written.push(0..addresses.len());
+        }
+        (written, took)
+    }
+
+    /// Poisons what nothing has written, and the canaries.
+    fn poison(&self, layout: Layout, addresses: &Range<usize>, written: &[Range<usize>]) {
+        let canary = if layout == Layout::Padded { CANARY } else { 0 };
+        let written: RangeSet<usize> =
+            written.iter().map(|it| shift(it, addresses.start)).collect();
+        for gap in written.gaps(&(addresses.start - canary..addresses.end + canary)) {
+            // SAFETY: the mapping is new, and a padded one has that much room.
+            unsafe { self.device.poison(gap) };
+        }
+    }
+
+    fn unmap(&mut self, id: MappingId) {
+        self.settle_downloads();
+        if self.engine.table().get(id).is_some_and(|it| it.is_behind) && self.budget.has_some() {
+            self.catch_up(id, None, true);
+        }
+        let Some(mapping) = self.engine.table().get(id) else { return };
+        let is_end_seen = self.targets[id].frame.is_some()
+            || mapping.may_leave_host_stale() && targets::is_heap_or_static(mapping.host.start);
+        self.snapshots.keep_remnant(mapping);
+        self.ask_rules(|rule, context| rule.before_unmapping(&context.engine.table()[id], context));
+        self.judge(|engine, _| engine.unmap(id, is_end_seen));
+        if self.engine.table().get(id).is_some() {
+            self.note_use(id);
+        }
+    }
+
+    /// Finds mappings whose function has returned.
+    pub(super) fn notice_returns(&mut self, call: &Call) {
+        let returned = |id: MappingId| {
+            let frame = self.targets[id].frame.filter(|_| !self.engine.table()[id].has_ended)?;
+            (!frame.lives() || frame.is_below(call.stack_pointer())).then_some((id, frame))
+        };
+        for (id, frame) in self.targets.recent().filter_map(returned).collect::<Vec<_>>() {
+            self.end_host_side(id, ObservationKind::Returned, || vec![frame.return_address as u64]);
+        }
+    }
+
+    fn end_host_side(
+        &mut self,
+        id: MappingId,
+        how: ObservationKind,
+        backtrace: impl FnOnce() -> Vec<u64>,
+    ) {
+        self.judge(|engine, _| engine.end(id));
+        if self.engine.table().get(id).is_some() {
+            self.unwatch(id);
+        }
+        if let Some(mapping) = self.engine.table().get(id).filter(|it| !it.is_descriptor) {
+            report::finding(
+                0,
+                &report::of_mapping(how, mapping, &(0..mapping.host.len())),
+                &backtrace(),
+            );
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The mappings that a kernel can reach, by following the pointers that it is given.
+
+use super::{Checks, Request};
+use crate::base::arch::{MAPPED_ADDRESSES, PAGE, PROGRAM_START};
+use crate::observe::device::local;
+use crate::observe::snapshots::MAX_FINE;
+use accscope_engine::{Mapping, MappingId, Side};
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// How much of a mapping is searched at every launch. At the first ones, all of a fine mapping is.
+const USUALLY_SEARCHED: usize = 1 << 10;
+/// How many mapped sections of one array are tried for a pointer to it.
+const MAX_SECTIONS: usize = 8;
+const POINTER: usize = size_of::<usize>();
+
+#[derive(Default)]
+pub struct Reach {
+    pub mappings: Vec<MappingId>,
+    /// Those that it was given. A section's pointer lies before the section, maybe in another mapping.
+    pub given: BTreeSet<MappingId>,
+    /// The words on the way that look like pointers.
+    pub pointers: Vec<Pointer>,
+}
+
+pub struct Pointer {
+    pub holder: Holder,
+    pub value: usize,
+    pub leads_to_mapping: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Holder {
+    Argument(usize),
+    Mapping { id: MappingId, offset: usize },
+}
+
+pub fn trace(request: &Request, checks: &mut Checks) -> Reach {
+    let is_early = checks.budget.allows(("pointers", request.pc));
+    let (table, depth) =
+        (checks.engine.table(), if is_early { MAX_FINE } else { USUALLY_SEARCHED });
+    let globals = checks.targets.globals().iter().map(|&id| &table[id]);
+    let globals = globals.filter(|it| it.device == request.device && it.address.is_some());
+    let roots =
+        request.arguments.iter().chain(request.roots).filter_map(|&address| table.at(address));
+    let (mut reach, mut known) = (Reach::default(), BTreeSet::new());
+    reach.mappings.extend(roots.chain(globals).map(|it| it.id).filter(|&id| known.insert(id)));
+    reach.given = known.clone();
+    let likely = checks.likely_addresses();
+    let is_likely = |&(_, value): &(Holder, usize)| likely.iter().any(|it| it.contains(&value));
+    let arguments = request.arguments.iter().enumerate();
+    let mut words: Vec<_> =
+        arguments.map(|(index, &value)| (Holder::Argument(index), value)).collect();
+    for next in 0.. {
+        for (holder, value) in words.drain(..).filter(is_likely) {
+            let inside = table.at(value);
+            let attached = checks.attached_section(holder, value, inside);
+            // A pointer for a section points before it, mostly by little.
+            let after = || table.on_device(value..value.saturating_add(PAGE)).next();
+            let target = attached.or(inside).or_else(after);
+            if matches!(holder, Holder::Mapping { id, .. } if reach.given.contains(&id)) {
+                reach.given.extend(attached.map(|it| it.id));
+            }
+            let ids = target.into_iter().chain(inside).map(|it| it.id);
+            reach.mappings.extend(ids.filter(|&id| known.insert(id)));
+            reach.pointers.push(Pointer { holder, value, leads_to_mapping: target.is_some() });
+        }
+        let Some(&id) = reach.mappings.get(next) else { break };
+        let bytes = match table[id].address.filter(|_| checks.device.is_local()) {
+            // SAFETY: the mapping's device side is open during a directive.
+            Some(start) => unsafe {
+                local::slice(&(start..start + table[id].host.len().min(depth)))
+            },
+            None => checks.snapshots.bytes(id, Side::Device),
+        };
+        let word = |(index, bytes): (usize, &[u8; POINTER])| {
+            (Holder::Mapping { id, offset: POINTER * index }, usize::from_ne_bytes(*bytes))
+        };
+        words.extend(bytes.as_chunks().0.iter().enumerate().map(word).filter(is_likely));
+    }
+    reach
+}
+
+impl Checks {
+    /// Where a pointer may lead: to mapped memory, the heap or a GPU's. Most numbers lie elsewhere.
+    fn likely_addresses(&self) -> [Range<usize>; 3] {
+        // SAFETY: it only reads the break.
+        let heap_end = (unsafe { libc::sbrk(0) } as usize).min(u32::MAX as usize);
+        let below = if self.device.is_local() { 0 } else { MAPPED_ADDRESSES.start };
+        let span = |it: &Mapping| it.address.map(|start| start..start + it.host.len());
+        let mut low = self.engine.table().on_device(0..below).filter_map(span);
+        let on_gpu =
+            low.next().map_or(0..0, |first| first.start / 2..low.next_back().unwrap_or(first).end);
+        [MAPPED_ADDRESSES, PROGRAM_START..heap_end, on_gpu]
+    }
+
+    /// The section that a mapped pointer lies in or before, just as the host's pointer does.
+    fn attached_section<'a>(
+        &'a self,
+        holder: Holder,
+        value: usize,
+        inside: Option<&'a Mapping>,
+    ) -> Option<&'a Mapping> {
+        let Holder::Mapping { id, offset } = holder else { return None };
+        let on_host = self.snapshots.bytes(id, Side::Host).get(offset..)?.first_chunk()?;
+        let on_host = Some(usize::from_ne_bytes(*on_host)).filter(|&word| word != value)?;
+        let later = self.engine.table().starting_on_host(on_host..usize::MAX).take(MAX_SECTIONS);
+        let is_alike = |it: &&Mapping| {
+            it.address.map(|start| start.wrapping_sub(value))
+                == Some(it.host.start.wrapping_sub(on_host))
+        };
+        inside.into_iter().chain(later).find(is_alike)
+    }
+}

@@ -1,0 +1,21 @@
+//! A download into a constant.
+
+use super::Rule;
+use crate::base::modules;
+use crate::check::report;
+use crate::observe::Context;
+use accscope_engine::{Direction, Transfer};
+use accscope_wire::records::check::ObservationKind;
+
+pub struct ReadOnlyDestination;
+
+impl Rule for ReadOnlyDestination {
+    fn before_copy(&mut self, transfer: &Transfer, direction: Direction, _: &mut Context) -> bool {
+        let is_fatal = direction == Direction::Download && modules::is_read_only(transfer.host);
+        if is_fatal {
+            let observation = report::of_transfer(ObservationKind::ReadOnlyDestination, transfer);
+            report::finding(transfer.pc, &observation, &[]);
+        }
+        !is_fatal
+    }
+}

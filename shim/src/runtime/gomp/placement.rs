@@ -1,0 +1,368 @@
+//! Finds out where libgomp puts a directive's items, and under checks keeps them apart.
+
+use super::{Request, fast_path, plugin, selection};
+use crate::backend::Given;
+use crate::backend::virtual_device::memory::Use;
+use crate::backend::virtual_device::queue;
+use crate::base::arch::Call;
+use crate::base::session::Session;
+use crate::base::{shield, thread};
+use crate::observe::device::ROOM;
+use crate::observe::targets::Layout;
+use crate::{check, real};
+use accscope_wire::records::gomp::{Construct, Map, ON_HOST, kind};
+use accscope_wire::records::process::Placed;
+use smallvec::SmallVec;
+use std::cell::Cell;
+
+/// Something for each item. Most kernels report their places, and need not use the heap for that.
+type Items<T> = SmallVec<[T; 16]>;
+
+/// The request that a thread's call to libgomp is carrying out.
+pub struct Current<'a> {
+    pub request: &'a Request<'a>,
+    pub pc: u64,
+    pub session: Session,
+    places: Cell<Places>,
+    /// The plug-in has been handed its kernel. It may launch others before, with the table locked.
+    is_launching: Cell<bool>,
+    checked: Option<Box<Checked>>,
+}
+
+/// What there is to report of where a request's items are.
+#[derive(Clone, Copy, PartialEq)]
+enum Places {
+    Nothing,
+    /// libgomp has allocated for it, and may still hold the lock on its table.
+    Changing,
+    /// It has gone on to launch the kernel.
+    Settled,
+}
+
+/// The items that a request will map, where they are to be checked.
+struct Checked {
+    absent: Vec<(Map, Layout)>,
+    /// The map kinds that libgomp is given in place of the program's, and their alignment.
+    spread: Option<(Vec<u16>, usize)>,
+}
+
+#[inline(always)]
+pub fn with_current<T>(work: impl FnOnce(Option<&Current>) -> T) -> T {
+    let current = thread::with(|thread| thread.request.get());
+    // SAFETY: it is set only while `around` holds the value on this thread's stack.
+    work(unsafe { current.cast::<Current>().as_ref() })
+}
+
+/// The thread's request, for the length of a hook.
+///
+/// # Safety
+/// The fast path is open.
+#[inline(always)]
+pub unsafe fn on_fast_path<'a>() -> &'a Current<'a> {
+    // SAFETY: it is open only while `around` holds the value on this thread's stack.
+    unsafe { &*thread::with(|thread| thread.fast_path.get()).cast() }
+}
+
+#[inline(always)]
+pub fn around(
+    request: &Request,
+    session: Session,
+    call: &mut Call,
+    forward: impl FnOnce(&Call) -> usize,
+) -> usize {
+    let mut current = Current {
+        request,
+        pc: call.pc(),
+        session,
+        places: Cell::new(Places::Nothing),
+        is_launching: Cell::new(false),
+        checked: None,
+    };
+    let before = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
+    let set = |(request, fast_path)| {
+        thread::with(|thread| {
+            (thread.request.replace(request), thread.fast_path.replace(fast_path))
+        })
+    };
+    let this = (&raw const current).cast();
+    let outer = set((this, if fast_path::suits(&current) { this } else { std::ptr::null() }));
+    let result = forward(call);
+    set(outer);
+    if current.places.get() != Places::Nothing && request.construct != Construct::Kernel {
+        current.report();
+    }
+    if let Some(before) = before {
+        shield(|| current.conclude_checks(&before, call));
+    }
+    result
+}
+
+/// The plug-in is allocating `bytes`. Returns what they are for.
+#[inline]
+pub fn allocating(bytes: usize) -> Use {
+    with_current(|current| {
+        current.inspect(|current| current.note_allocation());
+        let Some(Checked { absent, spread }) =
+            current.and_then(|current| current.checked.as_deref())
+        else {
+            return Use::Whole;
+        };
+        let padding = spread.as_ref().map_or(0, |(_, alignment)| alignment - 1);
+        Use::Spread(
+            absent
+                .iter()
+                .map(|(map, _)| map.bytes() as usize)
+                .sum::<usize>()
+                .min(bytes.saturating_sub(padding)),
+        )
+    })
+}
+
+/// The plug-in has been handed a kernel, so its directive's items are all in place.
+pub fn launching() {
+    settle();
+    launched();
+}
+
+/// As [`launching`], but leaves the report to [`launched`]: while a GPU runs the kernel, it is free.
+#[inline(always)]
+pub fn settle() {
+    with_current(|current| current.map(Current::note_launch));
+}
+
+#[inline(always)]
+pub fn launched() {
+    with_current(|current| {
+        current.filter(|current| current.places.get() == Places::Settled).map(Current::report)
+    });
+}
+
+/// Under checks, what the kernel that the driver is about to launch is given.
+pub fn given() -> Option<Given> {
+    with_current(|current| {
+        let current =
+            current.filter(|current| current.is_launching.get() && check::has_started())?;
+        launched();
+        Some(Given {
+            pc: current.pc,
+            device: current.request.device.into(),
+            addresses: current.addresses(),
+        })
+    })
+}
+
+impl Current<'_> {
+    #[inline(always)]
+    pub(super) fn note_allocation(&self) {
+        self.places.set(Places::Changing);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_launch(&self) {
+        self.is_launching.set(true);
+        if self.places.get() == Places::Changing {
+            self.places.set(Places::Settled);
+        }
+    }
+
+    /// The device that the request goes to.
+    #[inline(always)]
+    pub fn target(&self) -> u64 {
+        selection::identity(self.request.device, self.request.is_openmp())
+    }
+
+    /// Returns what the request may change: an exit's device addresses, or else its host addresses.
+    #[cold]
+    fn prepare_checks(&mut self, call: &mut Call) -> Vec<usize> {
+        for map in self.request.maps().filter(|map| map.kind() == kind::FIRSTPRIVATE) {
+            check::passing_value(map.host as usize..(map.host + map.size) as usize, self.pc);
+        }
+        self.checked = self.plan().map(Box::new);
+        let spread = self.checked.as_ref().and_then(|checked| checked.spread.as_ref());
+        if let Some(((kinds, _), first)) = spread.zip(self.request.arrays_at) {
+            call.set_arg(first + 3, kinds.as_ptr() as usize);
+        }
+        match self.request.construct {
+            Construct::ExitData => self.addresses(),
+            _ => self.request.arrays.hosts.to_vec(),
+        }
+    }
+
+    #[cold]
+    fn conclude_checks(&self, before: &[usize], call: &Call) {
+        if self.request.construct == Construct::ExitData {
+            // Its memory is freed only with the last of the items that were mapped together.
+            let gone =
+                before.iter().zip(self.addresses()).filter(|&(&old, new)| old != 0 && new == 0);
+            gone.for_each(|(&address, _)| queue::once_idle(address, check::unmapped));
+        } else if self.request.construct == Construct::Data {
+            for (index, &host) in before.iter().enumerate() {
+                // SAFETY: it is the program's array, in which `use_device` replaces host addresses.
+                let after = unsafe { (call.arg(2) as *const usize).add(index).read_volatile() };
+                if after != host {
+                    check::handed_to_host(after, call.pc());
+                }
+            }
+        }
+    }
+
+    fn plan(&self) -> Option<Checked> {
+        let request = self.request;
+        let maps_data =
+            matches!(request.construct, Construct::Data | Construct::Kernel | Construct::EnterData);
+        if !maps_data
+            || request.device == ON_HOST
+            || crate::backend::virtual_device::is_memory_shared()
+            || !check::has_room()
+        {
+            return None;
+        }
+        let roomy = if plugin::is_loaded() { Layout::Padded } else { Layout::Packed };
+        let (mut members, mut member_hosts) = (0, Vec::new());
+        let classify = |map: Map| {
+            let is_member = members > 0;
+            member_hosts.extend(is_member.then_some(map.host));
+            members = if matches!(map.kind(), kind::STRUCT | kind::STRUCT_UNORDERED) {
+                map.size
+            } else {
+                members.saturating_sub(1)
+            };
+            let is_descriptor =
+                matches!(map.kind(), kind::POINTER | kind::DESCRIPTOR | kind::DEVICE_POINTER)
+                    || map.is_managed();
+            let kind = if is_descriptor {
+                Layout::Descriptor
+            } else if is_member {
+                Layout::Packed
+            } else {
+                roomy
+            };
+            map.may_allocate().then_some((map, kind))
+        };
+        let mut absent: Vec<(Map, Layout)> = request.maps().filter_map(classify).collect();
+        let mut addresses =
+            self.locate(&absent.iter().map(|(map, _)| map.host).collect::<Vec<_>>()).into_iter();
+        absent.retain(|(map, _)| match addresses.next() {
+            Some(0) => true,
+            address => {
+                address
+                    .filter(|_| map.kind() & kind::TO != 0)
+                    .inspect(|&address| check::skipping_upload(address as usize));
+                false
+            }
+        });
+        // libgomp aligns a struct and not its members, which would then lie in a neighbour's room.
+        // Only `enter data` gives each struct an allocation of its own.
+        let has_members = absent.iter().any(|(map, _)| member_hosts.contains(&map.host));
+        let is_packed =
+            roomy == Layout::Packed || has_members && request.construct != Construct::EnterData;
+        if is_packed {
+            let padded = absent.iter_mut().filter(|(_, kind)| *kind == Layout::Padded);
+            padded.for_each(|(_, kind)| *kind = Layout::Packed);
+        }
+        let spreads = !is_packed && !absent.is_empty() && request.arrays_at.is_some();
+        Some(Checked { spread: spreads.then(|| spread(request)).flatten(), absent })
+    }
+
+    #[cold]
+    fn report(&self) {
+        self.places.set(Places::Nothing);
+        shield(|| {
+            let hosts: Items<u64> =
+                self.request.maps().filter(Map::may_allocate).map(|map| map.host).collect();
+            let pairs = hosts.iter().copied().zip(self.locate(&hosts));
+            let placed: Items<[u64; 2]> =
+                pairs.map(<[u64; 2]>::from).filter(|pair| pair[1] != 0).collect();
+            if !placed.is_empty() {
+                self.session.emit(
+                    self.pc,
+                    &Placed { device: self.request.device.into() },
+                    placed.as_slice(),
+                );
+            }
+            for (map, kind) in self.checked.iter().flat_map(|checked| &checked.absent) {
+                if let Some(&[host, address]) = placed.iter().find(|pair| pair[0] == map.host) {
+                    let hosts = host as usize..(host + map.bytes()) as usize;
+                    check::mapped(
+                        self.request.device.into(),
+                        *kind,
+                        hosts,
+                        address as usize,
+                        self.pc,
+                    );
+                }
+            }
+        });
+    }
+
+    /// The device addresses of all the items that have one.
+    fn addresses(&self) -> Vec<usize> {
+        let hosts: Vec<u64> = self
+            .request
+            .maps()
+            .filter(|map| map.host != 0 && map.kind() != kind::WAIT)
+            .map(|map| map.host)
+            .collect();
+        self.locate(&hosts).into_iter().map(|address| address as usize).collect()
+    }
+
+    /// The device address of each host address, or 0. Asking changes no count.
+    fn locate(&self, hosts: &[u64]) -> Items<u64> {
+        if hosts.is_empty() || self.request.device == ON_HOST {
+            return Items::new();
+        }
+        if !self.request.is_openmp() {
+            let routine = real!(acc_deviceptr).require(self.pc);
+            // SAFETY: that is its type, and it takes any address.
+            let routine =
+                unsafe { std::mem::transmute::<usize, extern "C" fn(u64) -> u64>(routine) };
+            return hosts.iter().map(|&host| routine(host)).collect();
+        }
+        // GCC 12 has no omp_get_mapped_ptr, but a region of use_device_ptr items translates them in place.
+        // That also matches the end of a neighbour, which omp_target_is_present does not.
+        let mut addresses = Items::from_slice(hosts);
+        let sizes = Items::from_elem(0usize, hosts.len());
+        let kinds = Items::from_elem(u16::from(kind::USE_DEVICE_IF_PRESENT), hosts.len());
+        type Begin = unsafe extern "C" fn(i32, usize, *mut u64, *const usize, *const u16);
+        // SAFETY: those are their types, and the arrays are of one length.
+        unsafe {
+            let begin =
+                std::mem::transmute::<usize, Begin>(real!(GOMP_target_data_ext).require(self.pc));
+            let end = std::mem::transmute::<usize, unsafe extern "C" fn()>(
+                real!(GOMP_target_end_data).require(self.pc),
+            );
+            begin(
+                self.request.device.into(),
+                hosts.len(),
+                addresses.as_mut_ptr(),
+                sizes.as_ptr(),
+                kinds.as_ptr(),
+            );
+            end();
+        }
+        let is_present = real!(omp_target_is_present).require(self.pc);
+        // SAFETY: that is its type, and it takes any address.
+        let is_present =
+            unsafe { std::mem::transmute::<usize, extern "C" fn(u64, i32) -> i32>(is_present) };
+        let is_mapped =
+            |address, host| address != host && is_present(host, self.request.device.into()) != 0;
+        let pairs = addresses.iter().zip(hosts);
+        pairs.map(|(&address, &host)| if is_mapped(address, host) { address } else { 0 }).collect()
+    }
+}
+
+/// libgomp packs a directive's items into one allocation. Raising their alignment until none ends
+/// near a boundary leaves room between them, which costs addresses but no memory.
+fn spread(request: &Request) -> Option<(Vec<u16>, usize)> {
+    const GAP: u64 = 3 * ROOM as u64;
+    let leaves_room = |alignment: u64| {
+        request
+            .maps()
+            .filter(|map| map.bytes() > 0)
+            .all(|map| map.bytes().next_multiple_of(alignment) - map.bytes() >= GAP)
+    };
+    let logarithm = (15..40).find(|logarithm| leaves_room(1 << logarithm))?;
+    // The "implicit" mark is part of the low byte, and stays.
+    let kinds = request.arrays.kinds.iter().map(|kind| kind & 0xff | logarithm << 8).collect();
+    Some((kinds, 1 << logarithm))
+}

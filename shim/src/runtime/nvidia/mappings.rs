@@ -1,0 +1,112 @@
+//! Names the runtime's mappings to the checks.
+//!
+//! Rows are named once their directive has made its uploads: when it launches a kernel, or ends.
+
+use super::request::{self, State};
+use super::{profile, query};
+use crate::backend::{Given, Runtime};
+use crate::base::arch::Call;
+use crate::base::thread;
+use crate::check;
+use crate::observe::targets::Layout;
+use accscope_wire::records::nvidia::{Action, ON_HOST, Part, Role, SYNCHRONOUS};
+use std::ops::Range;
+
+static RUNTIME: Runtime = Runtime {
+    launching: || {
+        request::with(|state| {
+            state.is_computing().then_some(())?;
+            state.unnamed.name();
+            let (device, addresses) = (state.open.head.device.into(), state.unnamed.given.clone());
+            Some(Given { pc: state.regions.last()?.place, device, addresses })
+        })?
+    },
+    launched: || {},
+    allocated: || {},
+    is_async: || request::with(|state| state.open.head.queue != SYNCHRONOUS) == Some(true),
+};
+
+/// What the checks have yet to hear of a thread's directive.
+pub struct Unnamed {
+    added: Vec<Row>,
+    /// Device addresses: those that were freed, and those of the kernel's items.
+    freed: Vec<usize>,
+    given: Vec<usize>,
+}
+
+struct Row {
+    device: u16,
+    layout: Layout,
+    hosts: Range<usize>,
+    address: usize,
+    place: u64,
+}
+
+impl Unnamed {
+    pub const NOTHING: Self = Self { added: Vec::new(), freed: Vec::new(), given: Vec::new() };
+
+    fn name(&mut self) {
+        self.freed.drain(..).for_each(check::unmapped);
+        for Row { device, layout, hosts, address, place } in self.added.drain(..) {
+            check::mapped(device.into(), layout, hosts, address, place);
+        }
+    }
+}
+
+/// Runs one of the calls that make up a directive.
+#[cold]
+pub fn around(call: &Call, work: impl FnOnce() -> usize) -> usize {
+    let is_over = |state: &mut State| {
+        let is_over = state.open.place == 0 && !state.is_computing();
+        is_over.then(|| state.unnamed.name()).is_some()
+    };
+    RUNTIME.part_of_directive(call, work, || request::with(is_over) != Some(false))
+}
+
+impl State {
+    fn is_computing(&self) -> bool {
+        self.regions.last().is_some_and(|it| it.is_computing) && self.open.head.device != ON_HOST
+    }
+
+    /// Takes in something that the runtime has done for the open request.
+    #[cold]
+    pub fn note_for_checks(&mut self, device: u16, role: Role, part: &Part) {
+        let has = |role: Role, host| {
+            let mut parts = self.open.parts.iter();
+            parts.any(|it| it.role == role as u32 && it.host == host)
+        };
+        let address = part.other as usize;
+        // Other rows may stand for memory that holds data already. Only the profile tells of their ends.
+        let is_fresh =
+            matches!(self.open.action, Action::Data | Action::Kernel | Action::EnterData)
+                && !self.open.parts.iter().any(|it| it.role == Role::Associate as u32)
+                && profile::is_on();
+        match role {
+            Role::Added if is_fresh && address != 0 => self.unnamed.added.push(Row {
+                layout: if has(Role::Descriptor, part.host) {
+                    Layout::Descriptor
+                } else {
+                    Layout::Packed
+                },
+                hosts: part.host as usize..(part.host + part.bytes) as usize,
+                place: self.open.place,
+                device,
+                address,
+            }),
+            Role::Freed => {
+                self.unnamed.added.retain(|row| row.address != address);
+                self.unnamed.freed.push(address);
+            }
+            _ => {}
+        }
+    }
+
+    /// Asks where the items of the open compute construct are.
+    #[cold]
+    pub fn locate_for_checks(&mut self) {
+        let items = self.open.parts.iter().filter(|part| part.role == Role::Item as u32);
+        let locate =
+            || items.filter_map(|part| Some(query::answer(part.host)?.other as usize)).collect();
+        self.unnamed.given = thread::with(|thread| thread.within(self.open.place, locate));
+    }
+}
