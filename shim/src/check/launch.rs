@@ -6,6 +6,7 @@ use crate::observe::budget::is_due;
 use crate::observe::targets::Layout;
 use crate::observe::{Code, Kernel, Report};
 use accscope_engine::{DeviceId, MappingId, Pc, STALE_ON_DEVICE, Ticket};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 /// A mapping this small is compared around every launch, as long as the budget lasts.
@@ -62,14 +63,12 @@ pub fn queue_kernel() -> Option<Ticket> {
     })
 }
 
+static HAS_UNKNOWN_KERNEL: AtomicBool = AtomicBool::new(false);
+
 /// A kernel has been launched that no directive stands for. Later comparisons find what it writes.
+/// This does not wait for the checks, which may be waiting for that kernel.
 pub fn unknown_kernel() {
-    with(|checks| {
-        // The runtime may be filling a new mapping with it.
-        checks.note_early_write(0..usize::MAX, Duration::ZERO);
-        let launch = checks.engine.begin_launch(0, &[], None, false);
-        checks.engine.kernel_ran(&launch);
-    });
+    HAS_UNKNOWN_KERNEL.store(true, Relaxed);
 }
 
 impl Launch {
@@ -133,6 +132,15 @@ impl Launch {
 }
 
 impl Checks {
+    pub(super) fn count_unknown_kernels(&mut self) {
+        if HAS_UNKNOWN_KERNEL.load(Relaxed) && HAS_UNKNOWN_KERNEL.swap(false, Relaxed) {
+            // The runtime may be filling a new mapping with it.
+            self.note_early_write(0..usize::MAX, Duration::ZERO);
+            let launch = self.engine.begin_launch(0, &[], None, false);
+            self.engine.kernel_ran(&launch);
+        }
+    }
+
     /// Returns whether the mapping is compared around this launch.
     fn prepare_for_kernel(&mut self, id: MappingId) -> bool {
         self.note_use(id);

@@ -77,7 +77,11 @@ fn with<T>(work: impl FnOnce(&mut Checks) -> T) -> Option<T> {
         return None;
     }
     let attempt = |slot: &mut Option<Checks>| {
-        let result = shield(|| slot.as_mut().map(work));
+        let result = shield(|| {
+            let checks = slot.as_mut()?;
+            checks.count_unknown_kernels();
+            Some(work(checks))
+        });
         if result.is_none() {
             shield(|| slot.take().map(Checks::stop));
         }
