@@ -163,13 +163,16 @@ fn forbid_system_calls() -> Option<()> {
     use seccompiler::{
         BpfProgram, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
     };
-    const MMAP_FLAGS: u8 = 3;
-    let anonymous = libc::MAP_ANONYMOUS as u64;
-    let has_flag = SeccompCmpOp::MaskedEq(anonymous);
-    let is_anonymous =
-        SeccompCondition::new(MMAP_FLAGS, SeccompCmpArgLen::Dword, has_flag, anonymous);
-    let mmap = (libc::SYS_mmap, vec![SeccompRule::new(vec![is_anonymous.ok()?]).ok()?]);
-    let rules = HARMLESS.iter().map(|&number| (number, Vec::new())).chain([mmap]).collect();
+    let only_if = |call, argument, mask: i32, value: i32| {
+        let (width, test) = (SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq((mask as u32).into()));
+        let condition = SeccompCondition::new(argument, width, test, value as u64).ok()?;
+        Some((call, vec![SeccompRule::new(vec![condition]).ok()?]))
+    };
+    let anonymous = only_if(libc::SYS_mmap, 3, libc::MAP_ANONYMOUS, libc::MAP_ANONYMOUS)?;
+    // A lock may count waiters that the copy does not have.
+    let waking = only_if(libc::SYS_futex, 1, libc::FUTEX_CMD_MASK, libc::FUTEX_WAKE)?;
+    let rules =
+        HARMLESS.iter().map(|&call| (call, Vec::new())).chain([anonymous, waking]).collect();
     let filter = SeccompFilter::new(rules, Trap, Allow, arch::SECCOMP).ok()?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter).ok()?).ok()
 }

@@ -239,12 +239,6 @@ unsafe fn handle(fault: Fault, state: *mut State) -> bool {
                 context.set_result(bytes as isize);
                 true
             }
-            (libc::SYS_futex, [_, operation, ..])
-                if operation as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAKE =>
-            {
-                context.set_result(0);
-                true
-            }
             (libc::SYS_futex, [lock, ..]) => {
                 log().awaited_lock = lock;
                 false
