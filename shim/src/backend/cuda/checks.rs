@@ -24,10 +24,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// Whether any directive has returned before its work was done.
 static HAS_QUEUED: AtomicBool = AtomicBool::new(false);
 
+/// It has no destructor, since the program's own destructors may still launch kernels.
+type Running = ManuallyDrop<Option<(Box<Launch>, u64)>>;
+
 thread_local! {
     /// The kernel that this thread's directive has launched, and its stream. It is not waited for at
     /// once, since the runtime may have to serve it meanwhile.
-    static RUNNING: Cell<ManuallyDrop<Option<(Box<Launch>, u64)>>> = const { Cell::new(ManuallyDrop::new(None)) };
+    static RUNNING: Cell<Running> = const { Cell::new(ManuallyDrop::new(None)) };
 }
 
 /// By address: each allocation's size and context.
