@@ -14,6 +14,8 @@ const FRONTS: [(&str, &str, &str); 2] = [
     ("watch.so", "libaccscope_watch.so", "accscope_watch_"),
 ];
 
+const JUMP: &str = include_str!("shim/src/base/arch/x86_64/jump.s");
+
 /// Everything that the model and the detectors could call, so that nothing can be left out.
 const SNAPSHOT_SOURCES: [&str; 4] =
     ["src", "shim/engine/src/order.rs", "shim/wire/src", "Cargo.lock"];
@@ -29,11 +31,7 @@ fn main() {
     for (file, soname, prefix) in FRONTS {
         let names =
             symbols.lines().filter_map(|line| line.rsplit(' ').next()?.strip_prefix(prefix));
-        let jump = |name| {
-            format!(
-                ".globl {name}\n.type {name},@function\n{name}: jmp *{prefix}{name}@GOTPCREL(%rip)\n"
-            )
-        };
+        let jump = |name| JUMP.replace("NAME", name).replace("TARGET", &format!("{prefix}{name}"));
         let source = out.join(file).with_extension("s");
         fs::write(&source, names.map(jump).collect::<String>()).expect("OUT_DIR is writable");
         run(Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()))

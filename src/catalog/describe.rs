@@ -8,8 +8,8 @@ impl Check {
     /// One line, for the event log.
     pub fn describe(&self) -> String {
         let verb = |wrote: &bool| if *wrote { "wrote" } else { "read" };
-        let what = match &self.seen {
-            Seen::Became { state, offsets } => {
+        let what = match &self.result {
+            CheckResult::Became { state, offsets } => {
                 let bytes: u64 = offsets
                     .iter()
                     .map(|range| range.end.saturating_sub(range.start))
@@ -20,41 +20,43 @@ impl Check {
                     self.host
                 );
             }
-            Seen::Touched { reads, writes, skims, .. } => {
+            CheckResult::Touched { reads, writes, vector_reads, .. } => {
                 return format!(
                     "check: kernel touched reads={} writes={}",
-                    reads.len() + skims.len(),
+                    reads.len() + vector_reads.len(),
                     writes.len()
                 );
             }
-            Seen::HostReadStale => "host read stale data".to_owned(),
-            Seen::HostReadUnwritten => "host read never-written data".to_owned(),
-            Seen::HostRaced { wrote, .. } => {
+            CheckResult::HostReadStale => "host read stale data".to_owned(),
+            CheckResult::HostReadUnwritten => "host read never-written data".to_owned(),
+            CheckResult::HostRaced { wrote, .. } => {
                 format!("host {} data of a queued transfer", verb(wrote))
             }
-            Seen::KernelReadStale { .. } => "kernel read stale data".to_owned(),
-            Seen::KernelReadReverted { .. } => {
+            CheckResult::KernelReadStale { .. } => "kernel read stale data".to_owned(),
+            CheckResult::KernelReadReverted { .. } => {
                 "kernel read data that an upload had reverted".to_owned()
             }
-            Seen::KernelReadUnwritten => "kernel read never-written data".to_owned(),
-            Seen::CopiedBackUnwritten { .. } => "never-written data copied back".to_owned(),
-            Seen::Overran { wrote } => format!("kernel {} outside a mapping", verb(wrote)),
-            Seen::PastAllocation => "section runs past its allocation".to_owned(),
-            Seen::FollowedPointer { target, .. } => {
+            CheckResult::KernelReadUnwritten => "kernel read never-written data".to_owned(),
+            CheckResult::CopiedBackUnwritten { .. } => "never-written data copied back".to_owned(),
+            CheckResult::Overran { wrote } => format!("kernel {} outside a mapping", verb(wrote)),
+            CheckResult::PastAllocation => "section runs past its allocation".to_owned(),
+            CheckResult::FollowedPointer { target, .. } => {
                 format!("kernel followed a pointer to {target:#x}")
             }
-            Seen::FollowedMovedPointer => "kernel followed a moved pointer".to_owned(),
-            Seen::ReadOverwritten { .. } => "read of data that a download had reverted".to_owned(),
-            Seen::HostUsedDevice { address, wrote } => {
+            CheckResult::FollowedMovedPointer => "kernel followed a moved pointer".to_owned(),
+            CheckResult::ReadOverwritten { .. } => {
+                "read of data that a download had reverted".to_owned()
+            }
+            CheckResult::HostUsedDevice { address, wrote } => {
                 format!("host {} device address {address:#x}", verb(wrote))
             }
-            Seen::KernelFault { address, wrote } => {
+            CheckResult::KernelFault { address, wrote } => {
                 format!("kernel {} invalid address {address:#x}", verb(wrote))
             }
-            Seen::ReadOnlyDestination => "download into read-only memory".to_owned(),
-            Seen::HostEnded(Some(_)) => "host memory ended while mapped".to_owned(),
-            Seen::HostEnded(None) => "host memory stayed in place".to_owned(),
-            Seen::Redundant { .. } => "unchanged data moved".to_owned(),
+            CheckResult::ReadOnlyDestination => "download into read-only memory".to_owned(),
+            CheckResult::HostEnded(Some(_)) => "host memory ended while mapped".to_owned(),
+            CheckResult::HostEnded(None) => "host memory stayed in place".to_owned(),
+            CheckResult::Redundant { .. } => "unchanged data moved".to_owned(),
         };
         format!("check: {what} host={:#x} offset={} bytes={}", self.host, self.offset, self.bytes)
     }

@@ -2,7 +2,7 @@
 
 use super::operation::{Operation, OperationKind};
 use super::side::ThreadKey;
-use crate::model::Direction;
+use crate::event::Direction;
 use std::collections::{BTreeMap, VecDeque};
 
 /// How far past a parting each run is read, to tell an added directive from a changed one.

@@ -4,7 +4,7 @@ use super::variables::exact_size;
 use crate::catalog::{Catalog, Role, SiteId, VarId};
 use crate::event::*;
 use crate::findings::Analysis;
-use crate::model::{Direction, Effect, MappingKind, Outcome};
+use crate::model::{Effect, Outcome};
 use crate::report::{Place, log};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;

@@ -1,7 +1,8 @@
 //! What happened to each variable over a whole run.
 
 use super::operation::{Fact, OperationKind, subject};
-use crate::model::{Direction, Mapping, MappingKind, Tally, Unknown};
+use crate::event::{Direction, MappingKind};
+use crate::model::{Mapping, Tally, Unknown};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 

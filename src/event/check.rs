@@ -24,13 +24,13 @@ pub struct Check {
     /// Unless they are parts of wider numbers, the bad ones may have been thrown away.
     /// In a guess, the kernel was given such lanes, of up to eight bytes.
     #[n(6)] pub halves: bool,
-    #[n(7)] pub seen: Seen,
+    #[n(7)] pub result: CheckResult,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Encode, Decode)]
 #[cbor(flat)]
 #[rustfmt::skip]
-pub enum Seen {
+pub enum CheckResult {
     /// These offsets are now in this state, or in an unknown one.
     #[n(0)] Became { #[n(0)] state: Option<Freshness>, #[n(1)] offsets: Vec<Range<u64>> },
     /// Some of the host addresses whose device copies a kernel read and wrote, while queues had work.
@@ -38,7 +38,7 @@ pub enum Seen {
         #[n(0)] reads: Vec<Range<u64>>,
         #[n(1)] writes: Vec<Range<u64>>,
         /// Reads by vectors, some of whose lanes may have been thrown away.
-        #[n(2)] skims: Vec<Range<u64>>,
+        #[n(2)] vector_reads: Vec<Range<u64>>,
         /// Where it waited, if it ran later than its directive.
         #[n(3)] queue: Option<Queue>,
     },

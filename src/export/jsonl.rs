@@ -1,8 +1,8 @@
 //! One JSON object for each event. As in the report, fields may be added but not changed.
 
 use super::{Applied, Exporter};
-use crate::event::{Directive, EventKind, Item};
-use crate::model::{Direction, Effect, Outcome};
+use crate::event::{Direction, Directive, EventKind, Item};
+use crate::model::{Effect, Outcome};
 use crate::report::log;
 use crate::text::SafeJson;
 use serde::Serialize;

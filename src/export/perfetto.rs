@@ -3,9 +3,11 @@
 use super::proto::{self, DebugAnnotation, Packet, TrackDescriptor, TrackEvent};
 use super::{Applied, Exporter};
 use crate::catalog::{Catalog, SiteId};
-use crate::event::{Caller, DeviceId, DriverCall, EventKind, ProcessId, Queue, Route, Stated};
+use crate::event::{
+    Caller, DeviceId, Direction, DriverCall, EventKind, ProcessId, Queue, Route, Stated,
+};
 use crate::findings::{Analysis, Finding, Kind};
-use crate::model::{Direction, Model, Outcome, Process};
+use crate::model::{Model, Outcome, Process};
 use crate::report::log;
 use crate::text::printable;
 use prost::Message;

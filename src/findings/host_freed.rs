@@ -7,8 +7,8 @@ use super::evidence::{Outdated, Violation};
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::Storage;
-use crate::event::{Construct, EventKind, HostEnd, Seen};
-use crate::model::{Direction, Effect, Mapping, Moment, Outcome};
+use crate::event::{CheckResult, Construct, Direction, EventKind, HostEnd};
+use crate::model::{Effect, Mapping, Moment, Outcome};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ impl Detector for HostFreed {
     fn observe(&mut self, context: &Context, found: &mut Findings) {
         match &context.event.kind {
             EventKind::Check(check) => {
-                let Seen::HostEnded(how) = check.seen else { return };
+                let CheckResult::HostEnded(how) = check.result else { return };
                 // The checks keep a mapping that has ended until the queues are idle.
                 let violation = Violation::new(context, check).filter(|it| it.retired.is_none());
                 let Some(row) = violation.and_then(|violation| violation.row) else { return };

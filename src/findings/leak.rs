@@ -9,8 +9,8 @@ use super::live_allocations::{
 use super::wording::last_exit;
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::{Catalog, SiteId};
-use crate::event::{Construct, Directive, EventKind, Exit, ProcessId};
-use crate::model::{MappingKind, Model, Process};
+use crate::event::{Construct, Directive, EventKind, Exit, MappingKind, ProcessId};
+use crate::model::{Model, Process};
 use crate::text;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

@@ -3,8 +3,8 @@
 use super::wording::{Wording, subject};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::Catalog;
-use crate::event::{Construct, EventKind, Memory, Stated};
-use crate::model::{Effect, Mapping, MappingKind, Model, Moment, Outcome};
+use crate::event::{Construct, EventKind, MappingKind, Memory, Stated};
+use crate::model::{Effect, Mapping, Model, Moment, Outcome};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 

@@ -5,7 +5,7 @@ use super::live_allocations::{
     AllocationGroup, LiveAllocation, Owner, groups, live_allocations, total,
 };
 use super::{Finding, Kind};
-use crate::model::MappingKind;
+use crate::event::MappingKind;
 use crate::text;
 
 const OWNERS_SHOWN: usize = 5;

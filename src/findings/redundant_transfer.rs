@@ -4,8 +4,8 @@ use super::evidence::Violation;
 use super::wording::{self, Wording};
 use super::{Context, Detector, Finding, Findings, Kind, Severity};
 use crate::catalog::{Catalog, SiteId, VarId};
-use crate::event::{EventKind, ProcessId, Seen};
-use crate::model::{Direction, Model, Moment};
+use crate::event::{CheckResult, Direction, EventKind, ProcessId};
+use crate::model::{Model, Moment};
 use crate::text;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -38,7 +38,9 @@ impl Detector for RedundantTransfers {
     #[inline(always)]
     fn observe(&mut self, context: &Context, _: &mut Findings) {
         let EventKind::Check(check) = &context.event.kind else { return };
-        let Seen::Redundant { direction, round_trip, nanoseconds } = check.seen else { return };
+        let CheckResult::Redundant { direction, round_trip, nanoseconds } = check.result else {
+            return;
+        };
         let Some(row) = Violation::new(context, check).and_then(|violation| violation.row) else {
             return;
         };

@@ -2,7 +2,8 @@
 
 use super::evidence::Violation;
 use super::{Finding, Kind};
-use crate::model::{Counter, Direction, Entry};
+use crate::event::Direction;
+use crate::model::{Counter, Entry};
 
 const MAX_ENTRIES: usize = 8;
 

@@ -3,8 +3,7 @@
 use super::evidence::{Violation, guess};
 use super::{Finding, Kind, Severity, skipped_copy};
 use crate::catalog::SiteId;
-use crate::event::Certainty;
-use crate::model::Direction;
+use crate::event::{Certainty, Direction};
 
 pub fn explain(violation: &Violation, after: SiteId, certainty: Certainty) -> Finding {
     let (kernel, certainty) =

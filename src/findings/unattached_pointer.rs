@@ -3,7 +3,8 @@
 use super::evidence::{Outdated, Violation};
 use super::{Context, Finding, Findings, Kind, Severity, wording};
 use crate::catalog::Language;
-use crate::model::{Attachment, Direction, Moment};
+use crate::event::Direction;
+use crate::model::{Attachment, Moment};
 
 /// `None` where the pointer is no member, but was itself passed to the kernel.
 pub fn explain(violation: &Violation, target: u64, dangling: bool) -> Option<Finding> {

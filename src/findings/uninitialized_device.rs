@@ -2,7 +2,7 @@
 
 use super::evidence::Violation;
 use super::{Finding, Kind, Severity};
-use crate::model::{Direction, Freshness};
+use crate::event::{Direction, Freshness};
 use crate::text;
 
 pub fn read_by_kernel(violation: &Violation) -> Finding {

@@ -3,8 +3,8 @@
 use super::evidence::Violation;
 use super::{Finding, Kind, wording};
 use crate::catalog::VarId;
-use crate::event::Clause;
-use crate::model::{Direction, Mapping, Moment};
+use crate::event::{Clause, Direction};
+use crate::model::{Mapping, Moment};
 
 pub fn on_device(violation: &Violation, target: u64, var: VarId, dangling: bool) -> Finding {
     let table = violation.process.devices.get(&violation.check.device).map(|device| &device.table);

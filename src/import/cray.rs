@@ -4,8 +4,8 @@ use super::formats::{Format, Line};
 use super::log::Log;
 use super::sources::language_of;
 use crate::catalog::{Language, SiteId, VarId};
+use crate::event::Direction::{self, Download, Upload};
 use crate::event::{DeviceId, Row, Stated};
-use crate::model::Direction::{self, Download, Upload};
 use crate::runtime_text::scan::*;
 use rustc_hash::FxHashMap;
 

@@ -3,8 +3,7 @@
 use super::formats::{Format, Line};
 use super::log::Log;
 use crate::catalog::{SiteId, VarId};
-use crate::event::{Clause, Construct, DeviceId, Row, Stated};
-use crate::model::{Direction, MappingKind};
+use crate::event::{Clause, Construct, DeviceId, Direction, MappingKind, Row, Stated};
 use crate::runtime_text::scan::*;
 use crate::runtime_text::{Cause, RuntimeError};
 

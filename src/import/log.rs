@@ -7,7 +7,6 @@ use super::prefix::Label;
 use super::sources::SourceFinder;
 use crate::catalog::{SiteId, VarId};
 use crate::event::*;
-use crate::model::Direction;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! What the model can tell about a moment, for checking a prediction.
 
 use crate::catalog::VarId;
-use crate::event::{EventKind, Modifiers};
-use crate::model::{Direction, Freshness, Mapping, Model, Outcome};
+use crate::event::{Direction, EventKind, Freshness, Modifiers};
+use crate::model::{Mapping, Model, Outcome};
 use crate::tui::Session;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;

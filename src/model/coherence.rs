@@ -1,7 +1,7 @@
 //! Which side of a mapping holds the newer data, range by range.
 
-use super::{Direction, Moment, Process, Step};
-use crate::event::{Check, Freshness, HostEnd, Seen};
+use super::{Moment, Process, Step};
+use crate::event::{Check, CheckResult, Direction, Freshness, HostEnd};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -118,8 +118,8 @@ pub(super) fn apply(process: &mut Process, check: &Check, step: &mut Step) {
     let table = process.devices.get_mut(&check.device).map(|device| &mut device.table);
     let Some(row) = table.and_then(|table| table.find_mut(check.host, 0)) else { return };
     let start = check.host - row.host;
-    match &check.seen {
-        Seen::Became { state, offsets } => {
+    match &check.result {
+        CheckResult::Became { state, offsets } => {
             let known = row.coherence.0.get_or_insert_default();
             let within = |offset: u64| start.saturating_add(offset).min(row.bytes);
             for bytes in offsets
@@ -142,7 +142,7 @@ pub(super) fn apply(process: &mut Process, check: &Check, step: &mut Step) {
                 _ => {}
             }
         }
-        Seen::HostEnded(how) => {
+        CheckResult::HostEnded(how) => {
             row.coherence.0.get_or_insert_default().ended = how.map(|how| (how, step.at))
         }
         _ => {}

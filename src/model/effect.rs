@@ -1,7 +1,7 @@
 //! What an event did to the model, for findings and for the event log.
 
-use super::{Direction, Step};
-use crate::event::{DeviceId, Item};
+use super::Step;
+use crate::event::{DeviceId, Direction, Item};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Effect {

@@ -10,7 +10,6 @@ mod stated;
 mod table;
 mod transfer_stats;
 
-pub use crate::event::{Direction, Freshness, MappingKind};
 pub use coherence::*;
 pub use driver::*;
 pub use effect::*;

@@ -56,7 +56,7 @@ pub struct TracedProcess {
     repeats: Repeats,
     position: u64,
     time: u64,
-    hurried: bool,
+    in_burst: bool,
     mailbox: Mailbox,
     /// Since when the record at a position has been unfinished.
     stuck: Option<(u64, Instant)>,
@@ -81,7 +81,7 @@ impl TracedProcess {
             repeats: Repeats::default(),
             position: 0,
             time: 0,
-            hurried: false,
+            in_burst: false,
             mailbox: Mailbox::Free,
             stuck: None,
         }
@@ -137,9 +137,9 @@ impl TracedProcess {
         if self.position != start {
             self.slot.ring.consume(self.position);
         }
-        let hurried = records >= MIN_BURST_RECORDS && self.time - since < records * MAX_BURST_GAP;
-        if std::mem::replace(&mut self.hurried, hurried) != hurried {
-            self.slot.hurried.store(hurried.into(), Relaxed);
+        let in_burst = records >= MIN_BURST_RECORDS && self.time - since < records * MAX_BURST_GAP;
+        if std::mem::replace(&mut self.in_burst, in_burst) != in_burst {
+            self.slot.in_burst.store(in_burst.into(), Relaxed);
         }
         self.position - start >= TURN_WORDS
     }

@@ -3,7 +3,7 @@
 use crate::catalog::{Catalog, Definition, Role};
 use crate::event::*;
 use crate::findings::{Analyser, Analysis};
-use crate::model::{Direction, Effect, Outcome};
+use crate::model::{Effect, Outcome};
 use crate::text::{self, printable};
 use std::io::{self, Write};
 

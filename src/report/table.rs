@@ -2,8 +2,8 @@
 
 use super::ranks::{Owner, Rank};
 use crate::catalog::{Catalog, Site, SiteId, VarId};
-use crate::event::{Construct, DeviceId, Dialect};
-use crate::model::{self, Counter, Mapping, MappingKind, Model, Moment, Process, Unknown};
+use crate::event::{Construct, DeviceId, Dialect, MappingKind};
+use crate::model::{self, Counter, Mapping, Model, Moment, Process, Unknown};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::rc::Rc;

@@ -46,7 +46,7 @@ use site::Place;
 use stack::Stack;
 
 /// How many of a site's callers are kept.
-const MOST_CALLERS: usize = 8;
+const MAX_CALLERS: usize = 8;
 
 /// Answers for every process of a run, and reads each file once, when it is first needed.
 #[derive(Default)]
@@ -125,7 +125,7 @@ impl Symbols {
 
     /// Interns sites, each called by the next, and returns the first.
     fn intern_chain(&mut self, mut sites: Vec<Site>, interner: &mut Interner) -> SiteId {
-        sites.truncate(MOST_CALLERS + 1);
+        sites.truncate(MAX_CALLERS + 1);
         sites.into_iter().rfold(SiteId::UNKNOWN, |caller, site| {
             self.intern_site(Site { caller, ..site }, interner)
         })

@@ -71,8 +71,8 @@ fn any_event() -> impl Strategy<Value = Event> {
         (number(), number(), 0..2_u16).prop_map(|(to, from, device)| upload(to, from, device));
     let check = (number(), any::<bool>()).prop_map(|(host, wrote)| {
         let (device, offset, bytes, directive, cause, halves) = Default::default();
-        let seen = Seen::Overran { wrote };
-        let check = Check { device, host, offset, bytes, directive, cause, halves, seen };
+        let result = CheckResult::Overran { wrote };
+        let check = Check { device, host, offset, bytes, directive, cause, halves, result };
         EventKind::Check(Box::new(check))
     });
     let output = prop::collection::vec(any::<u8>(), 100..140).prop_map(EventKind::Output);

@@ -1,7 +1,7 @@
 //! Colours by meaning, and the last pass that fits a frame to a terminal without colour or Unicode.
 
+use crate::event::{Freshness, MappingKind};
 use crate::findings::Severity;
-use crate::model::{Freshness, MappingKind};
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
 

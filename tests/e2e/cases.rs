@@ -4,7 +4,7 @@ use crate::support::*;
 use serde_json::Value;
 
 /// One bug should not bury the reader.
-const MOST_ALARMS: usize = 2;
+const MAX_ALARMS: usize = 2;
 
 /// A row of EXPECTED.tsv.
 struct Label {
@@ -93,7 +93,7 @@ fn check(case: &str) {
         assert!(
             ["either", verdict].contains(&label.on_a_real_device.as_str())
                 && alarms.iter().any(|finding| label.fits(finding))
-                && alarms.len() <= MOST_ALARMS,
+                && alarms.len() <= MAX_ALARMS,
             "it {verdict}; wanted {} on {} at {}\n{}",
             label.kinds,
             label.variables,

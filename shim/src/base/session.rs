@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::time::Duration;
 use zerocopy::IntoBytes;
 
-/// In a hurry, the clock is read once in this many words, since that costs as much as a record.
-const HURRIED_WORDS: u64 = 128;
+/// During a burst, the clock is read once in this many words, since that costs as much as a record.
+const BURST_STAMP_WORDS: u64 = 128;
 
 /// How many cache lines the records of a kernel take at most, unless it is unusual.
 const LINES_AHEAD: usize = 28;
@@ -284,8 +284,8 @@ impl Session {
                 arch::prefetch_for_writing(ring.word(position + 96));
                 arch::prefetch_for_writing(ring.word(position + 104));
                 let stamped = timing != Timing::Untimed
-                    && (self.slot.hurried.load(Relaxed) == 0
-                        || position.wrapping_neg() % HURRIED_WORDS <= length as u64);
+                    && (self.slot.in_burst.load(Relaxed) == 0
+                        || position.wrapping_neg() % BURST_STAMP_WORDS <= length as u64);
                 let ticks = if stamped { layout::ticks() } else { 0 };
                 let stopped = (timing == Timing::Stopped).into();
                 let head = Head { ticks, pc, thread, kind: R::KIND, stopped };

@@ -84,7 +84,7 @@ pub struct Slot {
     /// While set, the process stops at every directive.
     pub stop_always: AtomicU32,
     /// While set, records come so fast that only some are stamped with the time.
-    pub hurried: AtomicU32,
+    pub in_burst: AtomicU32,
     /// Set where the recorder holds no thread and reads their memory without help. A thread that
     /// has stopped may then start on its call, as long as it does not return from it.
     pub may_run_ahead: AtomicU32,

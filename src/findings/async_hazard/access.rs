@@ -1,9 +1,9 @@
 //! What an operation does to mapped data.
 
 use crate::catalog::{Catalog, VarId};
-use crate::event::{Clause, DeviceId, Item, Modifiers};
+use crate::event::{Clause, DeviceId, Direction, Item, Modifiers};
 use crate::findings::Context;
-use crate::model::{Direction, Effect, Outcome};
+use crate::model::{Effect, Outcome};
 use accscope_engine::order::{Use, UseKind};
 use std::ops::Range;
 

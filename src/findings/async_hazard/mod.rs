@@ -9,8 +9,7 @@ use super::evidence::Violation;
 use super::wording::{self, Wording};
 use super::{Context, Finding, Kind, Severity};
 use crate::catalog::SiteId;
-use crate::event::{DeviceKind, Queue, Seen};
-use crate::model::Direction;
+use crate::event::{CheckResult, DeviceKind, Direction, Queue};
 use crate::symbols::KernelText;
 use accscope_engine::order::UseKind;
 use order::{Operation, Race};
@@ -64,9 +63,9 @@ fn are_plain(name: Option<&str>, kernel: &KernelText, context: &Context) -> bool
 
 /// Recasts a finding as a race, where work that has not been waited for explains it.
 pub fn explain_symptom(order: &Order, violation: &Violation, symptom: &Finding) -> Option<Finding> {
-    match violation.check.seen {
-        Seen::HostReadUnwritten => copied_back_early(order, violation, symptom),
-        Seen::KernelFault { .. } if symptom.kind == Kind::DeviceFault => {
+    match violation.check.result {
+        CheckResult::HostReadUnwritten => copied_back_early(order, violation, symptom),
+        CheckResult::KernelFault { .. } if symptom.kind == Kind::DeviceFault => {
             launched_early(order, violation, symptom)
         }
         _ => None,

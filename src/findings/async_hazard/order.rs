@@ -163,7 +163,9 @@ impl Order {
     }
 
     fn touch(&mut self, check: &Check, context: &Context) -> Option<usize> {
-        let Seen::Touched { reads, writes, skims, queue } = &check.seen else { return None };
+        let CheckResult::Touched { reads, writes, vector_reads, queue } = &check.result else {
+            return None;
+        };
         let lane = queue.map(|queue| (check.device, queue));
         if let Some(left @ 1..) = lane.and_then(|lane| self.forgotten.get_mut(&lane)) {
             *left -= 1;
@@ -176,7 +178,8 @@ impl Order {
         let index = self.operations.iter().position(|it| it.awaited && is_it(it))?;
         let operation = &mut self.operations[index];
         operation.awaited = false;
-        let all = [(UseKind::Read, reads), (UseKind::VectorRead, skims), (UseKind::Write, writes)];
+        let all =
+            [(UseKind::Read, reads), (UseKind::VectorRead, vector_reads), (UseKind::Write, writes)];
         for (kind, hosts) in
             all.into_iter().flat_map(|(kind, runs)| runs.iter().map(move |run| (kind, run)))
         {

@@ -12,8 +12,7 @@ use super::{Context, Detector, Finding, Findings, Kind};
 use super::{host_freed, out_of_bounds, read_only_destination, stale_device, stale_host};
 use super::{unattached_pointer, uninitialized_device, wrong_address_space};
 use crate::catalog::Catalog;
-use crate::event::{Construct, Directive, EventKind, ProcessId, Seen};
-use crate::model::Direction;
+use crate::event::{CheckResult, Construct, Direction, Directive, EventKind, ProcessId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use updates::Updates;
@@ -57,7 +56,7 @@ impl Detector for Checked {
             add(hazard, context.catalog, found);
         }
         let EventKind::Check(check) = &context.event.kind else { return };
-        if check.seen == Seen::FollowedMovedPointer {
+        if check.result == CheckResult::FollowedMovedPointer {
             self.misled.insert(process);
         } else if self.misled.contains(&process) {
             return;
@@ -70,7 +69,7 @@ impl Detector for Checked {
         if known.is_some_and(|(descriptors, row)| descriptors.explains(row)) {
             return;
         }
-        if matches!(check.seen, Seen::FollowedPointer { .. })
+        if matches!(check.result, CheckResult::FollowedPointer { .. })
             && known.is_some_and(|(descriptors, row)| descriptors.was_left(check.device, row))
             && unattached_pointer::confirm_left(&violation, found)
         {
@@ -106,9 +105,11 @@ impl Checked {
 
     /// Points out an update that the source has, and the binary lacks.
     fn blame_compiler(&self, violation: &Violation, finding: &mut Finding) -> Option<()> {
-        let direction = match violation.check.seen {
-            Seen::KernelReadStale { .. } | Seen::KernelReadUnwritten => Direction::Upload,
-            Seen::HostReadStale => Direction::Download,
+        let direction = match violation.check.result {
+            CheckResult::KernelReadStale { .. } | CheckResult::KernelReadUnwritten => {
+                Direction::Upload
+            }
+            CheckResult::HostReadStale => Direction::Download,
             _ => return None,
         };
         let at = self.updates.get(&finding.process)?.dropped(violation, direction)?;
@@ -123,42 +124,42 @@ impl Checked {
 }
 
 fn explain(violation: &Violation) -> Option<Finding> {
-    Some(match violation.check.seen {
-        Seen::HostReadStale => stale_host::read(violation),
-        Seen::KernelReadReverted { upload, certainty } => {
+    Some(match violation.check.result {
+        CheckResult::HostReadStale => stale_host::read(violation),
+        CheckResult::KernelReadReverted { upload, certainty } => {
             stale_host::uploaded(violation, upload, certainty)
         }
-        Seen::KernelReadStale { after, certainty } => unattached_pointer::repointed(
+        CheckResult::KernelReadStale { after, certainty } => unattached_pointer::repointed(
             violation,
             stale_device::explain(violation, after, certainty),
         ),
-        Seen::ReadOverwritten { download } => stale_device::copied_back(violation, download),
-        Seen::KernelReadUnwritten => uninitialized_device::read_by_kernel(violation),
-        Seen::HostReadUnwritten => uninitialized_device::read_by_host(violation),
-        Seen::CopiedBackUnwritten { total, watched } => {
+        CheckResult::ReadOverwritten { download } => stale_device::copied_back(violation, download),
+        CheckResult::KernelReadUnwritten => uninitialized_device::read_by_kernel(violation),
+        CheckResult::HostReadUnwritten => uninitialized_device::read_by_host(violation),
+        CheckResult::CopiedBackUnwritten { total, watched } => {
             uninitialized_device::copied_back(violation, total, watched)
         }
-        Seen::HostRaced { direction, wrote } => {
+        CheckResult::HostRaced { direction, wrote } => {
             async_hazard::with_host(violation, direction, wrote)?
         }
-        Seen::Overran { wrote } => out_of_bounds::overrun(violation, wrote),
-        Seen::PastAllocation => out_of_bounds::past_allocation(violation),
-        Seen::FollowedPointer { target, var, dangling } => {
+        CheckResult::Overran { wrote } => out_of_bounds::overrun(violation, wrote),
+        CheckResult::PastAllocation => out_of_bounds::past_allocation(violation),
+        CheckResult::FollowedPointer { target, var, dangling } => {
             unattached_pointer::explain(violation, target, dangling)
                 .unwrap_or_else(|| wrong_address_space::on_device(violation, target, var, dangling))
         }
-        Seen::FollowedMovedPointer => unattached_pointer::moved(violation),
-        Seen::HostUsedDevice { address, wrote } => {
+        CheckResult::FollowedMovedPointer => unattached_pointer::moved(violation),
+        CheckResult::HostUsedDevice { address, wrote } => {
             wrong_address_space::on_host(violation, address, wrote)
         }
-        Seen::KernelFault { address, wrote } => {
+        CheckResult::KernelFault { address, wrote } => {
             wrong_address_space::invalid(violation, address, wrote)
         }
-        Seen::ReadOnlyDestination => read_only_destination::explain(violation),
-        Seen::Became { .. }
-        | Seen::Touched { .. }
-        | Seen::HostEnded(_)
-        | Seen::Redundant { .. } => return None,
+        CheckResult::ReadOnlyDestination => read_only_destination::explain(violation),
+        CheckResult::Became { .. }
+        | CheckResult::Touched { .. }
+        | CheckResult::HostEnded(_)
+        | CheckResult::Redundant { .. } => return None,
     })
 }
 

@@ -4,8 +4,8 @@
 
 use super::Violation;
 use crate::catalog::{SiteId, VarId};
-use crate::event::{Clause, Directive};
-use crate::model::{Direction, Moment};
+use crate::event::{Clause, Direction, Directive};
+use crate::model::Moment;
 use crate::symbols::updated_whole;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

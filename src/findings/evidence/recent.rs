@@ -2,7 +2,7 @@
 
 use crate::catalog::{Catalog, SiteId, VarId};
 use crate::event::*;
-use crate::model::{Direction, Moment};
+use crate::model::Moment;
 use serde::{Deserialize, Serialize};
 
 const KEPT: usize = 4;

@@ -3,8 +3,8 @@
 use super::super::wording::{self, Wording};
 use super::super::{Context, Finding, Kind, Severity};
 use crate::catalog::{Catalog, Encoding, Language, Member, SiteId, Storage, Variable};
-use crate::event::{Certainty, Check, Dialect, Seen};
-use crate::model::{Direction, Mapping, Moment, Process, Retired};
+use crate::event::{Certainty, Check, CheckResult, Dialect, Direction};
+use crate::model::{Mapping, Moment, Process, Retired};
 
 /// The size that a number of unknown type is taken to have.
 const WORD: u64 = 4;
@@ -97,8 +97,8 @@ impl<'a> Violation<'a> {
     /// Whether the bad bytes may be numbers of their own, which a vector loaded only to drop them.
     pub fn may_be_unused_lanes(&self) -> bool {
         let is_guess = matches!(
-            self.check.seen,
-            Seen::KernelReadStale { certainty, .. } | Seen::KernelReadReverted { certainty, .. }
+            self.check.result,
+            CheckResult::KernelReadStale { certainty, .. } | CheckResult::KernelReadReverted { certainty, .. }
                 if certainty != Certainty::Seen
         );
         !is_guess && self.has_good_numbers(self.check.bytes.min(WORD))

@@ -3,10 +3,9 @@
 
 use super::RUNTIME;
 use crate::catalog::{SiteId, VarId};
-use crate::event::{DeviceId, Row};
+use crate::event::{DeviceId, Direction, MappingKind, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::{Log, Topic};
-use crate::model::{Direction, MappingKind};
 use crate::runtime_text::request_bytes;
 use crate::runtime_text::scan::*;
 use rustc_hash::FxHashMap;

@@ -2,10 +2,9 @@
 
 use super::RUNTIME;
 use crate::catalog::VarId;
-use crate::event::{DeviceId, Row};
+use crate::event::{DeviceId, MappingKind, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::Log;
-use crate::model::MappingKind;
 use crate::runtime_text::scan::*;
 
 const HEADING: &str = "Present table dump for device";

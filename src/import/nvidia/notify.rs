@@ -5,10 +5,9 @@
 
 use super::RUNTIME;
 use crate::catalog::{SiteId, VarId};
-use crate::event::{DeviceId, Row};
+use crate::event::{DeviceId, Direction, Row};
 use crate::import::formats::{Format, Line};
 use crate::import::log::{Log, Topic};
-use crate::model::Direction;
 use crate::runtime_text::scan::*;
 use rustc_hash::FxHashMap;
 

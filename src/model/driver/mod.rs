@@ -6,7 +6,7 @@ mod pages;
 pub use blocks::*;
 pub use pages::*;
 
-use super::{Direction, MappingKind, Process, Step, Tally};
+use super::{Process, Step, Tally};
 use crate::catalog::VarId;
 use crate::event::*;
 use serde::{Deserialize, Serialize};

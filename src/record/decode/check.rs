@@ -2,8 +2,9 @@
 
 use super::{Context, Decoder, Raw};
 use crate::catalog::SiteId;
-use crate::event::{Certainty, Check, EventKind, HostEnd, Queue, Seen};
-use crate::model::{Direction, Freshness};
+use crate::event::{
+    Certainty, Check, CheckResult, Direction, EventKind, Freshness, HostEnd, Queue,
+};
 use accscope_wire::records::check::{self as wire, Observation, ObservationKind, touch};
 use zerocopy::TryFromBytes;
 
@@ -27,7 +28,7 @@ impl Decoder for Checks {
             site = if access == SiteId::UNKNOWN { directive } else { access };
         }
         let Observation { device, host, offset, bytes, cause, .. } = *observation;
-        let (cause, seen) = (context.site(cause), seen(kind, observation, tail, context)?);
+        let (cause, result) = (context.site(cause), result(kind, observation, tail, context)?);
         context.emit_at(
             site,
             EventKind::Check(Box::new(Check {
@@ -38,26 +39,27 @@ impl Decoder for Checks {
                 directive,
                 cause,
                 halves: observation.is_lane != 0,
-                seen,
+                result,
             })),
         );
         Some(())
     }
 }
 
-fn seen(
+fn result(
     kind: ObservationKind,
     observation: &Observation,
     tail: &[u64],
     context: &mut Context,
-) -> Option<Seen> {
+) -> Option<CheckResult> {
     let (flag, other) = (observation.detail != 0, observation.other);
     let certainty = match (observation.is_guess, flag) {
         (0, _) => Certainty::Seen,
         (_, true) => Certainty::Likely,
         (_, false) => Certainty::Possible,
     };
-    let redundant = |direction| Seen::Redundant { direction, round_trip: flag, nanoseconds: other };
+    let redundant =
+        |direction| CheckResult::Redundant { direction, round_trip: flag, nanoseconds: other };
     let touched = |how: u64| {
         let triples = tail.as_chunks::<3>().0.iter().filter(|triple| triple[2] == how);
         triples.map(|&[host, bytes, _]| host..host.saturating_add(bytes)).collect()
@@ -65,51 +67,59 @@ fn seen(
     Some(match kind {
         ObservationKind::Became => {
             let offsets = tail.as_chunks::<2>().0.iter().map(|&[start, end]| start..end).collect();
-            Seen::Became {
+            CheckResult::Became {
                 state: freshness(wire::Freshness::try_read_from_bytes(&[observation.detail]).ok()?),
                 offsets,
             }
         }
-        ObservationKind::Touched => Seen::Touched {
+        ObservationKind::Touched => CheckResult::Touched {
             reads: touched(touch::READ),
             writes: touched(touch::WRITE),
-            skims: touched(touch::VECTOR_READ),
+            vector_reads: touched(touch::VECTOR_READ),
             queue: flag.then_some(Queue(other as i32)),
         },
-        ObservationKind::HostReadStale => Seen::HostReadStale,
-        ObservationKind::HostReadUnwritten => Seen::HostReadUnwritten,
+        ObservationKind::HostReadStale => CheckResult::HostReadStale,
+        ObservationKind::HostReadUnwritten => CheckResult::HostReadUnwritten,
         ObservationKind::HostRacedDownload => {
-            Seen::HostRaced { direction: Direction::Download, wrote: flag }
+            CheckResult::HostRaced { direction: Direction::Download, wrote: flag }
         }
         ObservationKind::HostRacedUpload => {
-            Seen::HostRaced { direction: Direction::Upload, wrote: flag }
+            CheckResult::HostRaced { direction: Direction::Upload, wrote: flag }
         }
         ObservationKind::KernelReadStale => {
-            Seen::KernelReadStale { after: context.site(other), certainty }
+            CheckResult::KernelReadStale { after: context.site(other), certainty }
         }
         ObservationKind::KernelReadReverted => {
-            Seen::KernelReadReverted { upload: context.site(other), certainty }
+            CheckResult::KernelReadReverted { upload: context.site(other), certainty }
         }
-        ObservationKind::KernelReadUnwritten => Seen::KernelReadUnwritten,
+        ObservationKind::KernelReadUnwritten => CheckResult::KernelReadUnwritten,
         ObservationKind::CopiedBackUnwritten => {
-            Seen::CopiedBackUnwritten { total: other, watched: observation.is_guess == 0 }
+            CheckResult::CopiedBackUnwritten { total: other, watched: observation.is_guess == 0 }
         }
-        ObservationKind::Overran => Seen::Overran { wrote: flag },
-        ObservationKind::PastAllocation => Seen::PastAllocation,
+        ObservationKind::Overran => CheckResult::Overran { wrote: flag },
+        ObservationKind::PastAllocation => CheckResult::PastAllocation,
         ObservationKind::FollowedHostPointer | ObservationKind::FollowedDeadPointer => {
             let dangling = kind == ObservationKind::FollowedDeadPointer;
-            Seen::FollowedPointer { target: other, var: context.name_address(other), dangling }
+            CheckResult::FollowedPointer {
+                target: other,
+                var: context.name_address(other),
+                dangling,
+            }
         }
-        ObservationKind::FollowedMovedPointer => Seen::FollowedMovedPointer,
-        ObservationKind::ReadOverwritten => Seen::ReadOverwritten { download: context.site(other) },
-        ObservationKind::HostUsedDevice => Seen::HostUsedDevice { address: other, wrote: flag },
-        ObservationKind::KernelFault => Seen::KernelFault { address: other, wrote: flag },
-        ObservationKind::ReadOnlyDestination => Seen::ReadOnlyDestination,
-        ObservationKind::Freed => Seen::HostEnded(Some(HostEnd::Freed)),
-        ObservationKind::Reallocated => Seen::HostEnded(Some(HostEnd::Reallocated)),
-        ObservationKind::Unmapped => Seen::HostEnded(Some(HostEnd::Unmapped)),
-        ObservationKind::Returned => Seen::HostEnded(Some(HostEnd::Returned)),
-        ObservationKind::Kept => Seen::HostEnded(None),
+        ObservationKind::FollowedMovedPointer => CheckResult::FollowedMovedPointer,
+        ObservationKind::ReadOverwritten => {
+            CheckResult::ReadOverwritten { download: context.site(other) }
+        }
+        ObservationKind::HostUsedDevice => {
+            CheckResult::HostUsedDevice { address: other, wrote: flag }
+        }
+        ObservationKind::KernelFault => CheckResult::KernelFault { address: other, wrote: flag },
+        ObservationKind::ReadOnlyDestination => CheckResult::ReadOnlyDestination,
+        ObservationKind::Freed => CheckResult::HostEnded(Some(HostEnd::Freed)),
+        ObservationKind::Reallocated => CheckResult::HostEnded(Some(HostEnd::Reallocated)),
+        ObservationKind::Unmapped => CheckResult::HostEnded(Some(HostEnd::Unmapped)),
+        ObservationKind::Returned => CheckResult::HostEnded(Some(HostEnd::Returned)),
+        ObservationKind::Kept => CheckResult::HostEnded(None),
         ObservationKind::RedundantUpload => redundant(Direction::Upload),
         ObservationKind::RedundantDownload => redundant(Direction::Download),
     })

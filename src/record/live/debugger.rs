@@ -5,7 +5,7 @@
 use super::pty::Pty;
 use super::{Breakpoint, Held, Reason, Stops};
 use crate::catalog::{Catalog, Definition};
-use crate::event::{Caller, Event, EventKind, ProcessId, Seen, Sink, Stated};
+use crate::event::{Caller, CheckResult, Event, EventKind, ProcessId, Sink, Stated};
 use crate::findings::Analysis;
 use crate::record::recorder::of_the_run;
 use crate::record::{Observer, RunSink, Verdict};
@@ -171,8 +171,10 @@ impl Observer for Debugger {
 fn is_fatal(kind: &EventKind) -> bool {
     match kind {
         EventKind::Check(check) => matches!(
-            check.seen,
-            Seen::FollowedPointer { .. } | Seen::HostUsedDevice { .. } | Seen::KernelFault { .. }
+            check.result,
+            CheckResult::FollowedPointer { .. }
+                | CheckResult::HostUsedDevice { .. }
+                | CheckResult::KernelFault { .. }
         ),
         _ => matches!(kind, EventKind::Fatal(_)),
     }

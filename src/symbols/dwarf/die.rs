@@ -7,7 +7,7 @@ use gimli::constants as dw;
 use std::path::PathBuf;
 
 /// Bounds every chain of references, since damaged information can hold a cycle.
-pub(in crate::symbols) const MOST_LINKS: usize = 16;
+pub(in crate::symbols) const MAX_LINKS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(in crate::symbols) struct Die {
@@ -61,7 +61,7 @@ impl Die {
             let link = die.own(dw::DW_AT_abstract_origin);
             die.follow(link.or_else(|| die.own(dw::DW_AT_specification))?)
         };
-        std::iter::successors(Some(self), origin).take(MOST_LINKS)
+        std::iter::successors(Some(self), origin).take(MAX_LINKS)
     }
 
     /// An attribute, inherited if need be, with the entry that has it.

@@ -1,6 +1,6 @@
 //! Evaluating DWARF expressions in one frame of a stopped thread.
 
-use super::die::MOST_LINKS;
+use super::die::MAX_LINKS;
 use super::{Die, Reader, calls};
 use crate::arch::ARGUMENT_REGISTERS;
 use crate::catalog::Language;
@@ -178,7 +178,7 @@ impl<'a> Machine<'a> {
     }
 
     fn deeper(&self) -> Option<Self> {
-        (self.depth < MOST_LINKS).then_some(Self { depth: self.depth + 1, ..*self })
+        (self.depth < MAX_LINKS).then_some(Self { depth: self.depth + 1, ..*self })
     }
 
     fn register(&self, number: gimli::Register) -> Option<u64> {

@@ -1,7 +1,7 @@
 //! Types, without their typedefs and qualifiers, as far as naming and showing data needs them.
 
 use super::Die;
-use super::die::MOST_LINKS;
+use super::die::MAX_LINKS;
 use crate::catalog::{Element, Encoding, Language, Member};
 use gimli::constants as dw;
 
@@ -61,7 +61,7 @@ impl Die {
         let aliases =
             std::iter::successors(self.target(dw::DW_AT_type), |d| d.target(dw::DW_AT_type));
         let mut alias = None;
-        let die = aliases.take(MOST_LINKS).find(|die| {
+        let die = aliases.take(MAX_LINKS).find(|die| {
             alias = if die.tag == dw::DW_TAG_typedef { die.name() } else { alias };
             !is_alias(die)
         })?;

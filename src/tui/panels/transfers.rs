@@ -3,7 +3,8 @@
 use super::row_cache::{RowCache, RowSettings};
 use super::{Panel, Request, View};
 use crate::catalog::{Catalog, Role, SiteId, VarId};
-use crate::model::{Direction, Tally, TransferStats};
+use crate::event::Direction;
+use crate::model::{Tally, TransferStats};
 use crate::text;
 use crate::tui::widgets::{self, Column, List};
 use crate::tui::{Action, Query, Scene, Session, Subject};

@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::catalog::SiteId;
-use crate::event::{Event, EventKind, Seen};
+use crate::event::{CheckResult, Event, EventKind};
 use crate::findings::{Finding, Kind, Severity};
 use crate::timeline::Entry;
 
@@ -19,7 +19,10 @@ impl Session<'_> {
             EventKind::Placed(_) | EventKind::Output(_) => false,
             // The checks' bookkeeping shows in the table.
             EventKind::Check(ref check)
-                if matches!(check.seen, Seen::Became { .. } | Seen::Touched { .. }) =>
+                if matches!(
+                    check.result,
+                    CheckResult::Became { .. } | CheckResult::Touched { .. }
+                ) =>
             {
                 false
             }

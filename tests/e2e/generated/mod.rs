@@ -20,7 +20,7 @@ use writer::{ARGUMENT, Syntax, Writer};
 
 /// How many programs share one build, and so its language, runtime and optimization.
 const BATCH: u64 = 10;
-const LEAST_PERCENT_FOUND: usize = 98;
+const MIN_PERCENT_FOUND: usize = 98;
 
 /// The batches take these in turn. The count is odd, so that each meets both optimizations.
 const TARGETS: [(Language, Toolchain); 11] = [
@@ -193,5 +193,5 @@ fn correct_programs_are_clean_and_mutants_are_found() {
     }
     let Tally { wronged, changed, missed, .. } = tally;
     assert!(wronged == 0 && changed > 0);
-    assert!(100 * (changed - missed) >= LEAST_PERCENT_FOUND * changed);
+    assert!(100 * (changed - missed) >= MIN_PERCENT_FOUND * changed);
 }

@@ -3,7 +3,7 @@
 use super::{Nvidia, Request, role};
 use crate::catalog::VarId;
 use crate::event::*;
-use crate::model::{Mapping, MappingKind};
+use crate::model::Mapping;
 use crate::record::decode::Context;
 use accscope_wire::records::nvidia::{Part, Role, flag, state};
 use smallvec::SmallVec;

@@ -3,7 +3,6 @@
 use super::{Nvidia, Request};
 use crate::catalog::{SiteId, VarId};
 use crate::event::*;
-use crate::model::MappingKind;
 use crate::record::decode::Context;
 use accscope_wire::records::nvidia::{Action, ON_HOST, Role, state};
 

@@ -3,7 +3,7 @@
 use super::{Nvidia, Request, role};
 use crate::catalog::{SiteId, VarId};
 use crate::event::*;
-use crate::model::{Direction, Effect, Mapping, MappingKind, Outcome};
+use crate::model::{Effect, Mapping, Outcome};
 use crate::record::decode::Context;
 use accscope_wire::records::nvidia::{NO_COUNT, ON_HOST, Part, Role, flag, state};
 

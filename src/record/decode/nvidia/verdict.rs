@@ -5,7 +5,7 @@ use super::names::adopt;
 use crate::catalog::{Catalog, Definition, SiteId, VarId};
 use crate::event::*;
 use crate::import::{Importer, Options};
-use crate::model::{Mapping, MappingKind, Unknown};
+use crate::model::{Mapping, Unknown};
 use crate::record::decode::Context;
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! Which events a query lets through.
 
 use crate::catalog::{Catalog, VarId};
-use crate::event::{EventKind, Item};
-use crate::model::{Direction, Outcome};
+use crate::event::{Direction, EventKind, Item};
+use crate::model::Outcome;
 use crate::report::log::describe;
 use crate::timeline::Entry;
 use crate::tui::{Query, Subject};

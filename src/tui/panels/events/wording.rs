@@ -1,7 +1,7 @@
 //! An event as a row of the list, and in detail.
 
-use crate::event::{Clause, EventKind, Modifiers};
-use crate::model::{Direction, Effect, Outcome};
+use crate::event::{Clause, Direction, EventKind, Modifiers};
+use crate::model::{Effect, Outcome};
 use crate::report::log::{self, describe};
 use crate::text;
 use crate::timeline::Entry;

@@ -1,8 +1,8 @@
 //! What lies where in a process's device memory, as a list in order of address.
 
 use crate::catalog::{SiteId, VarId};
-use crate::event::{Caller, DeviceId, Memory};
-use crate::model::{MappingKind, Moment, Process};
+use crate::event::{Caller, DeviceId, MappingKind, Memory};
+use crate::model::{Moment, Process};
 
 /// How many blocks, and how many of a table's rows, are laid out. More would slow each key press.
 pub const MAX_ITEMS: usize = 20_000;

@@ -2,8 +2,9 @@
 
 use super::index::Row;
 use crate::catalog::{Catalog, Role};
+use crate::event::{Freshness, MappingKind};
 use crate::findings::Finding;
-use crate::model::{Freshness, Mapping, MappingKind, Unknown};
+use crate::model::{Mapping, Unknown};
 use crate::text;
 use crate::tui::Scene;
 use crate::tui::widgets::Column;

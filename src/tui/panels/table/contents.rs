@@ -1,7 +1,8 @@
 //! What the trace knows of a mapping's contents: which side is newer, range by range.
 
 use crate::catalog::Variable;
-use crate::model::{Freshness, Mapping, MappingKind, Span};
+use crate::event::{Freshness, MappingKind};
+use crate::model::{Mapping, Span};
 use crate::tui::Scene;
 use crate::tui::widgets::{self, Column, Scroll};
 use ratatui::buffer::Buffer;

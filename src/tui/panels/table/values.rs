@@ -2,7 +2,8 @@
 
 use super::index::Key;
 use crate::catalog::{Element, Encoding, Language, Member, Variable};
-use crate::model::{Freshness, Mapping};
+use crate::event::Freshness;
+use crate::model::Mapping;
 use crate::record::live::Side;
 use crate::symbols::value::scalar;
 use crate::tui::widgets::{self, Column, Scroll};
