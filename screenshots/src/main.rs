@@ -106,6 +106,27 @@ impl Studio {
         self.shoot(screen.press("r"), "failed first", "replay job", "ranks.png")
     }
 
+    /// NVIDIA's real runtime gives up, in a folder that `tests/fetch-nvhpc` has made.
+    fn nvidia(&self, sdk: &Path) -> Result {
+        std::fs::copy(
+            here("../tests/programs/nvidia/routines.c"),
+            self.folder.path().join("routines.c"),
+        )?;
+        let mut compiler = self
+            .command("gcc", "-g routines.c -o routines -Wl,--no-as-needed,--allow-shlib-undefined");
+        for library in sdk.join("lib").read_dir()? {
+            compiler.args(Some(library?.path()).filter(|path| !path.ends_with("support.so")));
+        }
+        compiler.finish().success();
+        let arguments = "run --device gpu -- ./routines partial";
+        let mut command = self.command(sdk.join("with"), "cpu");
+        let mut screen =
+            Pty::start(command.arg(&self.accscope).args(arguments.split(' ')), COLUMNS, ROWS);
+        self.shoot(&mut screen, "salt[0]", arguments, "nvidia.png")?;
+        screen.press("q").wait();
+        Ok(())
+    }
+
     /// Steps into the failure, reads why, goes to its cause and comes back.
     fn tour(&self) -> Result {
         let arguments = OCEAN.replace("-- ", "--step -- ");
@@ -143,11 +164,14 @@ impl Studio {
 }
 
 fn main() -> Result {
-    let accscope = std::env::args_os().nth(1).ok_or("run screenshots/update")?.into();
+    let argument =
+        |index| std::env::args_os().nth(index).map(PathBuf::from).ok_or("run screenshots/update");
+    let accscope = argument(1)?;
     let studio = Studio { accscope, folder: tempfile::tempdir()?, painter: Painter::new() };
     studio.build("demos/ocean/ocean.f90", "ocean.f90")?;
     studio.views()?;
     studio.pages()?;
     studio.ranks()?;
+    studio.nvidia(&argument(2)?)?;
     studio.tour()
 }
