@@ -1,7 +1,7 @@
 //! The stack's frames, found with the unwinder that is linked into the shim.
 
 use super::arch::RETURN_ADDRESS_BELOW_FRAME;
-use std::cell::Cell;
+use super::thread;
 use std::ffi::c_void;
 use std::ops::Range;
 
@@ -38,21 +38,25 @@ pub fn function(pc: usize) -> usize {
 }
 
 /// The addresses that this thread's stack may take.
+#[inline]
 pub fn stack() -> Range<usize> {
-    thread_local!(static STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) });
-    if STACK.get() == (0, 0) {
-        // Asking libc would allocate from the program's heap.
-        let here = stack_pointer();
-        let mut top = here;
-        walk(|_, pointer| {
-            top = top.max(pointer);
-            true
-        });
-        STACK.set((here.saturating_sub(1 << 16), top));
-    }
-    let (low, top) = STACK.get();
-    STACK.set((low.min(stack_pointer()), top));
-    STACK.get().0..top
+    thread::with(|thread| {
+        let (low, top) = Some(thread.stack.get()).filter(|it| it.1 != 0).unwrap_or_else(find_stack);
+        thread.stack.set((low.min(stack_pointer()), top));
+        thread.stack.get().0..top
+    })
+}
+
+/// Asking libc would allocate from the program's heap.
+#[cold]
+fn find_stack() -> (usize, usize) {
+    let here = stack_pointer();
+    let mut top = here;
+    walk(|_, pointer| {
+        top = top.max(pointer);
+        true
+    });
+    (here.saturating_sub(1 << 16), top)
 }
 
 #[inline(always)]

@@ -39,9 +39,8 @@ pub fn finish_construction() {
 /// Runs bookkeeping with `errno` kept. A panic in it ends tracing, and the program runs on.
 #[inline(always)]
 pub fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let errno = thread::with(thread::Thread::errno);
     // SAFETY: the thread's errno is always there to be read and written.
-    let errno = unsafe { libc::__errno_location() };
-    // SAFETY: as above.
     let saved = unsafe { *errno };
     let result = catch_unwind(AssertUnwindSafe(work)).map_err(session::abandon).ok();
     // SAFETY: as above.

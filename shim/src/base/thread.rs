@@ -20,6 +20,14 @@ pub struct Thread {
     pub calling_module: Cell<(usize, usize)>,
     /// The request that libgomp is carrying out for it, or null.
     pub request: Cell<*const ()>,
+    /// What NVIDIA's hooks keep for it, or null before its first call to them.
+    pub nvidia_state: Cell<*const ()>,
+    /// The program's call that NVIDIA's runtime is carrying out, or null.
+    pub nvidia_call: Cell<*const arch::Call>,
+    /// Null until it is first needed.
+    errno: Cell<*mut i32>,
+    /// The bounds of its [stack](crate::base::frames::stack), once they are known.
+    pub stack: Cell<(usize, usize)>,
     /// The runtime that it last called, for the driver's hooks, or null.
     pub runtime: Cell<*const ()>,
     /// Whether it is inside a call to the driver that is being recorded.
@@ -69,6 +77,15 @@ impl Thread {
             self.number.set(NEXT.fetch_add(1, Relaxed) + 1);
         }
         self.number.get() - 1
+    }
+
+    #[inline]
+    pub fn errno(&self) -> *mut i32 {
+        if self.errno.get().is_null() {
+            // SAFETY: it takes nothing, and its result holds for the life of the thread.
+            self.errno.set(unsafe { libc::__errno_location() });
+        }
+        self.errno.get()
     }
 
     /// The place of the directive that the runtime is carrying out on this thread, if any.

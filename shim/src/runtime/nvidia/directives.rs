@@ -50,6 +50,7 @@ hooks! {
     __pgi_uacc_get_deviceptr_offset => |entry| handed_out(entry, use_device(entry, 2));
 }
 
+#[inline(always)]
 fn location(entry: Entry) -> Request {
     let known = request::is_trusted().then(|| entry.location(LINE)).flatten();
     known.unwrap_or_else(|| (request::distrust(), Gathered::NOTHING.head).1)

@@ -4,7 +4,7 @@
 
 use super::directives::hooks;
 use super::request::{self, Entry, State, enter};
-use super::section::{Implausible, Section};
+use super::section::{Extent, Implausible, Section};
 use super::text::cite;
 use crate::base::memory;
 use crate::{hook, real};
@@ -53,37 +53,41 @@ hooks! {
 #[inline(always)]
 fn item(entry: Entry, at: &Signature, direction: u32) -> usize {
     let (call, host) = (entry.call, entry.call.arg(HOST));
-    let noted = request::with(|state| {
+    // Only small values leave the closures, since moving a large one costs as much as all the rest.
+    let (mut index, mut with_rows) = (None, None);
+    let place = request::with(|state| {
         // An absent optional argument comes with nothing else that is valid.
-        let read = (host != 0 && request::is_trusted()).then(|| note(state, entry, at, direction));
-        let section = read.and_then(|read| read.unwrap_or_else(|_| (request::distrust(), None).1));
-        (state.open.place, section)
+        if host != 0 && request::is_trusted() {
+            let noted = note(state, entry, at, direction, &mut with_rows);
+            index = noted.unwrap_or_else(|_| (request::distrust(), None).1);
+        }
+        state.open.place
     });
-    let Some((place, section)) = noted else { return entry.forward(0) };
-    let result = entry.forward(place);
-    if let (Some((index, section)), Action::Data) = (&section, at.actions[0]) {
-        request::with(|state| {
-            let place = call.arg(ANSWER);
-            // SAFETY: the runtime has just written the device's address there.
-            let answer = (place != 0).then(|| unsafe { (place as *const usize).read_unaligned() });
-            if answer == Some(host) {
-                state.open.parts[*index].flags |= flag::MANAGED;
-            } else if section.has_rows() {
-                add_rows(state, *index, section.rows(host, answer.is_some_and(|at| at != 0)));
-            }
-        });
+    let result = entry.forward(place.unwrap_or(0));
+    if let (Some(index), Action::Data) = (index, at.actions[0]) {
+        let place = call.arg(ANSWER);
+        // SAFETY: the runtime has just written the device's address there.
+        let answer = (place != 0).then(|| unsafe { (place as *const usize).read_unaligned() });
+        if answer == Some(host) {
+            request::with(|state| state.open.parts[index].flags |= flag::MANAGED);
+        } else if let Some(section) = &with_rows {
+            let was_followed = answer.is_some_and(|at| at != 0);
+            request::with(|state| add_rows(state, index, section.rows(host, was_followed)));
+        }
     }
     result
 }
 
-/// Adds the item to the open request, and returns where it is among the parts.
+/// Adds the item to the open request, and returns where it is among the parts. A section that has
+/// rows is left in `with_rows`.
 #[inline(always)]
 fn note(
     state: &mut State,
     entry: Entry,
     at: &Signature,
     direction: u32,
-) -> Result<Option<(usize, Section)>, Implausible> {
+    with_rows: &mut Option<Section>,
+) -> Result<Option<usize>, Implausible> {
     let call = entry.call;
     let mut flags = call.int(at.flags) as u32 & !flag::OURS;
     if direction != 0 {
@@ -98,15 +102,15 @@ fn note(
         adopt(state, entry, at, action)?;
     }
     state.open.device = u8::try_from(call.int(at.flags + 2)).or(Err(Implausible))?;
-    let Some(section) = Section::read(call, at.dimensions)? else { return Ok(None) };
-    let (host, bytes) = section.range(call.arg(HOST));
+    let Some(extent) = Extent::read(call, at.dimensions, with_rows)? else { return Ok(None) };
+    let (host, bytes) = extent.at(call.arg(HOST));
     let open = &mut state.open;
     open.checksum =
         open.checksum.wrapping_add((host ^ bytes.rotate_left(32)).wrapping_mul(host | 1));
     // The end of a region has the names of its beginning.
     let name = if action == Action::End { 0 } else { call.arg(at.line + 1) };
     let name = cite(entry.session, name).ok_or(Implausible)?;
-    flags |= if section.is_strided { flag::STRIDED } else { 0 };
+    flags |= if extent.is_strided { flag::STRIDED } else { 0 };
     let other = at.links.map_or(0, |(pointer, _)| call.arg(pointer) as u64);
     let (index, part) = (open.parts.len(), Part { host, bytes, other, name, flags, role: 0 });
     open.push(Role::Item, part);
@@ -117,13 +121,13 @@ fn note(
     {
         open.push(Role::Descriptor, Part { host, bytes, other: 0, ..part });
     }
-    if section.has_rows() && matches!(action, Action::ExitData | Action::Update) {
+    if let (Some(section), Action::ExitData | Action::Update) = (with_rows, action) {
         add_rows(state, index, section.rows(call.arg(HOST), false));
     }
     if action != Action::End {
-        entry.preview(state, Some(part));
+        entry.preview(state, Some(index));
     }
-    Ok(Some((index, section)))
+    Ok(Some(index))
 }
 
 /// Makes room for an item that the open request's start has not announced, as in other versions.

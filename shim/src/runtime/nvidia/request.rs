@@ -10,7 +10,7 @@ use crate::base::session::{self, Each, Session};
 use crate::base::{shield, thread};
 use crate::check;
 use accscope_wire::records::nvidia::*;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -21,9 +21,11 @@ const MAX_PARTS: usize = 40_000;
 static DISTRUSTED: AtomicBool = AtomicBool::new(false);
 static THREADS: AtomicU32 = AtomicU32::new(0);
 
+type Shared = RefCell<ManuallyDrop<State>>;
+
 thread_local! {
     /// It has no destructor, since the program's own destructors still call the runtime.
-    static STATE: RefCell<ManuallyDrop<State>> = const {
+    static STATE: Shared = const {
         RefCell::new(ManuallyDrop::new(State {
             open: Gathered::NOTHING,
             regions: Vec::new(),
@@ -33,8 +35,6 @@ thread_local! {
             is_counted: false,
         }))
     };
-    /// The program's call that the runtime is carrying out, or null.
-    static CALL: Cell<*const Call> = const { Cell::new(std::ptr::null()) };
 }
 
 pub struct State {
@@ -100,7 +100,7 @@ impl Gathered {
         (self.device, self.checksum, self.starts, self.last_line) = (0, 0, 1, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, role: Role, part: Part) {
         self.parts.push(Part { role: role as u32, ..part });
     }
@@ -109,7 +109,19 @@ impl Gathered {
 /// Runs bookkeeping on the thread's state. It does nothing where a signal has interrupted another.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut State) -> T) -> Option<T> {
-    shield(|| STATE.with(|state| state.try_borrow_mut().ok().map(|mut state| work(&mut state))))?
+    let known = thread::with(|thread| thread.nvidia_state.get());
+    // SAFETY: it is this thread's `STATE`, which has no destructor.
+    let state = unsafe { &*if known.is_null() { locate_state() } else { known }.cast::<Shared>() };
+    let mut state = state.try_borrow_mut().ok()?;
+    shield(|| work(&mut state))
+}
+
+/// Keeps the address of `STATE` where it is quick to reach.
+#[cold]
+fn locate_state() -> *const () {
+    let state = STATE.with(|state| std::ptr::from_ref(state).cast());
+    thread::with(|thread| thread.nvidia_state.set(state));
+    state
 }
 
 /// A call of the program's to the runtime.
@@ -162,16 +174,16 @@ impl Entry<'_> {
         let place = if place == 0 { self.call.pc() } else { place };
         // SAFETY: `real` is the function that was called; its arguments are integers and pointers.
         let forward = || unsafe { self.call.forward(self.real) };
-        CALL.with(|call| {
-            call.set(self.call);
-            let result = thread::with(|thread| thread.within(place, forward));
-            call.set(std::ptr::null());
+        thread::with(|thread| {
+            thread.nvidia_call.set(self.call);
+            let result = thread.within(place, forward);
+            thread.nvidia_call.set(std::ptr::null());
             result
         })
     }
 
     /// The file, function and line that a call begins with, where they are plausible.
-    #[inline]
+    #[inline(always)]
     pub fn location(self, line: usize) -> Option<Request> {
         const MAX_LINE: u32 = 10_000_000;
         let text = |index| text::cite(self.session, self.call.arg(index));
@@ -179,15 +191,21 @@ impl Entry<'_> {
         Some(Request { file: text(0)?, function: text(1)?, line, ..Gathered::NOTHING.head })
     }
 
-    /// Lets a breakpoint hold the thread before the runtime acts on the open request, or on `part`.
-    #[inline]
-    pub fn preview(self, state: &State, part: Option<Part>) {
+    /// Lets a breakpoint hold the thread before the runtime acts on the open request, or on a part.
+    #[inline(always)]
+    pub fn preview(self, state: &State, part: Option<usize>) {
         if self.session.slot.stop_always.load(Relaxed) != 0 {
-            let Gathered { action, place, head, .. } = state.open;
-            let (device, action) = (state.selection.device, action as u32);
-            let head = Request { device, action, state: head.state | state::PREVIEW, ..head };
-            self.session.stop_as(place, &self.call.registers(), &head, Each(part.into_iter()));
+            self.stop_before(state, part);
         }
+    }
+
+    #[cold]
+    fn stop_before(self, state: &State, part: Option<usize>) {
+        let Gathered { action, place, head, .. } = state.open;
+        let (device, action) = (state.selection.device, action as u32);
+        let head = Request { device, action, state: head.state | state::PREVIEW, ..head };
+        let part = part.and_then(|index| state.open.parts.get(index).copied());
+        self.session.stop_as(place, &self.call.registers(), &head, Each(part.into_iter()));
     }
 
     /// Carries out a call that is a whole request. `before` and `after`, with the result, describe it.
@@ -205,7 +223,7 @@ impl Entry<'_> {
             state.open.begin(action, self.call.pc(), Gathered::NOTHING.head);
             before(state);
             if !matches!(action, Action::Other | Action::AllocateMirror | Action::FreeMirror) {
-                self.preview(state, state.open.parts.first().copied());
+                self.preview(state, Some(0));
             }
             outer
         });
@@ -252,8 +270,9 @@ impl State {
     /// Writes the open request from inside the runtime, where nothing may be asked of it.
     #[cold]
     pub fn write_refused(&mut self, session: Session) {
+        let call = thread::with(|thread| thread.nvidia_call.get());
         // SAFETY: the call is still under way, further up this thread's stack.
-        if let Some(call) = unsafe { CALL.get().as_ref() }.filter(|_| self.open.place != 0) {
+        if let Some(call) = unsafe { call.as_ref() }.filter(|_| self.open.place != 0) {
             self.open.head.state |= state::REFUSED;
             self.finish_head();
             let Gathered { place, head, parts, .. } = &self.open;

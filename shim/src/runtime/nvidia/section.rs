@@ -23,19 +23,31 @@ struct Dimension {
 /// The arguments are not what this version was thought to pass.
 pub struct Implausible;
 
+/// What lies at an item's own address: the data, or its outermost pointers.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    start: i64,
+    end: i64,
+    pub is_strided: bool,
+}
+
+/// Data that is reached through arrays of pointers.
 pub struct Section {
     /// Of the innermost data, from the address that leads to it.
     dense: Range<i64>,
-    pub is_strided: bool,
     /// Which pointers lead to it at each level, the outermost last.
     pointers: Vec<Range<i64>>,
 }
 
-impl Section {
+impl Extent {
     /// Reads the number of dimensions at argument `first`, their records, and an element's size.
     /// `None` is a shape that is left to the runtime's own account.
-    #[inline]
-    pub fn read(call: &Call, first: usize) -> Result<Option<Self>, Implausible> {
+    #[inline(always)]
+    pub fn read(
+        call: &Call,
+        first: usize,
+        with_rows: &mut Option<Section>,
+    ) -> Result<Option<Self>, Implausible> {
         let count = usize::try_from(call.int(first)).ok().filter(|&n| n <= MAX_DIMENSIONS);
         let (count, address) = (count.ok_or(Implausible)?, call.arg(first + 1));
         let element = call.arg(first + 2) as i64;
@@ -43,61 +55,64 @@ impl Section {
             return Err(Implausible);
         }
         let end = address.saturating_add(count * size_of::<Dimension>());
-        if count == 0 {
-            Ok(Self::of(&[], element))
+        let copy;
+        let dimensions = if count == 0 {
+            &[]
         } else if call.stack_pointer() <= address
             && end <= frames::stack().end
             && address.is_multiple_of(align_of::<Dimension>())
         {
             // SAFETY: the records lie in the part of this thread's stack that is in use.
-            Ok(Self::of(unsafe { std::slice::from_raw_parts(address as _, count) }, element))
+            unsafe { std::slice::from_raw_parts(address as _, count) }
         } else {
-            Self::read_anywhere(address, count, element)
-        }
-    }
-
-    #[cold]
-    fn read_anywhere(at: usize, count: usize, element: i64) -> Result<Option<Self>, Implausible> {
-        let mut all = [Dimension::default(); MAX_DIMENSIONS];
-        let bytes = all[..count].as_mut_bytes();
-        if memory::read(at, bytes) < bytes.len() {
-            return Err(Implausible);
-        }
-        Ok(Self::of(&all[..count], element))
-    }
-
-    #[inline]
-    fn of(dimensions: &[Dimension], element: i64) -> Option<Self> {
+            copy = read_anywhere(address, count)?;
+            &copy[..count]
+        };
         let inner = dimensions.iter().take_while(|dimension| dimension.stride >= 0).count();
+        let dense = Self::of(&dimensions[..inner], element);
+        if inner == count {
+            return Ok(Some(dense));
+        }
+        *with_rows = Section::of(dense.start..dense.end, &dimensions[inner..]);
+        let outermost = with_rows.as_ref().and_then(|section| section.pointers.last());
+        Ok(outermost.map(|&Range { start, end }| Self { start, end, ..dense }))
+    }
+
+    #[inline(always)]
+    fn of(dimensions: &[Dimension], element: i64) -> Self {
         let (mut start, mut last, mut elements) = (0_i64, 0_i64, 1_i64);
-        for &Dimension { offset, stride, size, .. } in &dimensions[..inner] {
+        for &Dimension { offset, stride, size, .. } in dimensions {
             start = start.saturating_add(offset.saturating_mul(stride));
             last = last.saturating_add(size.saturating_sub(1).saturating_mul(stride));
             elements = elements.saturating_mul(size.max(0));
         }
         let length = if elements == 0 { 0 } else { last.saturating_add(1) };
         let (start, bytes) = (start.saturating_mul(element), length.saturating_mul(element));
+        Self { start, end: start.saturating_add(bytes), is_strided: elements < length }
+    }
+
+    /// Its address and size, for an item at `base`.
+    #[inline]
+    pub fn at(self, base: usize) -> (u64, u64) {
+        place(&(self.start..self.end), base)
+    }
+}
+
+#[cold]
+fn read_anywhere(at: usize, count: usize) -> Result<[Dimension; MAX_DIMENSIONS], Implausible> {
+    let mut all = [Dimension::default(); MAX_DIMENSIONS];
+    let bytes = all[..count].as_mut_bytes();
+    (memory::read(at, bytes) == bytes.len()).then_some(all).ok_or(Implausible)
+}
+
+impl Section {
+    #[cold]
+    fn of(dense: Range<i64>, outer: &[Dimension]) -> Option<Self> {
         let level = |&Dimension { offset, stride, size, .. }: &Dimension| {
             let is_sound = stride < 0 && [offset, size].iter().all(|n| (0..1 << 32).contains(n));
             is_sound.then(|| offset * POINTER_BYTES..(offset + size) * POINTER_BYTES)
         };
-        let pointers = match &dimensions[inner..] {
-            [] => Vec::new(),
-            outer => outer.iter().map(level).collect::<Option<_>>()?,
-        };
-        let (dense, is_strided) = (start..start.saturating_add(bytes), elements < length);
-        Some(Self { dense, is_strided, pointers })
-    }
-
-    /// The range that lies at `base` itself: the data, or its outermost pointers.
-    #[inline]
-    pub fn range(&self, base: usize) -> (u64, u64) {
-        place(self.pointers.last().unwrap_or(&self.dense), base)
-    }
-
-    #[inline]
-    pub fn has_rows(&self) -> bool {
-        !self.pointers.is_empty()
+        Some(Self { dense, pointers: outer.iter().map(level).collect::<Option<_>>()? })
     }
 
     /// The ranges that the pointers at `base` lead to. As in the runtime, adjacent ones are one.
