@@ -250,7 +250,7 @@ pub(super) fn word(report: &Report) -> Vec<String> {
     say(
         report.fell_back(),
         "the run fell back to the host, where data clauses do nothing and mapping bugs stay hidden; \
-         `--device virtual` gives it a device",
+         `accscope doctor PROGRAM` says why, and `--device virtual` gives a GCC or clang build a device",
     );
     say(report.stayed_on_host(), "every directive ran on the host, where mapping bugs stay hidden");
     say(

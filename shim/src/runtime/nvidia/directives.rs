@@ -139,6 +139,8 @@ fn start_compute(entry: Entry) -> usize {
 }
 
 fn finish_compute(entry: Entry) -> usize {
+    // While the GPU runs the kernel, the processor's time is free.
+    entry.session.prepare_to_write();
     let result = within_directive(entry);
     request::with(|state| {
         let region = state.regions.last_mut().filter(|region| region.is_computing)?;
