@@ -66,6 +66,7 @@ fn build_shim(out: &Path) -> PathBuf {
     // A release gives up quick rebuilds for hooks that are optimised as a whole.
     let settings: &[&str] = match env::var("PROFILE").as_deref() {
         Ok("release") => &[
+            "profile.shim.package.accscope-engine.incremental=false",
             "profile.shim.package.accscope-shim.incremental=false",
             "profile.shim.package.accscope-shim.codegen-units=1",
         ],

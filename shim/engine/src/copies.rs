@@ -6,6 +6,7 @@ use crate::{Side, Violation, intersect, overlap, shift};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
+use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -41,17 +42,22 @@ impl Transfer {
 
 impl Engine {
     /// Each mapping that some device addresses touch, with the offsets.
-    pub fn parts(&self, addresses: &Range<usize>) -> Vec<(MappingId, Range<usize>)> {
+    pub fn parts(&self, addresses: &Range<usize>) -> SmallVec<[(MappingId, Range<usize>); 2]> {
         let mappings = self.table.on_device(addresses.clone());
         mappings.filter_map(|it| Some((it.id, it.clip_device(addresses)?))).collect()
     }
 
-    /// A download is about to be made. Its source has been compared since the last kernel.
-    pub fn begin_download(&mut self, download: &Transfer, contents: &dyn Contents) {
+    /// Remembers the host's writes that a download is about to undo. It is only for where kernels' stores
+    /// are observed: elsewhere, a program that uses the host's copy as scratch could not be told apart.
+    pub fn note_undone_writes(&mut self, download: &Transfer, contents: &dyn Contents) {
         for (id, offsets) in self.parts(&download.addresses()) {
             let Some(mapping) = self.table.get_mut(id) else { continue };
             mapping.note_overwritten(&offsets, download.pc, contents);
         }
+    }
+
+    /// A download is about to be made. Its source has been compared since the last kernel.
+    pub fn begin_download(&mut self, download: &Transfer) {
         let source = self.table.at(download.address).filter(|it| download.is_within(it));
         let is_elsewhere = |other: &Mapping| {
             other.address.is_some()
@@ -59,7 +65,7 @@ impl Engine {
                 && other.states.any(&[DeviceNewer, Reverted])
         };
         let mut others = self.table.on_host(&download.hosts());
-        others.retain(|&id| is_elsewhere(&self.table[id]));
+        others.retain(|&mut id| is_elsewhere(&self.table[id]));
         let runs = |source: &Mapping, states| {
             let hosts = |run| shift(&source.offsets(&run), source.host.start);
             source.states.runs(states).into_iter().map(hosts).collect()

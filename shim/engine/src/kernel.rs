@@ -88,8 +88,8 @@ impl Engine {
             let is_near = |it: &&Mapping| {
                 it.padding.as_ref().is_some_and(|padding| overlap(padding, &access.addresses))
             };
-            let reach = launch.reach.keys().filter(|_| !is_inside);
-            if let Some(mapping) = reach.filter_map(|&id| self.table.get(id)).find(is_near) {
+            let mut reach = launch.reach.keys().filter_map(|&id| self.table.get(id));
+            if !is_inside && let Some(mapping) = reach.find(is_near) {
                 let new = mapping.overrun(access);
                 widen(overruns.entry(mapping.id).or_insert_with(|| new.clone()), &new);
             }

@@ -77,35 +77,42 @@ pub struct Engine {
 }
 
 impl Engine {
+    #[inline]
     pub fn table(&self) -> &Table {
         &self.table
     }
 
     /// How many kernels have run. The device's memory changes by itself only when this does.
+    #[inline]
     pub fn kernels(&self) -> u64 {
         self.kernels
     }
 
     /// What has been concluded since the last call, in order.
+    #[inline]
     pub fn take_output(&mut self) -> Vec<Output> {
         core::mem::take(&mut self.output)
     }
 }
 
+#[inline]
 pub fn shift(offsets: &Range<usize>, base: usize) -> Range<usize> {
     base + offsets.start..base + offsets.end
 }
 
+#[inline]
 pub fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
 /// It is empty if they do not overlap.
+#[inline]
 pub fn intersect(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
     let start = a.start.max(b.start);
     start..a.end.min(b.end).max(start)
 }
 
+#[inline]
 pub fn contains(outer: &Range<usize>, inner: &Range<usize>) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }

@@ -98,15 +98,18 @@ pub(crate) struct Overwritten {
 
 impl Mapping {
     /// Whether it is small enough to have a state, and a copy of its contents, for each word.
+    #[inline]
     pub fn is_fine(&self) -> bool {
         self.grain == WORD
     }
 
+    #[inline]
     pub fn all(&self) -> Range<usize> {
         0..self.states.len()
     }
 
     /// The granules that some offsets touch.
+    #[inline]
     pub fn granules(&self, offsets: &Range<usize>) -> Range<usize> {
         let end = offsets.end.div_ceil(self.grain).min(self.states.len());
         (offsets.start / self.grain).min(end)..end
@@ -119,12 +122,14 @@ impl Mapping {
         offsets.start.div_ceil(self.grain).min(end)..end
     }
 
+    #[inline]
     pub fn offsets(&self, granules: &Range<usize>) -> Range<usize> {
         let bound = |granule: usize| (granule * self.grain).min(self.host.len());
         bound(granules.start)..bound(granules.end)
     }
 
     /// The part of some addresses that falls in the mapping if it starts at `base`, as offsets.
+    #[inline]
     pub fn clip(&self, base: usize, addresses: &Range<usize>) -> Option<Range<usize>> {
         let bound = |address: usize| address.saturating_sub(base).min(self.host.len());
         Some(bound(addresses.start)..bound(addresses.end)).filter(|offsets| !offsets.is_empty())
@@ -139,11 +144,13 @@ impl Mapping {
     }
 
     /// Whether its uses are judged.
+    #[inline]
     pub fn is_judged(&self) -> bool {
         !self.has_ended && !self.is_descriptor
     }
 
     /// Whether a read by the host could give a violation that it has not given yet.
+    #[inline]
     pub fn host_reads_matter(&self) -> bool {
         self.is_judged() && self.states.any(BAD_ON_HOST) && !self.has_host_violation()
     }

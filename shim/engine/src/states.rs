@@ -38,6 +38,7 @@ pub struct States {
 impl Deref for States {
     type Target = [State];
 
+    #[inline]
     fn deref(&self) -> &[State] {
         &self.states
     }
@@ -51,14 +52,17 @@ impl States {
     }
 
     /// Rises whenever a state changes.
+    #[inline]
     pub fn version(&self) -> u64 {
         self.version
     }
 
+    #[inline]
     pub fn count(&self, states: &[State]) -> usize {
         states.iter().map(|&state| self.census[state as usize]).sum()
     }
 
+    #[inline]
     pub fn any(&self, states: &[State]) -> bool {
         self.count(states) > 0
     }

@@ -5,6 +5,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::ops::{Index, Range};
 use rangemap::RangeMap;
+use smallvec::SmallVec;
 
 #[derive(Default)]
 pub struct Table {
@@ -20,21 +21,25 @@ pub struct Table {
 impl Index<MappingId> for Table {
     type Output = Mapping;
 
+    #[inline]
     fn index(&self, id: MappingId) -> &Mapping {
         &self.mappings[&id]
     }
 }
 
 impl Table {
+    #[inline]
     pub fn get(&self, id: MappingId) -> Option<&Mapping> {
         self.mappings.get(&id)
     }
 
+    #[inline]
     pub fn count(&self) -> usize {
         self.mappings.len()
     }
 
     /// The mapping that holds a device address.
+    #[inline]
     pub fn at(&self, address: usize) -> Option<&Mapping> {
         let (&start, id) = self.by_address.range(..=address).next_back()?;
         self.get(*id).filter(|mapping| address - start < mapping.host.len())
@@ -48,9 +53,9 @@ impl Table {
     }
 
     /// Those that overlap some host addresses, from the oldest.
-    pub fn on_host(&self, addresses: &Range<usize>) -> Vec<MappingId> {
+    pub fn on_host(&self, addresses: &Range<usize>) -> SmallVec<[MappingId; 4]> {
         let pieces = self.by_host.overlapping(addresses).filter(|_| !addresses.is_empty());
-        let mut ids: Vec<MappingId> = pieces.flat_map(|(_, ids)| ids).copied().collect();
+        let mut ids: SmallVec<_> = pieces.flat_map(|(_, ids)| ids).copied().collect();
         ids.sort_unstable();
         ids.dedup();
         ids

@@ -124,7 +124,10 @@ impl Checks {
             is_allowed &= rule.before_copy(transfer, direction, context)
         });
         if is_allowed && direction == Direction::Download {
-            self.judge(|engine, contents| engine.begin_download(transfer, contents));
+            if self.device.is_local() {
+                self.engine.note_undone_writes(transfer, &self.snapshots);
+            }
+            self.judge(|engine, _| engine.begin_download(transfer));
         }
         let began = Instant::now();
         if !is_allowed || !make() {

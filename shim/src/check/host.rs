@@ -34,40 +34,37 @@ pub fn passing_value(addresses: Range<usize>, pc: Pc) {
 impl Checks {
     /// The host is about to run. In the copy of a dry run, it does.
     pub(super) fn begin_interval(&mut self, pc: Pc) {
-        let report = Report { forbidden: self.exposed.shared_with_mpi(), ..Report::default() };
-        let report = self.ask(report, |observer, context| observer.offer(context));
-        let mut report = Some(report);
-        for index in 0..self.observers.len() {
-            let mut turns = 0..;
-            let mut answer = self.ask(report.take().unwrap_or_default(), |observer, context| {
-                if turns.next() == Some(index) {
-                    observer.host_resumes(pc, context);
-                }
+        let mut report = Report { forbidden: self.exposed.shared_with_mpi(), ..Report::default() };
+        let all = 0..self.observers.len();
+        self.ask_some(all.clone(), &mut report, |observer, context| observer.offer(context));
+        for index in all {
+            self.ask_some(index..index + 1, &mut report, |observer, context| {
+                observer.host_resumes(pc, context)
             });
             if dry_run::is_copy() {
                 return;
             }
             // What one has foreseen changes what the next has to watch.
-            self.host_accessed(&std::mem::take(&mut answer.accesses));
-            if let Some((address, origin)) = answer.stray.take() {
+            self.host_accessed(&report.accesses);
+            report.accesses.clear();
+            if let Some((address, origin)) = report.stray.take() {
                 self.exposed.will_be_used(address, &origin.backtrace);
             }
-            if report.insert(answer).is_complete {
+            if report.is_complete {
                 return;
             }
         }
     }
 
     pub(super) fn end_interval(&mut self) {
-        let review = self.review();
-        let Report { coverage, blind_spots, .. } =
-            self.ask(review, |observer, context| observer.host_pauses(context));
-        self.judge(|engine, _| engine.end_interval(coverage, &blind_spots));
+        let (mut review, all) = (self.review(), 0..self.observers.len());
+        self.ask_some(all, &mut review, |observer, context| observer.host_pauses(context));
+        self.judge(|engine, _| engine.end_interval(review.coverage, &review.blind_spots));
     }
 
     pub(super) fn on_fault(&mut self, fault: &Fault) -> bool {
         let mut is_claimed = false;
-        let report = self.ask(Report::default(), |observer, context| {
+        let report = self.ask(|observer, context| {
             is_claimed = is_claimed || observer.on_fault(fault, context);
         });
         self.host_is_accessing(report.accesses);
@@ -75,7 +72,7 @@ impl Checks {
     }
 
     fn review(&mut self) -> Report {
-        let mut report = self.ask(Report::default(), |observer, context| observer.review(context));
+        let mut report = self.ask(|observer, context| observer.review(context));
         self.host_accessed(&std::mem::take(&mut report.accesses));
         report
     }

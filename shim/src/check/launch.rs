@@ -96,7 +96,7 @@ impl Launch {
                 }
             });
             if verdict == Verdict::Run {
-                let report = checks.ask(Report::default(), |observer, context| {
+                let report = checks.ask(|observer, context| {
                     observer.before_kernel(&self.kernel, code.as_mut(), context);
                 });
                 self.take_in(report, checks);
@@ -110,7 +110,7 @@ impl Launch {
     pub fn conclude(mut self) {
         with(|checks| {
             checks.engine.kernel_ran(&self.judged);
-            let report = checks.ask(Report::default(), |observer, context| {
+            let report = checks.ask(|observer, context| {
                 observer.after_kernel(&self.kernel, context);
             });
             self.take_in(report, checks);

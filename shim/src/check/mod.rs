@@ -206,17 +206,22 @@ impl Checks {
         }
     }
 
-    /// Puts one question to every observer in turn, and lets them add to a report.
-    fn ask(
-        &mut self,
-        mut report: Report,
-        mut ask: impl FnMut(&mut dyn Observer, &mut Context),
-    ) -> Report {
-        let Self { engine, device, targets, snapshots, budget, observers, .. } = self;
-        let mut context =
-            Context { engine, device: *device, targets, snapshots, budget, report: &mut report };
-        observers.iter_mut().for_each(|observer| ask(&mut **observer, &mut context));
+    /// Puts one question to every observer in turn, and returns what they report.
+    fn ask(&mut self, ask: impl FnMut(&mut dyn Observer, &mut Context)) -> Report {
+        let mut report = Report::default();
+        self.ask_some(0..self.observers.len(), &mut report, ask);
         report
+    }
+
+    fn ask_some(
+        &mut self,
+        which: Range<usize>,
+        report: &mut Report,
+        mut ask: impl FnMut(&mut dyn Observer, &mut Context),
+    ) {
+        let Self { engine, device, targets, snapshots, budget, observers, .. } = self;
+        let mut context = Context { engine, device: *device, targets, snapshots, budget, report };
+        observers[which].iter_mut().for_each(|observer| ask(&mut **observer, &mut context));
     }
 
     fn ask_rules(&mut self, mut ask: impl FnMut(&mut dyn Rule, &mut Context)) {
@@ -266,8 +271,7 @@ impl Checks {
         let Some(mapping) = self.engine.table().get(id) else { return };
         let request =
             CatchUp { mapping: id, granules: granules.unwrap_or(mapping.all()), with_host };
-        let report =
-            self.ask(Report::default(), |observer, context| observer.catch_up(&request, context));
+        let report = self.ask(|observer, context| observer.catch_up(&request, context));
         for changes in report.changes {
             self.judge(|engine, contents| engine.compared(changes, contents));
         }

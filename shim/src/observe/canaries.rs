@@ -19,6 +19,13 @@ impl Observer for Canaries {
             for canary in [start - CANARY..start, end..end + CANARY] {
                 // SAFETY: a padded mapping lies in this process, and has that much room.
                 let bytes = unsafe { local::slice(&canary) };
+                // Poison repeats every word, so nearly every launch needs no more than this.
+                let first_word = (canary.start..).map(local::poison_byte).take(WORD);
+                if first_word.eq(bytes[..WORD].iter().copied())
+                    && bytes[WORD..] == bytes[..CANARY - WORD]
+                {
+                    continue;
+                }
                 let is_spoiled = |&(at, &byte): &(usize, &u8)| byte != local::poison_byte(at);
                 let mut spoiled = canary.clone().zip(bytes).filter(is_spoiled).map(|(at, _)| at);
                 let Some(first) = spoiled.next() else { continue };

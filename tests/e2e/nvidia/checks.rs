@@ -5,7 +5,7 @@ use super::*;
 /// The driver runs no kernel, so the body launches an empty one and then writes `u` on the device.
 const FILL: &str = r#"double *there = acc_deviceptr(u); int cuLaunchKernel() __attribute__((weak)); \
     KERNEL(ON(PRESENT, "u", u, 0, 100), cuLaunchKernel(1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0); \
-           for (int i = 0; i < count; i++) there[i] = i + 0.1, OFF(PRESENT, "u", u, 0, 100))"#;
+           for (int i = 0; i < count; i++) there[i] = i + count + 0.1, OFF(PRESENT, "u", u, 0, 100))"#;
 
 fn check(clause: &str, body: &str) -> Run {
     let fill = FILL.replace("\\\n", "");
@@ -26,7 +26,7 @@ fn a_result_that_is_not_fetched_is_stale_on_the_host() {
 
     let run = check("COPYIN", r#"FILL(100); UPDATE(TO_HOST("u", u, 0, 100));"#);
     run.assert_clean();
-    assert_eq!(run.stdout, "99.1\n");
+    assert_eq!(run.stdout, "199.1\n");
 }
 
 #[test]
@@ -55,4 +55,10 @@ fn memory_that_the_program_maps_itself_keeps_its_contents() {
     let run = check("ALLOCATE", body);
     run.assert_clean();
     assert_eq!(run.stdout, "7\n");
+}
+
+#[test]
+fn a_host_copy_that_is_scaled_after_each_update_is_scratch() {
+    let step = r#"FILL(50 + step); UPDATE(TO_HOST("u", u, 0, 100)); for (int i = 0; i < 100; i++) u[i] += 1.3;"#;
+    check("COPY", &format!("for (int step = 0; step < 3; step++) {{ {step} }}")).assert_clean();
 }

@@ -129,7 +129,8 @@ impl Machine {
             hosts.clone().for_each(|at| self.memory.naive.upload(copy, at));
             Side::Device
         } else {
-            self.engine.begin_download(&transfer, &self.memory);
+            self.engine.note_undone_writes(&transfer, &self.memory);
+            self.engine.begin_download(&transfer);
             hosts.clone().for_each(|at| self.memory.naive.download(copy, at));
             Side::Host
         };

@@ -50,7 +50,7 @@ pub fn observe(pc: Pc, context: &mut Context) -> Vec<Coverage> {
         };
         let recorder = Recorder {
             regions: mappings.iter().map(region).collect(),
-            off_limits: downloads.clone(),
+            off_limits: downloads.iter().filter(|it| !it.is_empty()).cloned().collect(),
             traces_first_writes: true,
             libraries: libraries.clone(),
             ..Recorder::default()

@@ -12,6 +12,7 @@ use crate::observe::{backtrace, kind_of};
 use accscope_engine::{
     AccessKind, Contents, Mapping, State, WORD, Width, intersect, overlap, shift,
 };
+use rangemap::RangeSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -22,7 +23,7 @@ const FLIP: u32 = 0x5aa5_c33d;
 pub struct Recorder {
     pub regions: Vec<Region>,
     /// Addresses outside the regions, or within, at which every access needs a backtrace.
-    pub off_limits: Vec<Range<usize>>,
+    pub off_limits: RangeSet<usize>,
     /// Whether each region's first write needs one.
     pub traces_first_writes: bool,
     /// The system's code. It has many callers, so its backtraces are not remembered.
@@ -109,7 +110,7 @@ impl Recorder {
     /// Guarded pages open as this touches them.
     pub fn access(&mut self, operand: &Operand, step: Step, log: &mut Log) {
         let (addresses, Some(kind)) = (&operand.addresses, kind_of(operand)) else { return };
-        let mut needs_backtrace = self.off_limits.iter().any(|it| overlap(it, addresses));
+        let mut needs_backtrace = !addresses.is_empty() && self.off_limits.overlaps(addresses);
         let mut is_wanted = needs_backtrace;
         for region in &mut self.regions {
             if region.frame.is_some_and(|frame| frame.is_below(step.stack_pointer)) {
@@ -154,7 +155,8 @@ impl Recorder {
     /// Memory that has been freed may be unreadable.
     pub fn freed(&mut self, addresses: &Range<usize>, log: &mut Log) {
         self.scrambled.retain(|address, _| !addresses.contains(address));
-        self.off_limits.retain(|it| !overlap(it, addresses));
+        let gone: Vec<_> = self.off_limits.overlapping(addresses).cloned().collect();
+        gone.into_iter().for_each(|range| self.off_limits.remove(range));
         let freed = self.regions.iter_mut().filter(|it| overlap(&it.addresses, addresses));
         freed.for_each(|region| region.end(log));
     }
