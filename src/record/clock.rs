@@ -4,7 +4,7 @@
 
 #![forbid(unsafe_code)]
 
-use accscope_wire::layout::ticks;
+use accscope_wire::arch::ticks;
 use std::time::Instant;
 
 const FRACTION_BITS: u32 = 32;

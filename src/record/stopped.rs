@@ -5,7 +5,8 @@
 use super::life::{Identity, ProcessState};
 use super::shared::{wait, wake};
 use crate::event::DeviceId;
-use accscope_wire::layout::{Backoff, Mailbox, PEEK_WORDS, Registers, turn};
+use accscope_wire::arch::Registers;
+use accscope_wire::layout::{Backoff, Mailbox, PEEK_WORDS, turn};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 

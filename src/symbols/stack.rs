@@ -8,7 +8,7 @@ use super::span::Span;
 use super::unwind::Frame;
 use super::{Stopped, demangle, describe};
 use crate::catalog::{Storage, Variable};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use gimli::constants as dw;
 use std::cell::OnceCell;
 

@@ -1,7 +1,7 @@
 //! A thread that is holding still, and its memory.
 
 use super::AddressSpace;
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 

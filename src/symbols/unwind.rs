@@ -4,7 +4,7 @@ use super::Stopped;
 use super::dwarf::{Machine, Reader};
 use super::module::{Loaded, Module, Modules};
 use crate::arch::{CALLEE_SAVED, RETURN_ADDRESS};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use gimli::{CfaRule, RegisterRule, UnwindSection};
 
 const MAX_FRAMES: usize = 64;

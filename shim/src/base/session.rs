@@ -286,7 +286,7 @@ impl Session {
                 let stamped = timing != Timing::Untimed
                     && (self.slot.in_burst.load(Relaxed) == 0
                         || position.wrapping_neg() % BURST_STAMP_WORDS <= length as u64);
-                let ticks = if stamped { layout::ticks() } else { 0 };
+                let ticks = if stamped { accscope_wire::arch::ticks() } else { 0 };
                 let stopped = (timing == Timing::Stopped).into();
                 let head = Head { ticks, pc, thread, kind: R::KIND, stopped };
                 filler.push_bytes(head.as_bytes());

@@ -3,7 +3,7 @@
 use crate::base::{session, thread};
 use crate::observe::{Kernel, dry_run};
 use accscope_engine::{Access, Mapping, Pc, State, Transfer, Violation, ViolationKind, Width};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use accscope_wire::records::check::{Freshness, Observation, ObservationKind, touch};
 use rangemap::RangeSet;
 use std::cell::Cell;

@@ -1,5 +1,6 @@
 //! The session's memory file: a [`Header`], then one [`Slot`] for each process. All of it starts as zeros.
 
+use crate::arch::{PageAligned, Registers};
 use crate::ring::Ring;
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -10,8 +11,9 @@ pub const SLOTS: usize = 1024;
 pub const RING_WORDS: usize = 1 << 19;
 pub const PEEK_WORDS: usize = 1 << 13;
 
-#[repr(C, align(4096))]
+#[repr(C)]
 pub struct Header {
+    _mappable: PageAligned,
     pub magic: u64,
     pub config: Config,
     /// How many slots the file holds: [`SLOTS`], unless a limit on file sizes allows fewer.
@@ -79,8 +81,9 @@ pub struct Config {
     pub device_memory: u64,
 }
 
-#[repr(C, align(4096))]
+#[repr(C)]
 pub struct Slot {
+    _mappable: PageAligned,
     /// While set, the process stops at every directive.
     pub stop_always: AtomicU32,
     /// While set, records come so fast that only some are stamped with the time.
@@ -146,26 +149,4 @@ pub mod turn {
     pub const RECORDER: u32 = 1;
     pub const PEEK_HOST: u32 = 2;
     pub const PEEK_DEVICE: u32 = 3;
-}
-
-/// The program's registers, by DWARF number: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
-pub struct Registers {
-    pub general: [u64; 16],
-    /// A bit for each register that is known.
-    pub known: u64,
-    /// An address within the instruction: a call's return address less one, or a faulting one.
-    pub pc: u64,
-}
-
-impl Registers {
-    pub const STACK_POINTER: usize = 7;
-}
-
-/// The clock that records are stamped with. The recorder converts it to nanoseconds.
-#[inline]
-pub fn ticks() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-    unsafe { std::arch::x86_64::_rdtsc() }
 }

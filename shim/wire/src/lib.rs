@@ -3,6 +3,7 @@
 //! Both sides come from one build, so nothing here is versioned. The traced program can scribble
 //! on the memory, so the recorder trusts none of it.
 
+pub mod arch;
 pub mod launcher;
 pub mod layout;
 pub mod libgomp;

@@ -6,7 +6,7 @@ use crate::arch::ARGUMENT_REGISTERS;
 use crate::catalog::Language;
 use crate::symbols::Stopped;
 use crate::symbols::unwind::{self, Frame};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use gimli::constants as dw;
 use gimli::{AttributeValue, EvaluationResult as Needs, Value};
 use std::ops::Range;

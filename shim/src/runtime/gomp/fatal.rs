@@ -3,7 +3,7 @@
 use crate::base::arch::{self, Call};
 use crate::base::{modules, session, shield, stdio, thread};
 use crate::{libc_function, tap};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
 

@@ -5,7 +5,7 @@ use super::{devices, images};
 use crate::base::arch::VaList;
 use crate::base::{session, shield, stdio, thread};
 use crate::{libc_function, tap};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
 

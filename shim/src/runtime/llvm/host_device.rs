@@ -10,7 +10,7 @@ use crate::base::{arch, modules, session, shield, thread};
 use crate::observe::dry_run;
 use crate::{check, real};
 use accscope_engine::{Direction, Transfer};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use accscope_wire::records::process::Fatal;
 use std::cell::Cell;
 use std::ffi::c_void;

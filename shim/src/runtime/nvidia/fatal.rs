@@ -5,7 +5,7 @@ use super::request;
 use crate::base::arch::VaList;
 use crate::base::{memory, session, shield, stdio, thread};
 use crate::{real, tap};
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 use accscope_wire::records::nvidia::{GaveUp, Said};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -1,6 +1,6 @@
 //! Entering a hook with the caller's registers, whatever the function's signature.
 
-use accscope_wire::layout::Registers;
+use accscope_wire::arch::Registers;
 
 /// How many arguments [`Call::forward`] passes on.
 pub const FORWARDED: usize = 26;
