@@ -3,7 +3,6 @@
 use crate::arch::{PageAligned, Registers};
 use crate::ring::Ring;
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"accscope");
 /// How many processes can be traced at one time.
