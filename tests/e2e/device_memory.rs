@@ -199,6 +199,13 @@ fn a_program_that_requires_shared_memory_gets_it() {
 }
 
 #[test]
+fn memory_is_shared_on_an_older_libgomp_that_stands_in_for_the_programs_own() {
+    let run = with_requirement(REQUIREMENT, Compiler::Conda, &[]);
+    // A compiler without offloading takes `omp_is_initial_device` for a constant.
+    assert_prints(&run, "9901 1\n", "conda");
+}
+
+#[test]
 fn a_requirement_that_may_not_have_been_compiled_only_allows_host_pointers() {
     let run = with_requirement(&format!("#ifdef USM\n{REQUIREMENT}#endif\n"), Compiler::Gcc14, &[]);
     assert!(run.status == 0 && run.stderr.contains("under an `#if`"), "{}", run.stderr);

@@ -62,7 +62,8 @@ hook!(#[unsafe(no_mangle)] accscope_plugin_GOMP_OFFLOAD_get_caps => |call| {
     const NATIVE_EXEC: usize = 1 << 1;
     const OPENMP_400: usize = 1 << 2;
     const OPENACC_200: usize = 1 << 3;
-    if is_wanted() && GCC.load(Relaxed) >= 13 {
+    // Older compilers refuse the requirement, but a substitute does not tell the compiler's age.
+    if is_wanted() && (GCC.load(Relaxed) >= 13 || super::substitute::is_in_use()) {
         shield(|| requirements::meet(call));
     }
     let shared = if virtual_device::is_memory_shared() { SHARED_MEMORY } else { 0 };

@@ -153,6 +153,11 @@ impl Exec {
     }
 }
 
+/// Whether the program runs on another libgomp than its own.
+pub fn is_in_use() -> bool {
+    SUBSTITUTE.get().is_some()
+}
+
 /// Tells the recorder if the program's libgomp was replaced, or should have been.
 pub fn explain() {
     if let Some(path) = SUBSTITUTE.get() {
