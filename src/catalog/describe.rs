@@ -53,7 +53,7 @@ impl Check {
             CheckResult::KernelFault { address, wrote } => {
                 format!("kernel {} invalid address {address:#x}", verb(wrote))
             }
-            CheckResult::ReadOnlyDestination => "download into read-only memory".to_owned(),
+            CheckResult::Named { name, .. } => name.clone(),
             CheckResult::HostEnded(Some(_)) => "host memory ended while mapped".to_owned(),
             CheckResult::HostEnded(None) => "host memory stayed in place".to_owned(),
             CheckResult::Redundant { .. } => "unchanged data moved".to_owned(),

@@ -63,7 +63,8 @@ pub enum CheckResult {
     /// The cause gave the program the address.
     #[n(12)] HostUsedDevice { #[n(0)] address: u64, #[n(1)] wrote: bool },
     #[n(13)] KernelFault { #[n(0)] address: u64, #[n(1)] wrote: bool },
-    #[n(14)] ReadOnlyDestination,
+    /// What one rule has seen, for the detector that knows it by this name.
+    #[n(14)] Named { #[n(0)] name: String, #[n(1)] value: u64 },
     /// The host side has gone; or, with `None`, a `realloc` has left it in place after all.
     #[n(15)] HostEnded(#[n(0)] Option<HostEnd>),
     #[n(16)] Redundant {

@@ -115,6 +115,7 @@ macro_rules! detectors {
 
 detectors! {
     checked: checked::Checked,
+    read_only_destination: read_only_destination::ReadOnlyDestinations,
     host_freed: host_freed::HostFreed,
     redundant_transfer: redundant_transfer::RedundantTransfers,
     leak: leak::Leaks,

@@ -8,6 +8,7 @@ use accscope_wire::records::check::{Freshness, Observation, ObservationKind, tou
 use rangemap::RangeSet;
 use std::cell::Cell;
 use std::ops::Range;
+use zerocopy::IntoBytes;
 
 /// About so many runs of each sort go into a record, which keeps traces small.
 const MAX_RUNS: usize = 24;
@@ -37,6 +38,13 @@ pub fn finding(pc: Pc, observation: &Observation, backtrace: &[u64]) {
         let registers = registers.unwrap_or(Registers { pc, ..Registers::default() });
         session.stop_as(pc, &registers, observation, backtrace);
     }
+}
+
+/// A [`finding`] of the kind `Named`. Its name is shown in the log, and a detector knows it by that.
+pub fn named(name: &str, pc: Pc, observation: &Observation, backtrace: &[u64]) {
+    let mut words = vec![0; name.len().div_ceil(8)];
+    words.as_mut_bytes()[..name.len()].copy_from_slice(name.as_bytes());
+    finding(pc, observation, &[backtrace, &[0], &words].concat());
 }
 
 pub fn of_device(kind: ObservationKind, device: u32) -> Observation {

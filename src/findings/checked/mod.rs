@@ -9,7 +9,7 @@ use super::async_hazard::{self, Order};
 use super::evidence::Violation;
 use super::evidence::descriptors::{self, Descriptors};
 use super::{Context, Detector, Finding, Findings, Kind};
-use super::{host_freed, out_of_bounds, read_only_destination, stale_device, stale_host};
+use super::{host_freed, out_of_bounds, stale_device, stale_host};
 use super::{unattached_pointer, uninitialized_device, wrong_address_space};
 use crate::catalog::Catalog;
 use crate::event::{CheckResult, Construct, Direction, Directive, EventKind, ProcessId};
@@ -155,9 +155,9 @@ fn explain(violation: &Violation) -> Option<Finding> {
         CheckResult::KernelFault { address, wrote } => {
             wrong_address_space::invalid(violation, address, wrote)
         }
-        CheckResult::ReadOnlyDestination => read_only_destination::explain(violation),
         CheckResult::Became { .. }
         | CheckResult::Touched { .. }
+        | CheckResult::Named { .. }
         | CheckResult::HostEnded(_)
         | CheckResult::Redundant { .. } => return None,
     })

@@ -3,7 +3,7 @@
 use super::super::wording::{self, Wording};
 use super::super::{Context, Finding, Kind, Severity};
 use crate::catalog::{Catalog, Encoding, Language, Member, SiteId, Storage, Variable};
-use crate::event::{Certainty, Check, CheckResult, Dialect, Direction};
+use crate::event::{Certainty, Check, CheckResult, Dialect, Direction, EventKind};
 use crate::model::{Mapping, Moment, Process, Retired};
 
 /// The size that a number of unknown type is taken to have.
@@ -32,6 +32,14 @@ impl<'a> Violation<'a> {
             table.filter(|_| live.is_none()).and_then(|table| table.last_retired(check.host, 0));
         let row = live.or(retired.map(|retired| &*retired.mapping));
         Some(Self { context, catalog: context.catalog, process, check, row, retired })
+    }
+
+    /// The event, if it is the sighting that a rule calls `wanted`.
+    #[inline]
+    pub fn named(context: &'a Context<'a>, wanted: &str) -> Option<Self> {
+        let EventKind::Check(check) = &context.event.kind else { return None };
+        let CheckResult::Named { name, .. } = &check.result else { return None };
+        (name == wanted).then(|| Self::new(context, check))?
     }
 
     pub fn variable(&self) -> Option<&'a Variable> {

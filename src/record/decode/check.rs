@@ -1,12 +1,12 @@
 //! What the checks saw.
 
-use super::{Context, Decoder, Raw};
+use super::{Context, Decoder, Raw, Tail};
 use crate::catalog::SiteId;
 use crate::event::{
     Certainty, Check, CheckResult, Direction, EventKind, Freshness, HostEnd, Queue,
 };
 use accscope_wire::records::check::{self as wire, Observation, ObservationKind, touch};
-use zerocopy::TryFromBytes;
+use zerocopy::{IntoBytes, TryFromBytes};
 
 #[derive(Default)]
 pub struct Checks;
@@ -114,7 +114,10 @@ fn result(
             CheckResult::HostUsedDevice { address: other, wrote: flag }
         }
         ObservationKind::KernelFault => CheckResult::KernelFault { address: other, wrote: flag },
-        ObservationKind::ReadOnlyDestination => CheckResult::ReadOnlyDestination,
+        ObservationKind::Named => {
+            let name = tail.splitn(2, |&word| word == 0).nth(1)?;
+            CheckResult::Named { name: Tail(name.as_bytes()).text(), value: other }
+        }
         ObservationKind::Freed => CheckResult::HostEnded(Some(HostEnd::Freed)),
         ObservationKind::Reallocated => CheckResult::HostEnded(Some(HostEnd::Reallocated)),
         ObservationKind::Unmapped => CheckResult::HostEnded(Some(HostEnd::Unmapped)),

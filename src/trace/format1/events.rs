@@ -544,6 +544,10 @@ pub struct Check {
     seen: Seen,
 }
 
+fn read_only_name() -> String {
+    "download into read-only memory".to_owned()
+}
+
 #[derive(Deserialize, Serialize, Encode)]
 #[cbor(flat)]
 pub enum Seen {
@@ -630,7 +634,14 @@ pub enum Seen {
         wrote: bool,
     },
     #[n(14)]
-    ReadOnlyDestination,
+    ReadOnlyDestination {
+        #[n(0)]
+        #[serde(skip, default = "read_only_name")]
+        name: String,
+        #[n(1)]
+        #[serde(skip)]
+        value: u64,
+    },
     #[n(15)]
     HostEnded(#[n(0)] Option<HostEnd>),
     #[n(16)]

@@ -21,7 +21,7 @@ pub fn all() -> Vec<Box<dyn Rule>> {
     ]
 }
 
-/// A rule sends what it finds through [`report`](super::report).
+/// A rule sends what it finds through [`report::named`](super::report::named).
 #[allow(unused_variables)]
 pub trait Rule: Send {
     /// Returns whether the mapping can be checked.

@@ -13,8 +13,8 @@ impl Rule for ReadOnlyDestination {
     fn before_copy(&mut self, transfer: &Transfer, direction: Direction, _: &mut Context) -> bool {
         let is_fatal = direction == Direction::Download && modules::is_read_only(transfer.host);
         if is_fatal {
-            let observation = report::of_transfer(ObservationKind::ReadOnlyDestination, transfer);
-            report::finding(transfer.pc, &observation, &[]);
+            let observation = report::of_transfer(ObservationKind::Named, transfer);
+            report::named("download into read-only memory", transfer.pc, &observation, &[]);
         }
         !is_fatal
     }

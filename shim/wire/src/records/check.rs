@@ -59,7 +59,8 @@ pub enum ObservationKind {
     HostUsedDevice,
     /// `other` is the address.
     KernelFault,
-    ReadOnlyDestination,
+    /// A rule's own sighting, with any number in `other`. The tail goes on with a 0 and its name.
+    Named,
     Freed,
     Reallocated,
     Unmapped,
