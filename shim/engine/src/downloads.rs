@@ -143,12 +143,12 @@ impl Engine {
     }
 
     /// Its turn has come. Whatever the host did meanwhile matters if the values differ.
-    pub fn dequeue_download(&mut self, download: &Transfer, contents: &dyn Contents) {
+    pub fn dequeue_download(&mut self, download: &Transfer, from: Side, contents: &dyn Contents) {
         let offsets = |hosts: Range<usize>| hosts.start - download.host..hosts.end - download.host;
         let differs = |touch: &Touch| {
             let source = shift(&offsets(touch.compared()), download.address);
             let host = touch.left.clone().or_else(|| contents.read(Side::Host, touch.compared()));
-            host.zip(contents.read(Side::Device, source)).is_some_and(|(host, new)| host != new)
+            host.zip(contents.read(from, source)).is_some_and(|(host, new)| host != new)
         };
         let Some(mut queued) = self.downloads.take(download) else { return };
         let has_missed_some = !queued.wants_touches();

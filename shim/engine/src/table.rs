@@ -1,15 +1,18 @@
 //! The mappings, by number and by their addresses on either side.
 
 use crate::{Mapping, MappingId, intersect};
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::ops::{Index, Range};
+use hashbrown::HashMap;
 use rangemap::RangeMap;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 #[derive(Default)]
 pub struct Table {
-    mappings: BTreeMap<MappingId, Mapping>,
+    mappings: HashMap<MappingId, Box<Mapping>, FxBuildHasher>,
     /// Devices share one address space.
     by_address: BTreeMap<usize, MappingId>,
     by_host_start: BTreeSet<(usize, MappingId)>,
@@ -34,7 +37,7 @@ impl Index<MappingId> for Table {
 impl Table {
     #[inline]
     pub fn get(&self, id: MappingId) -> Option<&Mapping> {
-        self.mappings.get(&id)
+        self.mappings.get(&id).map(|it| &**it)
     }
 
     #[inline]
@@ -72,12 +75,12 @@ impl Table {
     }
 
     pub(crate) fn get_mut(&mut self, id: MappingId) -> Option<&mut Mapping> {
-        self.mappings.get_mut(&id).map(|mapping| (self.stirred.insert(id), mapping).1)
+        self.mappings.get_mut(&id).map(|mapping| (self.stirred.insert(id), &mut **mapping).1)
     }
 
     /// For a change that leaves it settled.
     pub(crate) fn settled_mut(&mut self, id: MappingId) -> Option<&mut Mapping> {
-        self.mappings.get_mut(&id).filter(|_| !self.stirred.contains(&id))
+        self.mappings.get_mut(&id).filter(|_| !self.stirred.contains(&id)).map(|it| &mut **it)
     }
 
     /// Changes one mapping in the light of another.
@@ -104,7 +107,7 @@ impl Table {
         self.by_host_start.insert((mapping.host.start, mapping.id));
         self.edit_hosts(&mapping.host, |ids| ids.push(mapping.id));
         self.stirred.insert(mapping.id);
-        self.mappings.insert(mapping.id, mapping);
+        self.mappings.insert(mapping.id, Box::new(mapping));
     }
 
     /// Leaves only the host side.
@@ -120,7 +123,7 @@ impl Table {
         self.doubtful.remove(&id);
         self.by_host_start.remove(&(mapping.host.start, id));
         self.edit_hosts(&mapping.host, |ids| ids.retain(|&other| other != id));
-        Some(mapping)
+        Some(*mapping)
     }
 
     fn edit_hosts(&mut self, addresses: &Range<usize>, edit: impl Fn(&mut Vec<MappingId>)) {

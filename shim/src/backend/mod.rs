@@ -9,11 +9,19 @@ use crate::base::protection::Suspended;
 use crate::base::{session, thread};
 use crate::check;
 use crate::observe::device::Device;
-use std::cell::Cell;
+use accscope_engine::{Direction, Transfer};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-thread_local! {
-    /// Whether the thread is between the calls of one directive, or in one of them.
-    static IS_OPEN: Cell<bool> = const { Cell::new(false) };
+static HAS_TASKS: AtomicBool = AtomicBool::new(false);
+
+/// Whether an OpenMP task has run that nothing has waited for, so that a GPU might still be at it.
+#[inline]
+pub fn has_tasks() -> bool {
+    HAS_TASKS.load(SeqCst)
+}
+
+pub fn set_has_tasks(has_tasks: bool) {
+    HAS_TASKS.store(has_tasks, SeqCst);
 }
 
 /// What the driver's hooks ask of the runtime in whose directive they are called.
@@ -26,6 +34,8 @@ pub struct Runtime {
     pub allocated: fn(),
     /// Whether the directive returns before its work is done.
     pub is_async: fn() -> bool,
+    /// Under checks, has a function carry a copy out, and passes on whether it succeeded.
+    pub transfer: fn(&Transfer, Direction, &mut dyn FnMut() -> bool) -> bool,
 }
 
 pub struct Given {
@@ -39,7 +49,7 @@ pub struct Given {
 impl Runtime {
     /// The one whose directive this thread is in.
     fn current() -> Option<&'static Self> {
-        let is_inside = thread::is_in_runtime() || check::has_started() && IS_OPEN.get();
+        let is_inside = thread::is_in_runtime() || thread::with(|thread| thread.is_open.get());
         let runtime = is_inside.then(|| thread::with(|thread| thread.runtime.get()))?;
         // SAFETY: it is null, or `directive` has set it to a static one.
         unsafe { runtime.cast::<Self>().as_ref() }
@@ -78,13 +88,13 @@ impl Runtime {
         is_over: impl FnOnce() -> bool,
     ) -> usize {
         thread::with(|thread| thread.runtime.set(std::ptr::from_ref(self).cast()));
-        IS_OPEN.set(IS_OPEN.get() || check::enter(device, call));
+        thread::with(|it| it.is_open.set(it.is_open.get() || check::enter(device, call)));
         let suspended = Suspended::new();
         let result = work();
         cuda::launches::finish_launch();
         let is_over = is_over();
         drop(suspended);
-        if is_over && IS_OPEN.replace(false) {
+        if is_over && thread::with(|thread| thread.is_open.replace(false)) {
             check::leave(call);
         }
         result

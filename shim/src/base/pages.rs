@@ -16,6 +16,13 @@ pub unsafe fn protect(pages: &Range<usize>, protection: i32) -> bool {
     unsafe { libc::syscall(libc::SYS_mprotect, pages.start, pages.len(), protection) == 0 }
 }
 
+/// Asks for huge pages, which spare faults and misses of the address translation.
+pub fn prefer_huge(pages: &Range<usize>) {
+    let _suspended = Suspended::new();
+    // SAFETY: it changes no contents, and a kernel without them only refuses it.
+    unsafe { libc::syscall(libc::SYS_madvise, pages.start, pages.len(), libc::MADV_HUGEPAGE) };
+}
+
 /// The pages that a range touches.
 pub fn around(range: &Range<usize>) -> Range<usize> {
     range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)

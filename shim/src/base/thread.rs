@@ -32,6 +32,10 @@ pub struct Thread {
     pub runtime: Cell<*const ()>,
     /// Whether it is inside a call to the driver that is being recorded.
     pub in_driver: Cell<bool>,
+    /// Under checks, whether it is between the calls of one directive, or in one of them.
+    pub is_open: Cell<bool>,
+    /// Whether it has launched a kernel that the checks have yet to conclude.
+    pub has_launch: Cell<bool>,
     /// Whether it has run ahead of a stop, which must be over before its call returns.
     pub is_ahead: Cell<bool>,
     /// The driver's device when it was last asked.
@@ -68,6 +72,11 @@ pub fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
 /// Whether this thread is inside a call to a runtime.
 pub fn is_in_runtime() -> bool {
     with(Thread::directive).is_some()
+}
+
+/// Whether this thread is inside NVIDIA's runtime or driver, which never call the program back.
+pub fn is_in_nvidias_code() -> bool {
+    with(|thread| thread.in_driver.get() || !thread.nvidia_call.get().is_null())
 }
 
 impl Thread {

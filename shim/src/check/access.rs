@@ -4,11 +4,13 @@
 use super::{Checks, coverage, has_started, with};
 use crate::base::arch::Call;
 use crate::base::arch::operands::Operand;
+use crate::base::guarded::Guarded;
 use crate::base::thread;
 use crate::observe::backtrace::{self, Backtrace};
 use crate::observe::situations::cost;
 use crate::observe::{dry_run, marks, translator};
 use accscope_engine::{AccessKind, BlindSpot, Origin, Pc, Width};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -37,12 +39,16 @@ impl Site {
 
     /// The same with no callers, which spares the unwinding where the instruction is the program's own.
     pub fn writer(self) -> Arc<Origin> {
+        static OWN: Guarded<FxHashMap<usize, Option<Arc<Origin>>>> =
+            Guarded::new(FxHashMap::with_hasher(FxBuildHasher));
         let Self::Instruction(pc) = self else { return self.origin() };
-        let mut alone = Backtrace::default();
-        alone[0] = pc as u64 + 1;
-        Some(backtrace::origin(&alone))
-            .filter(|it| it.pc != 0)
-            .map_or_else(|| self.origin(), Arc::new)
+        let find = || {
+            let mut alone = Backtrace::default();
+            alone[0] = pc as u64 + 1;
+            Some(backtrace::origin(&alone)).filter(|it| it.pc != 0).map(Arc::new)
+        };
+        let own = OWN.with(|all| all.entry(pc).or_insert_with(find).clone());
+        own.flatten().unwrap_or_else(|| self.origin())
     }
 }
 

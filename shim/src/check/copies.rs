@@ -94,17 +94,19 @@ pub fn raced_upload(upload: &Transfer) {
 /// While a download waits in a queue, the host should leave its destination alone.
 pub struct QueuedDownload {
     download: Transfer,
+    /// Whose memory holds the values that it brings.
+    source: Side,
     _interest: Option<Interest>,
 }
 
 impl QueuedDownload {
-    pub fn new(download: Transfer) -> Self {
+    pub fn new(download: Transfer, source: Side) -> Self {
         let queue = |checks: &mut Checks| {
             checks.engine.queue_download(&download);
             checks.host_marks.invalidate(&download.hosts());
             Interest::new(download.hosts())
         };
-        Self { download, _interest: with(queue) }
+        Self { download, source, _interest: with(queue) }
     }
 
     /// Its turn has come, whether or not it is then made.
@@ -114,7 +116,9 @@ impl QueuedDownload {
             if !brings_news {
                 return checks.engine.cancel_download(&self.download);
             }
-            checks.judge(|engine, contents| engine.dequeue_download(&self.download, contents));
+            checks.judge(|engine, contents| {
+                engine.dequeue_download(&self.download, self.source, contents)
+            });
         });
     }
 }

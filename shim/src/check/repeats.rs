@@ -6,7 +6,7 @@
 use super::{Checks, Request};
 use crate::observe::situations::is_rarely_due;
 use accscope_engine::{BAD_ON_DEVICE, MappingId, Pc};
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::IntoBytes;
 
@@ -15,9 +15,9 @@ const MAX_REACHES: usize = 1 << 14;
 #[derive(Default)]
 pub struct Repeats {
     /// By directive and kernel.
-    launches: BTreeMap<(Pc, usize), u32>,
+    launches: FxHashMap<(Pc, usize), u32>,
     /// By a hash of those and of what the kernel was given.
-    reaches: BTreeMap<u64, Traced>,
+    reaches: FxHashMap<u64, Traced>,
 }
 
 struct Traced {

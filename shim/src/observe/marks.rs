@@ -124,7 +124,12 @@ pub fn replace(addresses: &Range<usize>, old: u8, marks: u8) -> bool {
     let slabs = (start / SLAB * SLAB).max(BASE.load(Relaxed))..end.next_multiple_of(SLAB);
     let open = |writable: &mut RangeSet<usize>| {
         // SAFETY: the pages are the marks' own.
-        let open = |gap: Range<usize>| unsafe { pages::protect(&gap, OPEN) };
+        let protect = |gap: &Range<usize>| unsafe { pages::protect(gap, OPEN) };
+        let open = |gap: Range<usize>| {
+            // Those of a large array are all written, so they waste little.
+            (place.len() >= SLAB).then(|| pages::prefer_huge(&gap));
+            protect(&gap)
+        };
         let is_open = writable.get(&slabs.start).is_some_and(|it| it.end >= slabs.end);
         is_open || writable.gaps(&slabs).all(open) && (writable.insert(slabs.clone()), true).1
     };

@@ -5,8 +5,8 @@
 //! the allowance has no end.
 
 use crate::base::session;
-use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::{BuildHasher, Hash};
 
 /// In bytes that are compared or watched. It comes to about half a second.
 const ALLOWANCE: usize = 192 << 20;
@@ -26,7 +26,7 @@ pub mod cost {
 pub struct Situations {
     allowance: usize,
     /// By the hash of a situation.
-    occasions: BTreeMap<u64, u32>,
+    occasions: FxHashMap<u64, u32>,
 }
 
 /// The first four occasions, and then every power of four.
@@ -47,7 +47,7 @@ impl Situations {
     pub fn with_allowance(allowance: usize) -> Self {
         let is_unlimited = session::config().is_some_and(|config| config.watch_all != 0);
         let allowance = if is_unlimited { usize::MAX } else { allowance };
-        Self { allowance, occasions: BTreeMap::new() }
+        Self { allowance, occasions: FxHashMap::default() }
     }
 
     pub fn has_allowance(&self) -> bool {
@@ -69,9 +69,7 @@ impl Situations {
         if self.occasions.len() == MAX_SITUATIONS {
             self.occasions.clear();
         }
-        let mut hasher = std::hash::DefaultHasher::new();
-        situation.hash(&mut hasher);
-        let occasion = self.occasions.entry(hasher.finish()).or_default();
+        let occasion = self.occasions.entry(FxBuildHasher.hash_one(situation)).or_default();
         *occasion = occasion.saturating_add(1);
         *occasion
     }

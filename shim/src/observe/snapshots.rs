@@ -4,8 +4,8 @@ use super::device::{Device, Place, local};
 use super::situations::{Situations, cost};
 use crate::base::protection;
 use accscope_engine::{Contents, Mapping, MappingId, POISON, Side, Snapshot, State, WORD, shift};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -25,7 +25,7 @@ pub struct Snapshots {
     device: &'static dyn Device,
     /// The device's digest of a coarse granule of poison.
     poison: u32,
-    all: BTreeMap<MappingId, Digests>,
+    all: FxHashMap<MappingId, Digests>,
     fine_bytes: usize,
     /// The mappings that could not be read, of which the engine has yet to hear.
     pub unreadable: Vec<MappingId>,
@@ -71,7 +71,7 @@ impl Snapshots {
         Self {
             device,
             poison: device.digest_of(&[POISON; COARSE / WORD]),
-            all: BTreeMap::new(),
+            all: FxHashMap::default(),
             fine_bytes: 0,
             unreadable: Vec::new(),
         }

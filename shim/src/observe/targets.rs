@@ -4,7 +4,8 @@ use super::interest::Interest;
 use crate::base::frames::{self, Frame};
 use crate::base::{heap, modules, thread};
 use accscope_engine::{Mapping, MappingId, Pc};
-use std::collections::{BTreeMap, BTreeSet};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut, Range};
 
 /// After so many traps that find nothing, in one launch or between two copies, reads are let through.
@@ -78,7 +79,7 @@ impl Target {
 
 #[derive(Default)]
 pub struct Targets {
-    all: BTreeMap<MappingId, Target>,
+    all: FxHashMap<MappingId, Target>,
     on_stack: BTreeSet<MappingId>,
     /// Those on a stack whose frames have yet to be found, with their threads.
     unplaced: Vec<(MappingId, u32)>,

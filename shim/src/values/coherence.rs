@@ -50,11 +50,10 @@ impl Mapping {
         self.answer.is_coherent && self.has_two_copies()
     }
 
-    /// Gives a new mapping the host's values, whatever its clause says.
-    pub fn merge_if_new(&self) {
-        if self.is_coherent() && self.state().common.bytes.is_empty() {
-            self.merge(0..self.host.len());
-        }
+    /// Gives a new mapping the host's values, whatever its clause says. Returns whether it lacked them.
+    pub fn merge_if_new(&self) -> bool {
+        let is_new = self.is_coherent() && self.state().common.bytes.is_empty();
+        is_new && self.merge(0..self.host.len())
     }
 
     /// Returns whether the host had changed it.

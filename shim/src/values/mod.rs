@@ -319,10 +319,11 @@ impl Launch {
         if let Some(coherent) = self.reach.iter().find(|mapping| mapping.is_coherent()) {
             coherent.memory.synchronize();
         }
-        for (mapping, step, pc) in &self.unsummarised {
-            mapping.merge_if_new();
+        for &(ref mapping, step, pc) in &self.unsummarised {
+            // A global has no directive, and differs from its initial value only where the host wrote.
+            let step = if mapping.merge_if_new() && pc == 0 { Step::Host } else { step };
             let mapping = std::slice::from_ref(mapping);
-            records::summarise(Origin { pc: *pc, ..origin }, *step, mapping, Some(stream));
+            records::summarise(Origin { pc, ..origin }, step, mapping, Some(stream));
         }
         let is_changed =
             |mapping: &&Arc<Mapping>| mapping.is_on_host() || mapping.merge_if_host_wrote();

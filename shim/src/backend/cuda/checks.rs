@@ -98,10 +98,11 @@ fn copy(
 ) -> usize {
     const INVALID_VALUE: usize = 1;
     let mut result = INVALID_VALUE;
-    check::copy_on_stream(transfer, direction, stream.filter(|_| is_async), || {
+    let mut make = Some(make);
+    let mut carry_out = || {
         // Its stream may not wait for theirs, and the checks take all work in the order of its calls.
         streams::lock().finish_directives_beside(stream);
-        result = make();
+        result = make.take().map_or(result, |make| make());
         match stream {
             Some(stream) if direction == Direction::Upload && transfer.bytes < check::MAX_VALUE => {
                 streams::lock().note_work(stream, true);
@@ -109,7 +110,13 @@ fn copy(
             _ => stream.into_iter().for_each(wait_for),
         }
         result as u32 == status::SUCCESS
-    });
+    };
+    let mut checked =
+        || check::copy_on_stream(transfer, direction, stream.filter(|_| is_async), &mut carry_out);
+    match Runtime::current() {
+        Some(runtime) => (runtime.transfer)(transfer, direction, &mut checked),
+        None => checked(),
+    };
     result
 }
 

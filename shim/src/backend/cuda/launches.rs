@@ -32,6 +32,7 @@ thread_local! {
 }
 
 fn take_running() -> Option<Box<Running>> {
+    thread::with(|thread| thread.has_launch.take()).then_some(())?;
     ManuallyDrop::into_inner(RUNNING.take())
 }
 
@@ -55,7 +56,7 @@ pub(super) fn of_directive(
         pc: given.pc,
         arguments: &[],
         roots: &given.addresses,
-        is_concurrent: HAS_QUEUED.load(Relaxed),
+        is_concurrent: HAS_QUEUED.load(Relaxed) || crate::backend::has_tasks(),
         queued: None,
     };
     shield(|| begin(&request, parameters::kernel(kind, call), || parameters::words(kind, call)));
@@ -132,6 +133,7 @@ fn begin(
         launch.add_arguments(&arguments().unwrap_or_default());
     }
     RUNNING.set(ManuallyDrop::new(Some(Box::new(Running { launch, _turn: turn }))));
+    thread::with(|thread| thread.has_launch.set(true));
     Some(())
 }
 

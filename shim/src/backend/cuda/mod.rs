@@ -188,6 +188,13 @@ impl Recording<'_> {
             let mut copy = *self;
             cupti::before(kind, move || copy.origin());
         }
+        let makes_context = matches!(
+            kind,
+            CallKind::RetainPrimary | CallKind::Control(op::CREATE, object::CONTEXT, _)
+        );
+        if makes_context && checks::are_on() {
+            sanitizer::anticipate(self.session);
+        }
         // Once a free has returned, another thread may be given its address and say so first.
         if kind.is_release() && !self.captured() {
             self.record_success();

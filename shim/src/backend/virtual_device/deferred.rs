@@ -110,7 +110,7 @@ impl Download {
             transfer,
             frame: Frame::holding(transfer.host),
             passed,
-            watched: QueuedDownload::new(transfer),
+            watched: QueuedDownload::new(transfer, accscope_engine::Side::Device),
             number: QUEUED.fetch_add(1, Relaxed),
         }
     }

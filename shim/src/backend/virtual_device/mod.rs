@@ -226,7 +226,7 @@ pub fn launch(
         return;
     }
     LAUNCHES.set(true);
-    let is_concurrent = queue::has_work() || queue::has_tasks();
+    let is_concurrent = queue::has_work() || super::has_tasks();
     let request = Request { device, pc, arguments, roots, is_concurrent, queued };
     let mut launch = Launch::begin(&request);
     if let Some(launch) = &mut launch {

@@ -2,11 +2,12 @@
 
 use super::Kernel;
 use super::deferred::{Download, Upload};
+use crate::backend::has_tasks;
 use crate::check;
 use accscope_engine::Ticket;
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A longer queue starts to run by itself, as a GPU's launch queue makes the host wait.
@@ -14,7 +15,6 @@ const MAX_PENDING: usize = 4096;
 
 /// Operations in all queues.
 static PENDING: AtomicUsize = AtomicUsize::new(0);
-static HAS_TASKS: AtomicBool = AtomicBool::new(false);
 /// Calls that wait until there are none.
 static ONCE_IDLE: Mutex<Vec<Later>> = Mutex::new(Vec::new());
 
@@ -163,16 +163,6 @@ impl Queue {
 /// Whether any queue has work that the host has not waited for.
 pub fn has_work() -> bool {
     PENDING.load(SeqCst) > 0
-}
-
-/// Whether an OpenMP task has run that nothing has waited for, so that a GPU might still be at it.
-#[inline]
-pub fn has_tasks() -> bool {
-    HAS_TASKS.load(SeqCst)
-}
-
-pub fn set_has_tasks(has_tasks: bool) {
-    HAS_TASKS.store(has_tasks, SeqCst);
 }
 
 /// Makes a call now, or as soon as no queue has work.

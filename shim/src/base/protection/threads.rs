@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 /// The values of a thread's selector, which the kernel reads at each call.
@@ -174,10 +174,13 @@ pub fn is_traced() -> bool {
 /// As [`is_traced`], but false if the holder of `asked` has asked just now.
 pub fn has_debugger_come(asked: &AtomicU64) -> bool {
     /// Less than a person takes to continue.
-    const INTERVAL_MILLISECONDS: u128 = 50;
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    let interval = (now / INTERVAL_MILLISECONDS) as u64;
-    asked.swap(interval, Relaxed) != interval && is_traced()
+    const INTERVALS_IN_A_SECOND: u64 = 20;
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it fills in `now`. Every directive asks, and this clock is the quickest.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut now) };
+    let interval = now.tv_sec as u64 * INTERVALS_IN_A_SECOND
+        + now.tv_nsec as u64 * INTERVALS_IN_A_SECOND / 1_000_000_000;
+    asked.load(Relaxed) != interval && asked.swap(interval, Relaxed) != interval && is_traced()
 }
 
 /// Whether the loaded libraries allow dispatching.

@@ -10,10 +10,9 @@
 
 use super::{Rule, strays};
 use crate::base::arch::FORBIDDEN_HALF;
-use crate::base::memory;
 use crate::check::reach::{Holder, Pointer};
 use crate::check::{Launch, Verdict, coverage, report};
-use crate::observe::device::Place;
+use crate::observe::device::{Place, local};
 use crate::observe::{Code, Context, Patched, dry_run};
 use accscope_engine::{Direction, Mapping, MappingId, Pc, Side, Transfer};
 use accscope_wire::records::check::{Observation, ObservationKind};
@@ -239,7 +238,10 @@ fn report_followed(
 fn borrowing(upload: &Transfer, context: &Context) -> Option<(MappingId, usize, Move)> {
     let table = context.engine.table();
     let mapping = table.at(upload.address).filter(|mapping| upload.is_within(mapping))?;
-    let to = memory::value(upload.host).filter(|&to| table.at(to).is_some())?;
+    // SAFETY: the host side is readable until it has ended.
+    let held = (!mapping.has_ended).then(|| unsafe { local::slice(&upload.hosts()) })?;
+    let to =
+        Some(usize::from_ne_bytes(held.try_into().ok()?)).filter(|&to| table.at(to).is_some())?;
     let from = usize::from_ne_bytes(context.device.read(upload.addresses())?.try_into().ok()?);
     Some((mapping.id, upload.host - mapping.host.start, Move { from, to, pc: upload.pc }))
 }

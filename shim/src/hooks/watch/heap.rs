@@ -6,8 +6,8 @@ use crate::base::allocator::Pool;
 use crate::base::arch::Call;
 use crate::base::heap::{BLOCKS, Block};
 use crate::base::real::Real;
-use crate::base::shield;
 use crate::base::watch::is_own_call;
+use crate::base::{shield, thread};
 use crate::check::Ending;
 use crate::observe::dry_run;
 use crate::{before, check, hook, real};
@@ -28,8 +28,13 @@ fn is_tracking() -> bool {
     TRACKING.load(Relaxed) == 2 || check::has_started()
 }
 
+/// NVIDIA's libraries allocate at every launch, and map none of it.
+fn is_nvidias() -> bool {
+    check::has_started() && thread::is_in_nvidias_code()
+}
+
 fn allocated(address: usize, bytes: usize, call: &Call) {
-    if address != 0 && !is_own_call(call) && !dry_run::is_copy() {
+    if address != 0 && !is_own_call(call) && !is_nvidias() && !dry_run::is_copy() {
         let block = || Block {
             addresses: address..address + bytes,
             pc: call.pc(),
@@ -46,6 +51,9 @@ fn freeing(address: usize, how: Ending, call: &Call) {
     shield(|| {
         if is_tracking() {
             let known = BLOCKS.with(|blocks| blocks.remove(&address)).flatten();
+            if known.is_none() && is_nvidias() {
+                return;
+            }
             // SAFETY: the program is about to free it, so it is a block of the allocator's.
             let bytes = known.map_or_else(
                 || unsafe { libc::malloc_usable_size(address as _) },

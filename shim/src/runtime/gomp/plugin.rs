@@ -239,11 +239,11 @@ plugin! {
     fn free(_: u32, address: usize) -> bool { shield(|| virtual_device::free(address)) == Some(true) }
     fn host2dev(device: u32, address: usize, host: usize, bytes: usize) -> bool {
         let transfer = Transfer { device, pc: site(), host, address, bytes };
-        tasks::transfer(&transfer, Direction::Upload, || virtual_device::upload(transfer, None))
+        tasks::transfer(&transfer, Direction::Upload, &mut || virtual_device::upload(transfer, None))
     }
     fn dev2host(device: u32, host: usize, address: usize, bytes: usize) -> bool {
         let transfer = Transfer { device, pc: site(), host, address, bytes };
-        tasks::transfer(&transfer, Direction::Download, || virtual_device::download(transfer))
+        tasks::transfer(&transfer, Direction::Download, &mut || virtual_device::download(transfer))
     }
     fn dev2dev(_: u32, to: usize, from: usize, bytes: usize) -> bool { virtual_device::copy_within(to, from, bytes) }
     fn memset(_: u32, address: usize, value: i32, bytes: usize) -> bool { virtual_device::fill(address, value as u8, bytes) }

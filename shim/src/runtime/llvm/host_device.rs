@@ -95,7 +95,7 @@ unsafe extern "C" fn copy(to: usize, from: usize, bytes: usize) -> usize {
         bytes,
     };
     let checked = |transfer: Transfer, direction| {
-        tasks::transfer(&transfer, direction, || check::copy(&transfer, direction, copy))
+        tasks::transfer(&transfer, direction, &mut || check::copy(&transfer, direction, copy))
     };
     // It may be for a routine that has no hook, or on one of the runtime's helper threads.
     match (bytes > 0 && !dry_run::is_copy()).then(|| (on_device(to), on_device(from))) {

@@ -21,4 +21,5 @@ pub static RUNTIME: crate::backend::Runtime = crate::backend::Runtime {
     launched: || {},
     allocated: || {},
     is_async: || false,
+    transfer: super::tasks::transfer,
 };

@@ -26,6 +26,7 @@ static RUNTIME: Runtime = Runtime {
     launched: || {},
     allocated: || {},
     is_async: || request::with(|state| state.open.head.queue != SYNCHRONOUS) == Some(true),
+    transfer: |_, _, make| make(),
 };
 
 /// What the checks have yet to hear of a thread's directive.

@@ -188,3 +188,14 @@ tap!(#[unsafe(no_mangle)] __kmpc_omp_target_task_alloc => |call| {
     call.set_arg(2, call.arg(2) | MERGED_IF0);
     real!(__kmpc_omp_task_alloc).require(call.pc())
 });
+
+// With a team, libomptarget would leave an undeferred task's kernel running, for libomp to poll later.
+tap!(#[unsafe(no_mangle)] __kmpc_omp_has_task_team => |call| {
+    extern "C" fn has_none() -> bool {
+        false
+    }
+    match are_followed() {
+        true => has_none as *const () as usize,
+        false => real!(__kmpc_omp_has_task_team).require(call.pc()),
+    }
+});

@@ -1,4 +1,4 @@
-//! OpenMP's `nowait`, `depend` and `taskwait`, under checks on the virtual device.
+//! OpenMP's `nowait`, `depend` and `taskwait`, under checks.
 //!
 //! A target task runs at once, so the program's results never rest on what is inferred here. It counts
 //! as *in flight* until its thread waits for it. Meanwhile the host must leave its transfers alone,
@@ -10,7 +10,7 @@ mod transfers;
 
 pub use depend::Dependences;
 
-use crate::backend::{Runtime, virtual_device};
+use crate::backend::{self, Runtime, virtual_device};
 use crate::base::arch::{self, Call};
 use crate::base::guarded::Guarded;
 use crate::base::{session, shield, thread};
@@ -28,7 +28,7 @@ pub type Queues = u64;
 
 const UNFOLLOWED: BlindSpot = BlindSpot {
     reason: "the order of this asynchronous work was not followed",
-    fix: "races are found for `nowait` directives outside explicit tasks, on the virtual device",
+    fix: "races are found for `nowait` directives outside explicit tasks",
 };
 const LEFT_TO_REGION: BlindSpot = BlindSpot {
     reason: "only the end of a parallel region waited for this task, and what the host did until then was not judged",
@@ -36,7 +36,7 @@ const LEFT_TO_REGION: BlindSpot = BlindSpot {
 };
 
 static RUNTIME: Runtime =
-    Runtime { launching: || None, launched: || {}, allocated: || {}, is_async: || false };
+    Runtime { launching: || None, launched: || {}, allocated: || {}, is_async: || false, transfer };
 
 /// By queue.
 static IN_FLIGHT: Guarded<[Option<InFlight>; Queues::BITS as usize]> =
@@ -76,7 +76,7 @@ pub fn wait_items(queues: Queues) -> Vec<Map> {
 }
 
 pub fn are_followed() -> bool {
-    check::is_on() && !session::is_on_gpu() && !virtual_device::is_memory_shared()
+    check::is_on() && !virtual_device::is_memory_shared()
 }
 
 /// The result of an OpenMP routine that takes nothing, if the runtime has it.
@@ -106,7 +106,7 @@ fn select(wanted: impl Fn(&InFlight) -> bool) -> Queues {
         let chosen = chosen.filter(|(_, task)| !task.is_running && wanted(task));
         chosen.fold(0, |queues, (queue, task)| queues | 1 << queue | task.predecessors)
     };
-    virtual_device::queue::has_tasks().then(|| IN_FLIGHT.with(select)).flatten().unwrap_or(0)
+    backend::has_tasks().then(|| IN_FLIGHT.with(select)).flatten().unwrap_or(0)
 }
 
 /// The tasks that this thread has made in its present region: all, or those that some dependences follow.
@@ -144,7 +144,7 @@ fn retire(queues: Queues, end: End, pc: u64) {
             }
             task.transfers.end(end == End::Now);
         }
-        virtual_device::queue::set_has_tasks(all.iter().any(Option::is_some));
+        backend::set_has_tasks(all.iter().any(Option::is_some));
     });
 }
 
@@ -159,7 +159,7 @@ fn retire_at(call: &mut Call, queues: Queues, end: End) {
 
 /// Retires the tasks of parallel regions that have ended.
 fn notice_regions(call: &mut Call) {
-    if virtual_device::queue::has_tasks() {
+    if backend::has_tasks() {
         let level = level(call.pc());
         retire_at(call, select(|task| task.level > level), End::Earlier(LEFT_TO_REGION));
     }
@@ -233,7 +233,7 @@ fn begin(call: &mut Call, pc: u64, device: u16, dependences: Dependences) -> Opt
         });
     }
     PREPARED.call_once(|| {
-        crate::backend::start_checks();
+        backend::start_checks();
         IN_FLIGHT.survive_forks();
         // SAFETY: the handler only touches the shim's own state.
         unsafe { libc::atexit(at_exit) };
@@ -265,7 +265,7 @@ fn begin(call: &mut Call, pc: u64, device: u16, dependences: Dependences) -> Opt
             predecessors,
             transfers,
         });
-        virtual_device::queue::set_has_tasks(true);
+        backend::set_has_tasks(true);
         Some(queue)
     };
     RUNNING.set(IN_FLIGHT.with(add).flatten());
@@ -295,8 +295,8 @@ impl Drop for Task {
 }
 
 /// Has `make` carry out a transfer, of whatever directive.
-pub fn transfer(transfer: &Transfer, direction: Direction, make: impl FnOnce() -> bool) -> bool {
-    if !virtual_device::queue::has_tasks() {
+pub fn transfer(transfer: &Transfer, direction: Direction, make: &mut dyn FnMut() -> bool) -> bool {
+    if !backend::has_tasks() {
         return make();
     }
     let running = RUNNING.get();

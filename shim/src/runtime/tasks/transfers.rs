@@ -3,7 +3,7 @@
 use crate::base::frames::Frame;
 use crate::check::{self, MAX_VALUE, QueuedDownload, coverage};
 use crate::observe::device::local;
-use accscope_engine::{BlindSpot, Direction, Transfer, contains, overlap};
+use accscope_engine::{BlindSpot, Direction, Side, Transfer, contains, overlap};
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -103,10 +103,8 @@ impl Transfers {
         match made {
             Prepared::Upload(upload) => self.uploads.push(upload),
             Prepared::Download(transfer, replaced) => {
-                let watched = QueuedDownload::new(Transfer {
-                    address: replaced.as_ptr() as usize,
-                    ..transfer
-                });
+                let undoing = Transfer { address: replaced.as_ptr() as usize, ..transfer };
+                let watched = QueuedDownload::new(undoing, Side::Host);
                 self.downloads.push(Download {
                     hosts: transfer.hosts(),
                     watched,

@@ -16,6 +16,7 @@ use crate::base::{session, shield};
 use crate::cu;
 use crate::observe::blind_spots;
 use accscope_engine::BlindSpot;
+use accscope_wire::records::cuda::ToolkitFile;
 use library::Library;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,6 +66,22 @@ thread_local! {
 pub(super) fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has the recorder assemble the patch while a context is being made, which takes longer.
+pub(super) fn anticipate(session: session::Session) {
+    /// `CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR` and `_MINOR`.
+    const ATTRIBUTES: [u32; 2] = [75, 76];
+    let [major, minor] = ATTRIBUTES.map(|attribute| {
+        let mut value = 0u32;
+        // SAFETY: the result is a local. A node's devices are mostly alike, so it asks the first.
+        unsafe { cu!(cuDeviceGetAttribute(&raw mut value, attribute, 0)) };
+        u64::from(value)
+    });
+    if major != 0 && refusal().is_none() {
+        session.emit(0, &ToolkitFile { capability: 10 * major + minor }, PATCH);
+        session::ring_doorbell();
+    }
 }
 
 /// Why no launch can be watched, if that is so.

@@ -78,14 +78,12 @@ impl Call {
 
     /// The caller's registers that survive the call, and those that hold its arguments.
     pub fn registers(&self) -> Registers {
-        let mut registers = Registers { pc: self.pc(), ..Registers::default() };
-        let arguments = [5, 4, 1, 2, 8, 9].into_iter().zip(self.in_registers);
-        let preserved = [3, 6, 12, 13, 14, 15].into_iter().zip(self.preserved).chain(arguments);
-        for (number, value) in preserved.chain([(Registers::STACK_POINTER, self.stack_pointer())]) {
-            registers.general[number] = value as u64;
-            registers.known |= 1 << number;
-        }
-        registers
+        /// All but rax, r10 and r11.
+        const KNOWN: u64 = 0xf3fe;
+        let ([rdi, rsi, rdx, rcx, r8, r9], rsp) = (self.in_registers, self.stack_pointer());
+        let [rbx, rbp, r12, r13, r14, r15] = self.preserved;
+        let general = [0, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, 0, 0, r12, r13, r14, r15];
+        Registers { general: general.map(|it| it as u64), known: KNOWN, pc: self.pc() }
     }
 
     /// Calls `real` with the first six arguments.

@@ -3,7 +3,7 @@
 //! A library's `thread_local!` goes through `__tls_get_addr`, which takes longer than writing a
 //! record and may allocate. A preloaded library can use a fixed offset instead.
 
-pub const LOCAL_WORDS: usize = 19;
+pub const LOCAL_WORDS: usize = 20;
 
 std::arch::global_asm!(
     ".pushsection .tbss.accscope_local,\"awT\",@nobits",

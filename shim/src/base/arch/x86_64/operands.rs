@@ -4,7 +4,7 @@ use super::PAGE;
 use crate::base::strings;
 use accscope_engine::{AccessKind, Width};
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory};
-use iced_x86::{Mnemonic, OpAccess, Register, UsedMemory};
+use iced_x86::{InstructionInfoOptions, Mnemonic, OpAccess, Register, UsedMemory};
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -119,7 +119,9 @@ pub unsafe fn of(pc: usize, processor: &Processor) -> SmallVec<[Operand; 2]> {
         });
         return operands;
     }
-    for memory in factory.info(&instruction).used_memory() {
+    for memory in
+        factory.info_options(&instruction, InstructionInfoOptions::NO_REGISTER_USAGE).used_memory()
+    {
         let kind = match memory.access() {
             OpAccess::Read | OpAccess::CondRead => AccessKind::Read,
             OpAccess::Write | OpAccess::CondWrite => AccessKind::Write,

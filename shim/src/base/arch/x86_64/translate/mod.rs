@@ -93,6 +93,7 @@ impl CodeCache {
         // SAFETY: a new mapping, whose address is only a hint.
         let start = unsafe { libc::mmap(CACHE_ADDRESS as _, CACHE_BYTES, access, flags, -1, 0) };
         let start = (start != libc::MAP_FAILED).then_some(start as usize)?;
+        crate::base::pages::prefer_huge(&(start..start + CACHE_BYTES));
         let (words, end) = (TABLE_WORDS, start + 8 * WORDS);
         let mut cache = Self { start, words, end, ..Self::default() };
         [cache.marks, cache.trap, cache.system_call, cache.native_call] =
