@@ -117,7 +117,7 @@ impl Inquiry<'_> {
 
     /// Returns whether there are any that the first run could not show.
     fn find_overruns(&mut self) -> Result<bool> {
-        if self.own.analyser.analysis.model.run.checks || self.own.uses(DeviceKind::Gpu) {
+        if self.own.analyser.analysis.model.run.checks {
             return Ok(false);
         }
         let plan = Plan { has_checks: true, ..Plan::default() };

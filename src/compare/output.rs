@@ -177,7 +177,7 @@ impl<'a> Reference<'a> {
             .differences
             .extend(extra.skip(spare).map(|name| in_words(format!("{name} is written"), "not")));
         if found.exit != output.exit {
-            let found = format!("the program ends with {}", found.ending());
+            let found = format!("the program's end is: {}", found.ending());
             verdict
                 .differences
                 .push(Difference { is_result: true, ..in_words(found, &output.ending()) });

@@ -32,7 +32,7 @@ impl Detector for Compared {
                     (finding.proven, finding.severity) = (true, Severity::Error);
                     finding.notes.extend(cause.notes.iter().cloned());
                 }
-                None => found.list.push(explain(cause, catalog)),
+                None => found.list.push(explain(cause, catalog, model.run.checks)),
             }
         }
         let first_nan = found.list.iter_mut().find(|finding| finding.kind == Kind::FirstNan);
@@ -64,35 +64,63 @@ fn proves(cause: &Culprit, finding: &Finding) -> bool {
     cause.proven && finding.is_alarm() && !finding.proven && is_of_kind && is_of_data
 }
 
-fn explain(cause: &Culprit, catalog: &Catalog) -> Finding {
+fn explain(cause: &Culprit, catalog: &Catalog, had_checks: bool) -> Finding {
     let (name, host) =
         (cause.name.as_deref(), (!cause.host.is_empty()).then_some(cause.host.start));
     let what = wording::subject(name, host);
     let place = |site, or: &str| wording::place(site, cause.site, catalog).unwrap_or(or.to_owned());
+    let try_checks = |what: &str| (!had_checks).then(|| format!("`accscope run --check` {what}"));
     let (kind, message, label, fix) = match cause.kind {
-        CulpritKind::StaleDevice | CulpritKind::NeverUploaded | CulpritKind::StaleHost if cause.is_ambiguous => (
-            if cause.kind == CulpritKind::StaleHost { Kind::StaleHost } else { Kind::StaleDevice },
-            format!("the results depend on a copy of {what} that is missing, in one direction or the other"),
-            "",
-            Some("`accscope run --check` says which side uses old values, and where".to_owned()),
-        ),
+        CulpritKind::StaleDevice | CulpritKind::NeverUploaded | CulpritKind::StaleHost
+            if cause.is_ambiguous =>
+        {
+            (
+                if cause.kind == CulpritKind::StaleHost {
+                    Kind::StaleHost
+                } else {
+                    Kind::StaleDevice
+                },
+                format!(
+                    "the results depend on a copy of {what} that is missing, in one direction or the other"
+                ),
+                "",
+                Some(
+                    "`accscope run --check` says which side uses old values, and where".to_owned(),
+                ),
+            )
+        }
         CulpritKind::StaleDevice => (
             Kind::StaleDevice,
             format!("the results depend on {what}, which is newer on the host"),
             "given the device's old values",
-            Some(format!("update {what} on the device after the host changes it, before {}", place(cause.site, "the kernel"))),
+            Some(format!(
+                "update {what} on the device after the host changes it, before {}",
+                place(cause.site, "the kernel")
+            )),
         ),
         CulpritKind::NeverUploaded => (
             Kind::UninitializedDevice,
             format!("the results depend on the host's values of {what}, which were never uploaded"),
             "the device's copy lacks them",
-            Some(format!("copy {what} in at {}, where it is mapped", place(cause.mapped_at, "the directive"))),
+            Some(format!(
+                "copy {what} in at {}, where it is mapped",
+                place(cause.mapped_at, "the directive")
+            )),
         ),
         CulpritKind::StaleHost => (
             Kind::StaleHost,
             format!("the host went on without a kernel's result in {what}"),
             "writes it on the device",
-            Some(format!("copy {what} back after {}, before the host uses it", place(cause.site, "the kernel"))),
+            Some(format!(
+                "copy {what} back after {}, before the host uses it",
+                place(cause.site, "the kernel")
+            )),
+        ),
+        CulpritKind::MissingWait if host.is_none() => (
+            Kind::AsyncHazard,
+            "the results depend on when queued work is done".to_owned(),
+            "",
+            try_checks("looks for the access that does not wait"),
         ),
         CulpritKind::MissingWait => (
             Kind::AsyncHazard,
@@ -100,9 +128,12 @@ fn explain(cause: &Culprit, catalog: &Catalog) -> Finding {
             "nothing waits for this in time",
             None,
         ),
-        CulpritKind::Absent => {
-            (Kind::NotPresent, "the program uses data that is not on the device".to_owned(), "", None)
-        }
+        CulpritKind::Absent => (
+            Kind::NotPresent,
+            "the program uses data that is not on the device".to_owned(),
+            "",
+            None,
+        ),
         CulpritKind::TooShort => (
             Kind::OutOfBounds,
             format!("the results depend on a part of {what} that its section leaves out"),
@@ -111,15 +142,17 @@ fn explain(cause: &Culprit, catalog: &Catalog) -> Finding {
         ),
         CulpritKind::Diverges if host.is_some() => (
             Kind::Diverges,
-            format!("a kernel's result in {what} differs from the host's, and no stale input explains it"),
+            format!(
+                "a kernel's result in {what} differs from the host's, and no stale input explains it"
+            ),
             "the runs first differ here",
             None,
         ),
         CulpritKind::Diverges => (
             Kind::Diverges,
-            "the results differ from those with one memory, and no missing copy was shown to be the cause".to_owned(),
+            "the results differ, and no missing copy or wait was shown to be the cause".to_owned(),
             "",
-            None,
+            try_checks("also looks for bad pointers and overruns"),
         ),
     };
     let at = Moment { event: cause.event, site: cause.site };

@@ -72,6 +72,14 @@ fn the_first_kernel_and_line_that_differ_are_named_and_the_checks_finding_is_the
 }
 
 #[test]
+fn a_global_that_only_the_host_has_set_is_stale_on_the_device() {
+    let program = Source::file("../cases/module_coeff.bug.f90").build();
+    let run = program.collect(command(&program, &["--no-check"], &[PROGRAM]).finish());
+    assert_eq!(proven(&run), json!([1, ["stale-device gain"]]), "{}", run.stderr);
+    assert_eq!(run.report.finding("stale-device")["line"], 20);
+}
+
+#[test]
 fn it_goes_on_to_a_second_cause() {
     let run = compare(&scenes(), "neither");
     assert_eq!(proven(&run), json!([1, ["stale-device force", "stale-host u"]]), "{}", run.stderr);

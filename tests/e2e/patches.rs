@@ -279,6 +279,16 @@ fn an_upload_is_no_edit_where_the_copy_back_is_skipped_too() {
 }
 
 #[test]
+fn a_wait_is_no_edit_while_a_race_on_other_data_has_none() {
+    let text = "#include <stdio.h>\nint u[9], v[9];\nvoid say(void) {}\nint main(void) {\n#pragma acc enter data copyin(u, v)\n\
+        #pragma acc parallel loop present(u) async(1)\nfor (int i = 0; i < 9; i++) u[i] = 1;\n\
+        #pragma acc update self(u) async(1)\nsay();\nprintf(\"%d\", u[0]);\n\
+        #pragma acc parallel loop present(v) async(1)\nfor (int i = 0; i < 9; i++) v[i] = 2;\n\
+        #pragma acc exit data copyout(v)\n#pragma acc wait\n#pragma acc exit data delete(u)\n}\n";
+    assert!(unmended("races.c", text).contains("wait"));
+}
+
+#[test]
 fn what_a_download_has_spoilt_is_not_uploaded() {
     let text = "#include <stdio.h>\nint u[9], v[9];\nint main(void) {\n#pragma acc data create(u) copyout(v)\n{\n\
         for (int i = 0; i < 9; i++) u[i] = i;\n#pragma acc update self(u)\n\

@@ -142,6 +142,7 @@ fn advice(advisor: &Advisor, remedy: &Remedy) -> Option<Advice> {
 }
 
 /// Alarms with a variable or a line in common may be one bug, which half an edit does not mend.
+/// So may any two races, since one wait orders all the data of its queue.
 fn withhold_partial_edits(found: &mut Findings, catalog: &Catalog) {
     let sites = |finding: &Finding| {
         let related = finding.related.iter().map(|related| related.site);
@@ -160,7 +161,8 @@ fn withhold_partial_edits(found: &mut Findings, catalog: &Catalog) {
         // Other edits are made for the section as it is.
         let changes_section = [mended, other].iter().any(|it| it.kind == Kind::OutOfBounds);
         let is_left = other.edits.is_empty() || changes_section && other.kind != mended.kind;
-        matters && is_left && !goes_too && (is_same_data || shares_line())
+        let are_races = [mended, other].iter().all(|it| it.kind == Kind::AsyncHazard);
+        matters && is_left && !goes_too && (is_same_data || are_races || shares_line())
     };
     let is_partial = |mended: &Finding| {
         !mended.edits.is_empty() && found.list.iter().any(|other| is_left_by(mended, other))

@@ -26,7 +26,8 @@ pub fn answer_toolkit_file(record: Raw, context: &mut Context) -> Option<()> {
             |error| format!("the toolkit of {} failed: {error}", toolkit.library.display());
         file.map_err(|error| context.emit(EventKind::Remark(remark(error)))).ok()
     });
-    context.stopped?.answer(file.as_ref().map_or(0, |file| file.as_raw_fd() as u32));
+    let descriptor = file.as_ref().map_or(0, |file| file.as_raw_fd() as u32);
+    context.stopped.inspect(|stopped| stopped.answer(descriptor));
     Some(())
 }
 

@@ -23,6 +23,7 @@ impl Run {
             self.stdout,
             self.stderr
         );
+        assert_eq!(self.report["summary"]["lost_events"], 0, "{}", self.stderr);
     }
 }
 

@@ -53,6 +53,7 @@ record! {
 
 record! {
     /// Asks for a file from the user's CUDA toolkit. The answer is the recorder's descriptor of it, or 0.
+    /// Without a stop, it only has the file made.
     ToolkitFile = 0x45 {
         /// 0 for the Sanitizer API's library. Otherwise the tail is the PTX of a patch, to be
         /// assembled for this compute capability.
