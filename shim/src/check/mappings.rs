@@ -5,7 +5,7 @@ use crate::base::arch::Call;
 use crate::base::frames::{self, Frame};
 use crate::base::{heap, memory, pages};
 use crate::observe::device::ROOM;
-use crate::observe::situations::cost;
+use crate::observe::situations::{cost, watches_all};
 use crate::observe::targets::{self, Layout, Target};
 use crate::observe::{CANARY, backtrace, blind_spots};
 use accscope_engine::{
@@ -227,6 +227,7 @@ impl Checks {
         self.device.is_local()
             || address.is_multiple_of(WORD)
                 && (host.len() > super::MAX_VALUE
+                    || watches_all()
                     || self.situations.is_due(("value", pc, host.start)))
     }
 

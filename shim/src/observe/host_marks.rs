@@ -77,23 +77,24 @@ impl HostMarks {
             .clone()
             .map(|(it, offsets)| marks::words(&shift(&offsets, it.host.start)))
             .collect();
-        // Another thread may be about to store, so that mark is never missing where it belongs.
-        let mut is_set = true;
-        watched.iter().for_each(|part| is_set &= marks::replace(part, READ | ANY | STORED, WRITE));
-        watched.gaps(&words).for_each(|gap| marks::clear(&gap, READ | ANY | STORED | WRITE));
+        let mut suspect = RangeSet::new();
         for (mapping, offsets) in parts {
             let (granules, target) = (mapping.granules(&offsets), &targets[mapping.id]);
             let hosts = |run| intersect(&shift(&mapping.offsets(&run), mapping.host.start), &words);
             if mapping.host_reads_matter() && !target.is_muted() {
                 let behind = mapping.behind.overlapping(&granules).filter(|_| !target.is_excused);
-                for run in behind
-                    .cloned()
-                    .chain(mapping.states.runs_within(granules.clone(), mapping.bad_on_host()))
-                {
-                    is_set &= marks::set(&hosts(run), READ);
-                }
+                let bad = mapping.states.runs_within(granules.clone(), mapping.bad_on_host());
+                let runs = behind.cloned().chain(bad).map(|run| marks::words(&hosts(run)));
+                suspect.extend(runs.filter(|it| !it.is_empty()));
             }
         }
+        // Each mark is written once, since a large array's take milliseconds. Another thread may be
+        // about to store, so that one is never missing where it belongs.
+        let mut is_set = true;
+        let mut set = |part: &_, new| is_set &= marks::replace(part, READ | ANY | STORED, new);
+        watched.iter().flat_map(|part| suspect.gaps(part)).for_each(|part| set(&part, WRITE));
+        suspect.iter().for_each(|part| set(part, WRITE | READ));
+        watched.gaps(&words).for_each(|gap| marks::clear(&gap, READ | ANY | STORED | WRITE));
         for download in engine.queued_downloads().iter().filter(|it| it.wants_touches()) {
             is_set &= marks::set(&intersect(&download.hosts, &words), ANY);
         }

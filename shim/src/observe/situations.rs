@@ -39,14 +39,17 @@ pub fn is_rarely_due(occasion: u32) -> bool {
     occasion <= 2 || (occasion.is_power_of_two() && occasion.trailing_zeros().is_multiple_of(4))
 }
 
+pub fn watches_all() -> bool {
+    session::config().is_some_and(|config| config.watch_all != 0)
+}
+
 impl Situations {
     pub fn new(is_local: bool) -> Self {
         Self::with_allowance(if is_local { ALLOWANCE } else { ALLOWANCE_ON_GPU })
     }
 
     pub fn with_allowance(allowance: usize) -> Self {
-        let is_unlimited = session::config().is_some_and(|config| config.watch_all != 0);
-        let allowance = if is_unlimited { usize::MAX } else { allowance };
+        let allowance = if watches_all() { usize::MAX } else { allowance };
         Self { allowance, occasions: FxHashMap::default() }
     }
 

@@ -62,3 +62,16 @@ fn a_host_copy_that_is_scaled_after_each_update_is_scratch() {
     let step = r#"FILL(50 + step); UPDATE(TO_HOST("u", u, 0, 100)); for (int i = 0; i < 100; i++) u[i] += 1.3;"#;
     check("COPY", &format!("for (int step = 0; step < 3; step++) {{ {step} }}")).assert_clean();
 }
+
+#[test]
+fn a_scalar_that_each_launch_maps_is_sampled_unless_all_is_to_be_watched() {
+    let [core, ring] = ["core", "ring"].map(|name| sdk(name).to_str().unwrap().to_owned());
+    let command = on_runtime(&[], &[&core, "-d", &ring, "--gpu", "-e", "0.5"]);
+    let command: Vec<_> = command.iter().map(String::as_str).collect();
+    let is_sampled = |more: &[&str]| {
+        let run =
+            Scratch::new().record(&[&["--device", "gpu", "--check"], more].concat(), &command);
+        run.report["summary"]["coverage"]["gaps"].to_string().contains("mapped again and again")
+    };
+    assert_eq!([is_sampled(&[]), is_sampled(&["--watch-all"])], [true, false]);
+}
