@@ -26,12 +26,8 @@ static RUNTIME: crate::backend::Runtime = crate::backend::Runtime {
     launching: placement::given,
     launched: placement::launched,
     allocated: fast_path::bind,
-    // An OpenMP task has a queue too, but runs at once.
     is_async: || {
-        let is_queued = |it: &Request| {
-            it.is_async() && it.flags & accscope_wire::records::gomp::flag::OPENMP == 0
-        };
-        placement::with_current(|current| current.is_some_and(|it| is_queued(&it.request)))
+        placement::with_current(|current| current.is_some_and(|it| it.request.runs_later()))
     },
     transfer: super::tasks::transfer,
 };

@@ -64,6 +64,11 @@ impl<'a> Request<'a> {
         self.queue != wire::SYNCHRONOUS
     }
 
+    /// An OpenMP task has a queue too, but runs at once.
+    pub fn runs_later(&self) -> bool {
+        self.is_async() && self.flags & flag::OPENMP == 0
+    }
+
     #[inline]
     pub fn maps(&self) -> impl ExactSizeIterator<Item = Map> + Clone {
         let Self { arrays: Arrays { hosts, sizes, kinds }, extra, managed, .. } = *self;
