@@ -1,4 +1,4 @@
-//! OpenACC kernels that libgomp's own plug-in launches on the stand-in.
+//! Kernels that libgomp's own plug-in launches on the stand-in.
 
 use super::*;
 use accscope::event::{Construct, Driver, DriverCall, EventKind};
@@ -82,4 +82,15 @@ fn a_directive_that_will_crash_is_named_first() {
     let program = kernels();
     assert_eq!(program.run_with(ON_GPU, &["crash"]).status, 128 + libc::SIGSEGV);
     assert_kernels_were_given(&program, &["gone"]);
+}
+
+#[test]
+fn two_threads_openmp_kernels_do_not_wait_for_each_other() {
+    let flags = ["-foffload=nvptx-none", "-no-pie"];
+    let program = build(source("two_threads.c").with(Toolchain::OpenMp).flags(&flags), |_| {});
+    for checks in ["--no-check", "--check"] {
+        let run = program.record(&["--device", "gpu", checks], &["timeout", "120", PROGRAM]);
+        assert_eq!((run.status, run.stdout.as_str()), (0, "done\n"), "{}", run.stderr);
+        assert_eq!(run.report["summary"]["kernels"], 6000);
+    }
 }

@@ -57,7 +57,10 @@ wrappers! {
         placement::allocating(call.arg(1));
         forward(call)
     },
-    run [note_launch] => launch,
+    run => |call, forward| {
+        placement::ask_ahead();
+        launch(call, forward)
+    },
     openacc_exec [note_launch] => launch,
     openacc_async_exec => launch,
     // libgomp ends a queued directive's mappings in a callback. Checks must see that at once.

@@ -14,7 +14,7 @@ use crate::{check, real};
 use accscope_wire::records::gomp::{Construct, Map, ON_HOST, kind};
 use accscope_wire::records::process::Placed;
 use smallvec::SmallVec;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
@@ -30,6 +30,8 @@ pub struct Current<'a> {
     /// The plug-in has been handed its kernel. It may launch others before, with the table locked.
     is_launching: Cell<bool>,
     checked: Option<Box<Checked>>,
+    /// Under checks, the device addresses that its kernel is given.
+    given: OnceCell<Vec<usize>>,
 }
 
 /// What there is to report of where a request's items are.
@@ -80,6 +82,7 @@ pub fn around(
         places: Cell::new(Places::Nothing),
         is_launching: Cell::new(false),
         checked: None,
+        given: OnceCell::new(),
     };
     let before = check::has_started().then(|| shield(|| current.prepare_checks(call))).flatten();
     let set = |(request, fast_path)| {
@@ -127,6 +130,13 @@ pub fn launching() {
     launched();
 }
 
+/// As [`launching`], and spares the driver's hooks every question to libgomp. NVIDIA's plug-in holds a lock
+/// throughout an OpenMP kernel, for which another thread may be waiting with libgomp's table locked.
+pub fn ask_ahead() {
+    launching();
+    shield(given);
+}
+
 /// As [`launching`], but leaves the report to [`launched`]: while a GPU runs the kernel, it is free.
 #[inline(always)]
 pub fn settle() {
@@ -149,7 +159,7 @@ pub fn given() -> Option<Given> {
         Some(Given {
             pc: current.pc,
             device: current.request.device.into(),
-            addresses: current.addresses(),
+            addresses: current.given.get_or_init(|| current.addresses()).clone(),
         })
     })
 }
