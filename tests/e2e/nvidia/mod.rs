@@ -25,7 +25,8 @@ fn link(source: Source) -> Program {
     let mut libraries: Vec<_> =
         sdk("lib").read_dir().unwrap().map(|it| it.unwrap().path()).collect();
     libraries.retain(|path| !path.ends_with("support.so"));
-    libraries.sort();
+    // libnvc has empty stand-ins for libnvomp's locks, so NVIDIA's compilers link it after that.
+    libraries.sort_by_key(|path| (path.to_string_lossy().contains("/libnvc-"), path.clone()));
     let include = format!("-I{}", in_repository("tests/programs/nvidia").display());
     let mut flags = vec![&*include, "-pthread", "-Wl,--no-as-needed,--allow-shlib-undefined"];
     flags.extend(libraries.iter().map(|path| path.to_str().unwrap()));

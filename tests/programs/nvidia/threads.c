@@ -1,6 +1,10 @@
 /* Four threads on two devices, each with data of its own and with data that they share. */
+#define _GNU_SOURCE
 #include "compiled.h"
+#include <assert.h>
+#include <dlfcn.h>
 #include <pthread.h>
+#include <string.h>
 
 static double shared[100];
 
@@ -16,6 +20,9 @@ static void *work(void *number) {
 
 int main(void) {
   pthread_t threads[4];
+  /* The runtime is safe for threads only where its lock is libnvomp's. */
+  Dl_info lock;
+  assert(dladdr(dlsym(RTLD_DEFAULT, "__kmpc_critical"), &lock) && strstr(lock.dli_fname, "libnvomp"));
   start_up();
   for (int device = 0; device < 2; device++) {
     acc_set_device_num(device, NVIDIA);
