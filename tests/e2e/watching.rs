@@ -146,8 +146,14 @@ fn an_array_on_two_devices_draws_no_alarm_and_no_false_all_clear() {
 
 #[test]
 fn a_download_that_undoes_the_hosts_write_is_no_all_clear() {
-    let run = source("undone.c").build().run();
-    assert!(!is_full(&run) && run.stderr.contains("the host had written"), "{}", run.stderr);
+    for length in ["-DN=100", "-DN=10000000"] {
+        let program = Source::scenes("watching/undone.c").flags(&[length]).build();
+        for name in ["beside_the_result", "within_a_queued_result", "beside_a_queued_result"] {
+            let run = program.run_with(&[], &[name]);
+            assert!(!is_full(&run) && run.stderr.contains("host had written"), "{}", run.stderr);
+        }
+        assert_clean_and_full(&scene(&program, "before_a_later_result"));
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ impl Engine {
             mapping.note_overwritten(&offsets, download.pc, contents);
             if download.is_within(mapping) {
                 mapping.find_undone(&offsets, contents);
-                if mapping.is_judged() && mapping.host_writes(&offsets, contents).next().is_some() {
+                if mapping.is_judged() && mapping.may_lose_writes(&offsets, contents) {
                     self.output.push(Output::gap(id, download.pc, blind_spots::UNDONE_WRITE));
                 }
             }
@@ -179,6 +179,9 @@ impl Mapping {
             Reverted => Reverted,
             _ => Equal,
         });
+        if !self.history.tied.is_empty() {
+            self.history.tied.remove(touched);
+        }
         self.mark_poison(whole, if is_upload { NeverWritten } else { CopiedBack }, contents);
         *if is_upload { &mut self.causes.upload } else { &mut self.causes.download } = pc;
         (self.launches, self.causes.last_copy) = (0, Some(direction));

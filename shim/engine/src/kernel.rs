@@ -208,7 +208,7 @@ impl Engine {
                 && let Some(mapping) = self.table.get_mut(id)
                 && let Some(offsets) = mapping.clip_host(hosts)
             {
-                mapping.states.replace(mapping.granules(&offsets), &[HostNewer], Unknown);
+                mapping.tie(mapping.granules(&offsets));
             }
         }
     }
@@ -415,6 +415,7 @@ impl Mapping {
     /// A kernel has written, perhaps the values that were there.
     fn kernel_stored(&mut self, offsets: &Range<usize>, reached: &mut Reached) {
         let granules = self.granules(offsets);
+        reached.overtaken.overlapping(&granules).for_each(|it| self.tie(intersect(it, &granules)));
         if self.is_fine() {
             for part in reached.overtaken.overlapping(&granules) {
                 self.states.replace(intersect(part, &granules), BAD_ON_DEVICE, Unknown);

@@ -70,6 +70,8 @@ pub(crate) struct History {
     pub late: RangeMap<usize, u64>,
     /// Granules that are behind, and that the host wrote after some of those kernels.
     pub contested: RangeSet<usize>,
+    /// Granules that the host wrote while a kernel that wrote them too was queued, since their last copy.
+    pub tied: RangeSet<usize>,
     /// The kernels that have been found to change it, and the likeliest of those that it is behind.
     pub writers: BTreeSet<Pc>,
     pub likely_writer: Pc,

@@ -4,7 +4,7 @@
 //! there. So it is a violation only if a kernel reads them first.
 
 use crate::State::*;
-use crate::{Contents, Mapping, Pc};
+use crate::{Contents, Mapping, Pc, intersect};
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -31,6 +31,20 @@ impl Mapping {
             let newer = self.states.runs_within(granules.clone(), &[HostNewer]).flatten();
             newer.filter(move |&at| snapshot.host[at] != snapshot.device[at])
         })
+    }
+
+    /// A queued kernel stores to these granules, so the host's writes there are neither older nor newer.
+    pub(crate) fn tie(&mut self, granules: Range<usize>) {
+        self.history.tied.extend(self.states.runs_within(granules.clone(), &[HostNewer]));
+        self.states.replace(granules, &[HostNewer], Unknown);
+    }
+
+    /// Whether a download of these offsets would replace a write of the host's that no kernel has outdated.
+    pub(crate) fn may_lose_writes(&self, offsets: &Range<usize>, contents: &dyn Contents) -> bool {
+        let granules = self.granules(offsets);
+        let is_open = |tied| self.states.any_within(intersect(tied, &granules), &[Unknown]);
+        self.host_writes(offsets, contents).next().is_some()
+            || self.history.tied.overlapping(&granules).any(is_open)
     }
 
     /// These offsets are about to be downloaded.
