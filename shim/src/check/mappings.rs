@@ -9,7 +9,8 @@ use crate::observe::situations::{cost, watches_all};
 use crate::observe::targets::{self, Layout, Target};
 use crate::observe::{CANARY, backtrace, blind_spots};
 use accscope_engine::{
-    DeviceId, Mapping, MappingId, NewMapping, Pc, WORD, contains, intersect, overlap, shift,
+    BlindSpot, DeviceId, Mapping, MappingId, NewMapping, Pc, WORD, contains, intersect, overlap,
+    shift,
 };
 use accscope_wire::records::check::ObservationKind;
 use rangemap::RangeSet;
@@ -144,8 +145,7 @@ impl Checks {
         if self.engine.table().at(address).is_some() {
             return;
         }
-        if !self.has_room() || !self.can_afford(&host, address, pc) {
-            let why = if self.has_room() { blind_spots::GPU_SCALAR } else { blind_spots::TOO_MANY };
+        if let Some(why) = self.why_unfollowed(&host, address, pc) {
             return coverage::mapping_unwatched(host, pc, why);
         }
         self.take_host_stores(&host);
@@ -223,12 +223,19 @@ impl Checks {
     }
 
     /// Each look at a GPU is a transfer of whole words, which a kernel's scalars cannot afford at every launch.
-    fn can_afford(&mut self, host: &Range<usize>, address: usize, pc: Pc) -> bool {
-        self.device.is_local()
-            || address.is_multiple_of(WORD)
-                && (host.len() > super::MAX_VALUE
-                    || watches_all()
-                    || self.situations.is_due(("value", pc, host.start)))
+    fn why_unfollowed(&mut self, host: &Range<usize>, address: usize, pc: Pc) -> Option<BlindSpot> {
+        if !self.has_room() {
+            Some(blind_spots::TOO_MANY)
+        } else if self.device.is_local() {
+            None
+        } else if !address.is_multiple_of(WORD) {
+            Some(blind_spots::UNALIGNED_ON_GPU)
+        } else {
+            let is_followed = host.len() > super::MAX_VALUE
+                || watches_all()
+                || self.situations.is_due(("value", pc, host.start));
+            (!is_followed).then_some(blind_spots::GPU_SCALAR)
+        }
     }
 
     /// The offsets of a new mapping that hold data, and how long their uploads took.

@@ -40,6 +40,7 @@ blind_spots! {
     ENDLESS_ON_GPU: "one of the program's own kernels was given mapped data, and ran for too long to be waited for", "check a smaller problem, with no persistent kernels";
     NOT_MAPPED_BY_CLAUSE: "with NVIDIA's runtime, mirrors and the memory of `acc_map_data` are not followed", "map it with `enter data`";
     GPU_SCALAR: "on a GPU, a small variable that is mapped again and again is followed only some of the times", "run with --watch-all, or map it once, around the loop";
+    UNALIGNED_ON_GPU: "on a GPU, data that begins in the middle of a 4-byte word is not followed", "map it in a directive of its own";
     NO_TOOLKIT: "a kernel's reads were not seen, since no CUDA toolkit with compute-sanitizer was found", "set CUDA_HOME to one, or put the HPC SDK's compilers on the PATH";
     PATCH_REFUSED: "a kernel's reads were not seen, since NVIDIA's Sanitizer API would not patch it", "set CUDA_HOME to a toolkit that suits the driver, and run no profiler or debugger at the same time";
     BESIDE_CUPTI: "a kernel's reads were not seen, since `--pages` had taken the driver's interface for tools", "run `--check` without `--pages`";

@@ -94,3 +94,15 @@ fn two_threads_openmp_kernels_do_not_wait_for_each_other() {
         assert_eq!(run.report["summary"]["kernels"], 6000);
     }
 }
+
+#[test]
+fn a_byte_that_watching_all_would_not_follow_either_gets_advice_that_works() {
+    let flags = ["-foffload=nvptx-none", "-no-pie"];
+    let program = build(source("bytes.c").with(Toolchain::OpenAcc).flags(&flags), |_| {});
+    let is_advised = |arguments: &[&str]| {
+        let run = program.run_with(&["--device", "gpu", "--check", "--watch-all"], arguments);
+        run.assert_clean();
+        run.report["summary"]["coverage"]["gaps"].to_string().contains("a directive of its own")
+    };
+    assert_eq!([is_advised(&[]), is_advised(&["apart"])], [true, false]);
+}
