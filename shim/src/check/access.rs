@@ -4,13 +4,12 @@
 use super::{Checks, coverage, has_started, with};
 use crate::base::arch::Call;
 use crate::base::arch::operands::Operand;
-use crate::base::guarded::Guarded;
 use crate::base::thread;
 use crate::observe::backtrace::{self, Backtrace};
 use crate::observe::situations::cost;
 use crate::observe::{dry_run, marks, translator};
 use accscope_engine::{AccessKind, BlindSpot, Origin, Pc, Width};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -36,19 +35,21 @@ impl Site {
     pub fn origin(self) -> Arc<Origin> {
         Arc::new(backtrace::origin(&self.backtrace()))
     }
+}
 
-    /// The same with no callers, which spares the unwinding where the instruction is the program's own.
-    pub fn writer(self) -> Arc<Origin> {
-        static OWN: Guarded<FxHashMap<usize, Option<Arc<Origin>>>> =
-            Guarded::new(FxHashMap::with_hasher(FxBuildHasher));
-        let Self::Instruction(pc) = self else { return self.origin() };
+/// Origins with no callers, which spare the unwinding where an instruction is the program's own.
+#[derive(Default)]
+pub(super) struct BareOrigins(FxHashMap<usize, Option<Arc<Origin>>>);
+
+impl BareOrigins {
+    pub fn of(&mut self, site: Site) -> Arc<Origin> {
+        let Site::Instruction(pc) = site else { return site.origin() };
         let find = || {
             let mut alone = Backtrace::default();
             alone[0] = pc as u64 + 1;
             Some(backtrace::origin(&alone)).filter(|it| it.pc != 0).map(Arc::new)
         };
-        let own = OWN.with(|all| all.entry(pc).or_insert_with(find).clone());
-        own.flatten().unwrap_or_else(|| self.origin())
+        self.0.entry(pc).or_insert_with(find).clone().unwrap_or_else(|| site.origin())
     }
 }
 

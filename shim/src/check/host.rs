@@ -87,7 +87,7 @@ impl Checks {
         if is_suspect || is_racing || kind.writes() {
             let origin = match is_racing || is_suspect {
                 true => (is_racing || is_first_write).then(|| site.origin()),
-                false => is_first_write.then(|| site.writer()),
+                false => is_first_write.then(|| self.bare_origins.of(site)),
             };
             let (addresses, kind, width) = (addresses.clone(), *kind, width.clone());
             self.host_accessed(&[Access { addresses, kind, width, origin }]);

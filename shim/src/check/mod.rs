@@ -72,6 +72,7 @@ struct Checks {
     repeats: repeats::Repeats,
     /// The access that is being judged as it happens.
     site: Option<access::Site>,
+    bare_origins: access::BareOrigins,
     /// The translator's count, when that was last looked at.
     losses: u64,
     observers: Vec<Box<dyn Observer>>,
@@ -225,6 +226,7 @@ impl Checks {
             found: BTreeMap::new(),
             repeats: Default::default(),
             site: None,
+            bare_origins: Default::default(),
             losses: 0,
             observers: observe::all(),
             rules: rules::all(),

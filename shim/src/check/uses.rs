@@ -185,7 +185,8 @@ impl Checks {
             for mark in [FIRST_READ, FIRST_WRITE].into_iter().filter(|mark| new & mark != 0) {
                 self.uses.situations.charge(COST_OF_USE);
                 self.uses.unmarked.extend((side == Side::Host).then_some(id));
-                report_use(mapping, side, mark == FIRST_WRITE, 0, &site.writer().backtrace);
+                let origin = self.bare_origins.of(site);
+                report_use(mapping, side, mark == FIRST_WRITE, 0, &origin.backtrace);
             }
         }
         // Two small mappings may share a word.

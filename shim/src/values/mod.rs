@@ -320,8 +320,9 @@ impl Launch {
             coherent.memory.synchronize();
         }
         for &(ref mapping, step, pc) in &self.unsummarised {
-            // A global has no directive, and differs from its initial value only where the host wrote.
-            let step = if mapping.merge_if_new() && pc == 0 { Step::Host } else { step };
+            // A global differs from its initial value only where the host wrote.
+            let is_hosts = mapping.merge_if_new() && pc == table::AT_START_UP;
+            let step = if is_hosts { Step::Host } else { step };
             let mapping = std::slice::from_ref(mapping);
             records::summarise(Origin { pc, ..origin }, step, mapping, Some(stream));
         }

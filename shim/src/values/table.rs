@@ -18,6 +18,9 @@ const MAX_ANSWERS: usize = 1 << 16;
 
 type Device = Option<u16>;
 
+/// The place of a global's first upload, which no directive makes.
+pub const AT_START_UP: u64 = 0;
+
 pub struct Mapping {
     pub host: Range<usize>,
     pub address: usize,
@@ -237,7 +240,7 @@ impl Table {
                 Item { host: host.start, bytes: host.len(), role: Role::Data, ..Item::default() };
             if Some(device) == directive.device {
                 let new = self.take_in(directive, &item).filter(|(_, is_new)| *is_new);
-                new.inspect(|(mapping, _)| mapping.leave_unsummarised(Step::Upload, 0));
+                new.inspect(|(mapping, _)| mapping.leave_unsummarised(Step::Upload, AT_START_UP));
                 addresses.push(host.start);
             }
         }

@@ -30,7 +30,6 @@ pub struct Current<'a> {
     /// The plug-in has been handed its kernel. It may launch others before, with the table locked.
     is_launching: Cell<bool>,
     checked: Option<Box<Checked>>,
-    /// Under checks, the device addresses that its kernel is given.
     given: OnceCell<Vec<usize>>,
 }
 
@@ -134,7 +133,9 @@ pub fn launching() {
 /// throughout an OpenMP kernel, for which another thread may be waiting with libgomp's table locked.
 pub fn ask_ahead() {
     launching();
-    shield(given);
+    if check::has_started() {
+        shield(|| with_current(|current| current.map(|current| _ = current.given())));
+    }
 }
 
 /// As [`launching`], but leaves the report to [`launched`]: while a GPU runs the kernel, it is free.
@@ -159,7 +160,7 @@ pub fn given() -> Option<Given> {
         Some(Given {
             pc: current.pc,
             device: current.request.device.into(),
-            addresses: current.given.get_or_init(|| current.addresses()).clone(),
+            addresses: current.given().to_vec(),
         })
     })
 }
@@ -339,6 +340,11 @@ impl Current<'_> {
                 }
             }
         });
+    }
+
+    /// Its [`addresses`](Self::addresses) at the launch, for which libgomp is asked only once.
+    fn given(&self) -> &[usize] {
+        self.given.get_or_init(|| self.addresses())
     }
 
     /// The device addresses of all the items that have one.
