@@ -157,6 +157,30 @@ fn a_download_that_undoes_the_hosts_write_is_no_all_clear() {
 }
 
 #[test]
+fn a_race_is_found_however_long_its_queue() {
+    let program = source("long_queue.c").build();
+    for [before, after] in [["200", "0"], ["0", "200"], ["200", "5000"]] {
+        assert_finds(&program.run_with(&[], &[before, after]), "async-hazard", "field");
+        program.run_with(&[], &[before, after, "waits"]).assert_clean();
+    }
+}
+
+#[test]
+fn any_of_hundreds_of_downloads_and_device_addresses_is_watched() {
+    let program = Source::scenes("watching/crowds.c").build();
+    for (name, kind) in [
+        ("one_of_many_downloads", "async-hazard"),
+        ("last_of_many_rounds", "async-hazard"),
+        ("one_of_many_addresses", "wrong-address-space"),
+    ] {
+        assert_finds(&program.run_with(&[], &[name]), kind, "row");
+    }
+    assert_clean_and_full(&scene(&program, "many_downloads_waited_for"));
+    let run = program.run_with(&[], &["too_many_downloads"]);
+    assert!(!is_full(&run) && run.stderr.contains("in smaller groups"), "{}", run.stderr);
+}
+
+#[test]
 fn scattered_reads_before_a_wait_are_no_all_clear() {
     let run = source("strided_before_wait.c").build().run();
     assert!(!is_full(&run) && run.stderr.contains("wait for the download"), "{}", run.stderr);

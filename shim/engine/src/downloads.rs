@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 /// These bound the work that each host access causes.
-const MAX_DOWNLOADS: usize = 64;
+const MAX_DOWNLOADS: usize = 2048;
 const MAX_TOUCHES: usize = 32;
 /// How much of a touch is compared with what the download brings.
 const MAX_COMPARED: usize = 1 << 16;
@@ -20,17 +20,25 @@ pub(crate) struct Downloads {
     orphaned: Vec<QueuedDownload>,
 }
 
+/// All that one directive has queued for one destination.
+#[derive(Clone)]
 pub struct QueuedDownload {
     pub hosts: Range<usize>,
     pc: Pc,
+    /// How many there have been, and how many of those have had their turn.
+    count: u64,
+    done: u64,
     touches: Vec<Touch>,
     /// Where it is known to change all of its destination: its device. The first touch then decides.
     news_from: Option<DeviceId>,
     is_decided: bool,
 }
 
+#[derive(Clone)]
 struct Touch {
     hosts: Range<usize>,
+    /// So many downloads had been queued.
+    count: u64,
     wrote: bool,
     origin: Option<Arc<Origin>>,
     /// What was there when the memory was freed.
@@ -43,6 +51,10 @@ impl QueuedDownload {
         !self.is_decided
             && self.touches.len() < MAX_TOUCHES
             && self.touches.iter().all(|it| it.hosts.len() < MAX_COMPARED)
+    }
+
+    fn is(&self, download: &Transfer) -> bool {
+        self.hosts == download.hosts() && self.pc == download.pc
     }
 
     fn violation(&self, device: DeviceId, touch: Touch) -> Output {
@@ -60,22 +72,25 @@ impl QueuedDownload {
 
     fn touch(&mut self, access: &Access, output: &mut Vec<Output>) {
         let (hosts, wrote) = (intersect(&access.addresses, &self.hosts), access.kind.writes());
+        let new =
+            Touch { hosts, count: self.count, wrote, origin: access.origin.clone(), left: None };
         if let Some(device) = self.news_from {
             // A compiler copies a kernel's scalars back unasked, and their memory may have a new use.
             let is_reuse = !access.kind.reads() && self.hosts.len() <= size_of::<usize>();
             if !core::mem::replace(&mut self.is_decided, true) && !is_reuse {
-                let touch = Touch { hosts, wrote, origin: access.origin.clone(), left: None };
-                output.push(self.violation(device, touch));
+                output.push(self.violation(device, new));
             }
             return;
         }
         let adjoins = |touch: &&mut Touch| {
-            touch.wrote == wrote && touch.hosts.start <= hosts.end && hosts.start <= touch.hosts.end
+            (touch.wrote, touch.count) == (wrote, new.count)
+                && touch.hosts.start <= new.hosts.end
+                && new.hosts.start <= touch.hosts.end
         };
-        if let Some(touch) = self.touches.iter_mut().find(adjoins) {
-            touch.hosts = touch.hosts.start.min(hosts.start)..touch.hosts.end.max(hosts.end);
+        if let Some(Touch { hosts, .. }) = self.touches.iter_mut().find(adjoins) {
+            *hosts = hosts.start.min(new.hosts.start)..hosts.end.max(new.hosts.end);
         } else if self.touches.len() < MAX_TOUCHES {
-            self.touches.push(Touch { hosts, wrote, origin: access.origin.clone(), left: None });
+            self.touches.push(new);
         }
     }
 }
@@ -93,18 +108,36 @@ impl Downloads {
         touched.map(|download| download.touch(access, output)).count() > 0
     }
 
-    fn add(&mut self, download: &Transfer, news_from: Option<DeviceId>) {
-        if self.queued.len() < MAX_DOWNLOADS {
-            let (hosts, pc, touches) = (download.hosts(), download.pc, Vec::new());
-            self.queued.push(QueuedDownload { hosts, pc, touches, news_from, is_decided: false });
+    fn add(&mut self, download: &Transfer, news_from: Option<DeviceId>) -> bool {
+        let has_room = self.queued.len() < MAX_DOWNLOADS;
+        if let Some(known) = self.queued.iter_mut().find(|it| it.is(download)) {
+            (known.count, known.is_decided) = (known.count + 1, false);
+            return true;
         }
+        if has_room {
+            let (hosts, pc, touches) = (download.hosts(), download.pc, Vec::new());
+            let (count, done, is_decided) = (1, 0, false);
+            self.queued.push(QueuedDownload {
+                hosts,
+                pc,
+                count,
+                done,
+                touches,
+                news_from,
+                is_decided,
+            });
+        }
+        has_room
     }
 
+    /// The oldest such download has its turn. Returns them all as they were then.
     fn take(&mut self, transfer: &Transfer) -> Option<QueuedDownload> {
-        let is_its = |it: &QueuedDownload| it.hosts == transfer.hosts() && it.pc == transfer.pc;
-        [&mut self.orphaned, &mut self.queued]
-            .into_iter()
-            .find_map(|list| list.iter().position(is_its).map(|index| list.remove(index)))
+        [&mut self.orphaned, &mut self.queued].into_iter().find_map(|list| {
+            let index = list.iter().position(|it| it.is(transfer))?;
+            let all = &mut list[index];
+            all.done += 1;
+            Some(if all.done < all.count { all.clone() } else { list.remove(index) })
+        })
     }
 }
 
@@ -114,13 +147,15 @@ impl Engine {
         &self.downloads.queued
     }
 
-    pub fn queue_download(&mut self, download: &Transfer) {
-        self.downloads.add(download, None);
+    /// Returns false if there are too many to watch its destination.
+    pub fn queue_download(&mut self, download: &Transfer) -> bool {
+        self.downloads.add(download, None)
     }
 
     /// The same for one that changes all of its destination, and has really been made already.
     /// [`cancel_download`](Self::cancel_download) tells that it has been waited for.
     pub fn queue_news(&mut self, download: &Transfer) {
+        // The caller has a lower limit of its own.
         self.downloads.add(download, Some(download.device));
     }
 
@@ -153,7 +188,8 @@ impl Engine {
         let Some(mut queued) = self.downloads.take(download) else { return };
         let has_missed_some = !queued.wants_touches();
         let source = self.table.at(download.address).map(|mapping| mapping.id);
-        let Some(touch) = core::mem::take(&mut queued.touches).into_iter().find(differs) else {
+        let touches = core::mem::take(&mut queued.touches).into_iter();
+        let Some(touch) = touches.filter(|it| it.count >= queued.done).find(differs) else {
             let gap = |id| Output::gap(id, download.pc, blind_spots::MANY_TOUCHES);
             return self.output.extend(source.filter(|_| has_missed_some).map(gap));
         };

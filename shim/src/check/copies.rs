@@ -1,6 +1,7 @@
 //! Uploads, downloads, and other writes to the device.
 
-use super::{Checks, concerning, report, with};
+use super::{Checks, concerning, coverage, report, with};
+use crate::observe::blind_spots;
 use crate::observe::device::local;
 use crate::observe::interest::Interest;
 use accscope_engine::{Access, AccessKind, Direction, Side, State, Transfer, Width};
@@ -102,7 +103,9 @@ pub struct QueuedDownload {
 impl QueuedDownload {
     pub fn new(download: Transfer, source: Side) -> Self {
         let queue = |checks: &mut Checks| {
-            checks.engine.queue_download(&download);
+            if !checks.engine.queue_download(&download) {
+                coverage::gap(None, download.pc, blind_spots::MANY_TRANSFERS);
+            }
             checks.host_marks.invalidate(&download.hosts());
             Interest::new(download.hosts())
         };

@@ -14,9 +14,9 @@ use crate::observe::situations::Situations;
 use crate::observe::{backtrace, marks};
 use accscope_engine::{MAX_VECTOR, Pc, Transfer, WORD, overlap};
 use accscope_wire::records::check::{Observation, ObservationKind};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-const MAX_EXPOSED: usize = 64;
 /// A pointer by itself is one that libgomp borrows, and puts back.
 const STRUCT_BYTES: Range<usize> = size_of::<usize>() + 1..4097;
 
@@ -36,7 +36,12 @@ const RUNTIMES: [&str; 3] = ["libgomp", "libomp", "libLLVM"];
 
 #[derive(Default)]
 pub struct Exposed {
-    blocks: Vec<Block>,
+    /// By where they start. A block is marked unless one of the three sets has it.
+    blocks: BTreeMap<usize, Block>,
+    just_handed_out: BTreeSet<usize>,
+    /// A kernel or a library has used these since they were marked.
+    open: BTreeSet<usize>,
+    closed: BTreeSet<usize>,
     /// The latest call that gave an address away.
     latest: u64,
 }
@@ -45,16 +50,6 @@ struct Block {
     pages: Range<usize>,
     /// The call that last gave its address away.
     pc: u64,
-    state: State,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    JustHandedOut,
-    Marked,
-    /// A kernel or a library has used it since it was marked.
-    Open,
-    Closed,
 }
 
 impl Block {
@@ -99,16 +94,12 @@ impl Checks {
         let pages = self.device.own_pages(address)?;
         let exposed = &mut self.exposed;
         exposed.open();
-        if let Some(block) = exposed.blocks.iter_mut().find(|block| block.pages == pages) {
-            let state =
-                if block.state == State::Marked { State::Marked } else { State::JustHandedOut };
-            *block = Block { pages, pc, state };
-            return Some(());
+        let start = pages.start;
+        if exposed.blocks.insert(start, Block { pages, pc }).is_none()
+            || exposed.open.remove(&start)
+        {
+            exposed.just_handed_out.insert(start);
         }
-        if exposed.blocks.len() == MAX_EXPOSED {
-            exposed.forget(&exposed.blocks[0].pages.clone());
-        }
-        exposed.blocks.push(Block { pages, pc, state: State::JustHandedOut });
         Some(())
     }
 
@@ -118,16 +109,17 @@ impl Checks {
         if self.mpi_requests.use_device(addresses) && Block::is_mpis(&site.backtrace()) {
             return;
         }
-        let is_touched =
-            |it: &&mut Block| it.state == State::Marked && overlap(&it.pages, addresses);
-        let Some(block) = self.exposed.blocks.iter_mut().find(is_touched) else { return };
+        let exposed = &mut self.exposed;
+        let Some(block) = exposed.within(addresses).find(|it| exposed.is_marked(it)) else {
+            return;
+        };
         let (pages, pc, is_kernels) = (block.pages.clone(), block.pc, launch::is_any_running());
         marks::clear(&pages, marks::ANY);
         // SAFETY: every directive opens it again, and so does `claim` for whoever may use it.
         let is_closed = !is_kernels
             && block.is_misused_by(&site.backtrace())
             && unsafe { pages::protect(&pages, libc::PROT_NONE) };
-        block.state = if is_closed { State::Closed } else { State::Open };
+        if is_closed { &mut exposed.closed } else { &mut exposed.open }.insert(pages.start);
         if !is_closed && !is_kernels {
             // What the library goes on to do there is like a kernel that is not watched.
             let reach: Vec<_> = self.engine.parts(&pages).into_iter().map(|(id, _)| id).collect();
@@ -159,38 +151,44 @@ impl Checks {
     }
 }
 
-impl Block {
-    fn open(&mut self) {
-        if self.state == State::Closed {
-            // SAFETY: opening device memory harms nothing.
-            unsafe { pages::protect(&self.pages, OPEN) };
-            self.state = State::Open;
-        }
-    }
-}
-
 impl Exposed {
+    fn within(&self, addresses: &Range<usize>) -> impl Iterator<Item = &Block> {
+        let before_end = self.blocks.range(..addresses.end).rev().map(|(_, block)| block);
+        before_end.take_while(|block| overlap(&block.pages, addresses))
+    }
+
+    fn is_marked(&self, block: &Block) -> bool {
+        let sets = [&self.just_handed_out, &self.open, &self.closed];
+        sets.iter().all(|set| !set.contains(&block.pages.start))
+    }
+
     pub fn open(&mut self) {
-        self.blocks.iter_mut().for_each(Block::open);
+        while let Some(start) = self.closed.pop_first() {
+            // SAFETY: opening device memory harms nothing.
+            unsafe { pages::protect(&self.blocks[&start].pages, OPEN) };
+            self.open.insert(start);
+        }
     }
 
     /// The host runs on from the call at `pc`.
     pub fn mark(&mut self, pc: Pc, situations: &mut Situations) {
-        let has_open = self.blocks.iter().any(|block| block.state == State::Open);
-        let marks_again = has_open && situations.allows(("exposed", pc));
-        for block in &mut self.blocks {
-            if block.state == State::JustHandedOut || block.state == State::Open && marks_again {
-                situations.charge(block.pages.len() / WORD);
-                marks::set(&block.pages, marks::ANY);
-                block.state = State::Marked;
-            }
+        if !self.open.is_empty() && situations.allows(("exposed", pc)) {
+            self.just_handed_out.append(&mut self.open);
+        }
+        while let Some(start) = self.just_handed_out.pop_first() {
+            let pages = &self.blocks[&start].pages;
+            situations.charge(pages.len() / WORD);
+            marks::set(pages, marks::ANY);
         }
     }
 
     pub fn forget(&mut self, addresses: &Range<usize>) {
-        for mut block in self.blocks.extract_if(.., |block| overlap(&block.pages, addresses)) {
-            block.open();
-            marks::clear(&block.pages, marks::ANY);
+        for pages in self.within(addresses).map(|it| it.pages.clone()).collect::<Vec<_>>() {
+            self.open();
+            self.blocks.remove(&pages.start);
+            self.just_handed_out.remove(&pages.start);
+            self.open.remove(&pages.start);
+            marks::clear(&pages, marks::ANY);
         }
     }
 }
@@ -201,9 +199,10 @@ pub fn claim(fault: &mut Fault) -> bool {
     let judge = |checks: &mut Checks| {
         let exposed = &mut checks.exposed;
         let backtrace = std::cell::LazyCell::new(|| backtrace::of_fault(pc));
-        let block = exposed.blocks.iter().find(|block| block.pages.contains(&address));
+        let block = exposed.within(&(address..address.saturating_add(1))).next();
+        let is_open = |block: &Block| !exposed.closed.contains(&block.pages.start);
         // Another thread may have opened it since the fault.
-        if block.is_some_and(|it| it.state != State::Closed || !it.is_misused_by(&*backtrace)) {
+        if block.is_some_and(|it| is_open(it) || !it.is_misused_by(&*backtrace)) {
             exposed.open();
             return Some(true);
         }

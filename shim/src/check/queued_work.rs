@@ -4,7 +4,8 @@
 //! right result only by luck, so that is looked for all the same. Nor is what the host writes before
 //! its wait known to be newer than what a queued kernel has written.
 
-use super::{Checks, MAX_VALUE, with};
+use super::{Checks, MAX_VALUE, coverage, with};
+use crate::observe::blind_spots;
 use crate::observe::device::local;
 use crate::observe::interest::Interest;
 use accscope_engine::{Access, Direction, MappingId, State, Transfer, overlap};
@@ -12,7 +13,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use xxhash_rust::xxh3::xxh3_64;
 
-const MAX_QUEUED: usize = 64;
+const MAX_TRANSFERS: usize = 256;
+const MAX_KERNELS: usize = 64;
 /// How many runs of new values are watched in one download.
 const MAX_RUNS: usize = 4;
 /// How many runs of one kernel's stores are kept.
@@ -67,10 +69,14 @@ impl Checks {
             let is_source = |it: &QueuedWork| matches!(&it.watched, Watched::Source { transfer: upload, .. } if overlap(&upload.hosts(), &transfer.hosts()));
             self.queued_work.retain(|it| !is_source(it));
         }
-        let stream = stream.filter(|_| self.queued_work.len() < MAX_QUEUED)?;
+        let stream = stream?;
         let mapping = self.engine.table().at(transfer.address).filter(|it| it.is_judged())?;
         let offsets = mapping.clip_device(&transfer.addresses())?;
         (transfer.is_within(mapping) && offsets.len() == transfer.bytes).then_some(())?;
+        if self.queued_work.len() - self.queued_kernels() >= MAX_TRANSFERS {
+            coverage::gap(Some(mapping), transfer.pc, blind_spots::MANY_TRANSFERS);
+            return None;
+        }
         if direction == Direction::Upload {
             // A driver takes a kernel's scalars at once, and compilers rely on that.
             (transfer.bytes > MAX_VALUE && self.situations.allows(("in flight", transfer.pc)))
@@ -100,10 +106,14 @@ impl Checks {
         Some(())
     }
 
+    fn queued_kernels(&self) -> usize {
+        self.queued_work.iter().filter(|it| matches!(it.watched, Watched::Stores(_))).count()
+    }
+
     pub(super) fn note_queued_stores(&mut self, stream: u64, footprint: &[Access]) {
         let stores = footprint.iter().filter(|it| it.kind.writes()).take(MAX_STORES);
         let stores: Vec<_> = stores.map(|it| it.addresses.clone()).collect();
-        if !stores.is_empty() && self.queued_work.len() < MAX_QUEUED {
+        if !stores.is_empty() && self.queued_kernels() < MAX_KERNELS {
             self.queued_work.push(QueuedWork { stream, watched: Watched::Stores(stores) });
             HAS_ANY.store(true, Relaxed);
         }

@@ -29,6 +29,7 @@ blind_spots! {
     NOT_COMPARED: "the host used it after kernels that were not followed by a comparison", "run on the virtual device";
     NO_FORK: "a copy of the process could not be made, to see whether a kernel follows a host pointer", "allow fork and seccomp filters; with InfiniBand, use Linux 5.12";
     LONG_QUEUE: "more than 64 queued kernels each had a mapping of their own of it", "map it once, around them";
+    MANY_TRANSFERS: "so many transfers were queued that the host's races with the later ones were not looked for", "wait for them in smaller groups";
     CHANGED_VALUE: "a kernel that had only read this scalar so far changed it, and it was not copied back", "give it a `copy` or `private` clause";
     TOO_MANY: "there were more than 20,000 mappings at a time", "run a smaller problem";
     REPEATED_ON_GPU: "a kernel that could reach stale or unwritten data was watched only at some of its launches", "run with --watch-all, or check a short run of a small problem";

@@ -5,7 +5,7 @@
 
 use super::marks::{self, ANY, READ, STORED, WRITE};
 use super::targets::Targets;
-use accscope_engine::{Engine, intersect, shift};
+use accscope_engine::{Engine, intersect, overlap, shift};
 use rangemap::RangeSet;
 use std::ops::Range;
 
@@ -95,7 +95,8 @@ impl HostMarks {
         watched.iter().flat_map(|part| suspect.gaps(part)).for_each(|part| set(&part, WRITE));
         suspect.iter().for_each(|part| set(part, WRITE | READ));
         watched.gaps(&words).for_each(|gap| marks::clear(&gap, READ | ANY | STORED | WRITE));
-        for download in engine.queued_downloads().iter().filter(|it| it.wants_touches()) {
+        let downloads = engine.queued_downloads().iter().filter(|it| overlap(&it.hosts, &words));
+        for download in downloads.filter(|it| it.wants_touches()) {
             is_set &= marks::set(&intersect(&download.hosts, &words), ANY);
         }
         is_set

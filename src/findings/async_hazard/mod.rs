@@ -2,6 +2,7 @@
 
 mod access;
 mod mpi;
+mod older;
 mod order;
 
 pub use order::Order;

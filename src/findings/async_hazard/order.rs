@@ -1,19 +1,22 @@
 //! Feeds the trace's operations to the engine's happens-before, and finds what each kernel's accesses belong to.
 
 use super::access::{Access, access, accesses, trimmed, within};
+use super::older::Older;
 use crate::catalog::VarId;
 use crate::event::*;
 use crate::findings::Context;
 use crate::model::Moment;
 use accscope_engine::order::{Clocks, Stamp, UseKind, Work};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::ops::Range;
 
+/// So many of the latest are kept whole.
 const MAX_OPERATIONS: usize = 128;
 /// No scalar is larger.
 const MAX_SCALAR_BYTES: u64 = 16;
 
-type Lane = (DeviceId, Queue);
+pub type Lane = (DeviceId, Queue);
 /// Each MPI operation in flight has a lane of its own, on this stand-in for a device.
 const MPI: DeviceId = DeviceId::MAX;
 
@@ -21,18 +24,22 @@ const MPI: DeviceId = DeviceId::MAX;
 pub struct Order {
     clocks: Clocks<Lane>,
     operations: VecDeque<Operation>,
-    /// How many kernels of each queue were pushed out of `operations` before they had run.
-    forgotten: BTreeMap<Lane, u64>,
+    older: Older,
+    /// The latest of the older kernels to have had its accesses reported.
+    late: Option<Operation>,
+    /// How many operations there have been.
+    count: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operation {
     pub at: Moment,
-    #[serde(default)]
+    /// Its place among all operations, of which one event may have two.
+    pub number: u64,
     pub is_mpi: bool,
     thread: u32,
     construct: Construct,
-    work: Work<Lane, VarId>,
+    pub work: Work<Lane, VarId>,
     /// Its `End` is still to come.
     open: bool,
     /// A kernel whose accesses are still to be reported.
@@ -56,6 +63,31 @@ impl Operation {
         self.work.stamp.queue.map(|(_, queue)| queue)
     }
 
+    /// The same with only its uses of the mapping that starts there.
+    pub fn on_mapping(&self, start: u64) -> Self {
+        let uses = self.work.uses.iter().filter(|it| it.mapping.0 == start).cloned().collect();
+        let work = Work { stamp: self.work.stamp.clone(), uses, ..self.work };
+        Self { work, named: Vec::new(), ..*self }
+    }
+
+    /// Takes in the accesses that a kernel is reported to have made.
+    fn add_accesses(
+        &mut self,
+        runs: [(UseKind, &[Range<u64>]); 3],
+        device: DeviceId,
+        context: &Context,
+    ) {
+        self.awaited = false;
+        for (kind, hosts) in
+            runs.into_iter().flat_map(|(kind, runs)| runs.iter().map(move |run| (kind, run)))
+        {
+            let named = self.named.iter().find(|named| named.hosts.contains(&hosts.start)).cloned();
+            let known = named.or_else(|| within(kind, device, hosts, context));
+            let done = known.map(|known| Access { kind, hosts: hosts.clone(), ..known });
+            self.work.uses.extend(done.map(|done| trimmed(done, context.catalog)));
+        }
+    }
+
     fn precedes(&self, later: &Stamp<Lane>) -> bool {
         self.work.stamp.precedes(later)
     }
@@ -67,12 +99,13 @@ impl Order {
         let index = match &context.event.kind {
             EventKind::Directive(request) => {
                 let passed = self.begin(request, context)?;
-                return self.find(self.operations.len() - 1).or_else(|| self.find(passed));
+                return self.operations.range(passed..).rev().find_map(|it| self.find(it));
             }
             EventKind::End => self.end(context)?,
-            EventKind::Check(check) => {
-                self.touch(check, context).or_else(|| self.communicate(check, context))?
+            EventKind::Check(check) if matches!(check.result, CheckResult::Touched { .. }) => {
+                return self.touch(check, context);
             }
+            EventKind::Check(check) => self.communicate(check, context)?,
             // The program has waited for a stream itself, and which queue that is cannot be seen.
             EventKind::Driver(Driver {
                 caller: Caller::Program | Caller::Library,
@@ -84,7 +117,7 @@ impl Order {
             }
             _ => return None,
         };
-        self.find(index)
+        self.find(&self.operations[index])
     }
 
     fn push(
@@ -95,15 +128,20 @@ impl Order {
         context: &Context,
     ) -> usize {
         if self.operations.len() == MAX_OPERATIONS
-            && let Some(Operation { work, awaited: true, .. }) = self.operations.pop_front()
-            && let Some(lane) = work.stamp.queue
+            && let Some(oldest) = self.operations.pop_front()
         {
-            *self.forgotten.entry(lane).or_default() += 1;
+            self.older.add(&oldest);
+            let is_unrun = oldest.awaited && context.model.run.checks;
+            if let Some(lane) = oldest.work.stamp.queue.filter(|_| is_unrun) {
+                self.older.add_unrun(lane, oldest);
+            }
         }
+        self.count += 1;
         let (at, thread, kernel) =
             (context.now(), context.event.thread, construct == Construct::Kernel);
         self.operations.push_back(Operation {
             at,
+            number: self.count,
             is_mpi: false,
             thread,
             construct,
@@ -118,7 +156,7 @@ impl Order {
     fn forget_if_settled(&mut self) {
         if self.clocks.is_settled() {
             self.operations.clear();
-            self.forgotten.clear();
+            self.older = Older::default();
         }
     }
 
@@ -197,44 +235,43 @@ impl Order {
         Some(index)
     }
 
-    fn touch(&mut self, check: &Check, context: &Context) -> Option<usize> {
+    fn touch(&mut self, check: &Check, context: &Context) -> Option<Race<'_>> {
         let CheckResult::Touched { reads, writes, vector_reads, queue, .. } = &check.result else {
             return None;
         };
         let lane = queue.map(|queue| (check.device, queue));
-        if let Some(left @ 1..) = lane.and_then(|lane| self.forgotten.get_mut(&lane)) {
-            *left -= 1;
-            return None;
+        let runs = [
+            (UseKind::Read, &reads[..]),
+            (UseKind::VectorRead, vector_reads),
+            (UseKind::Write, writes),
+        ];
+        if let Some(kernel) = lane.and_then(|lane| self.older.take_unrun(lane)) {
+            let kernel = self.late.insert(kernel?);
+            kernel.add_accesses(runs, check.device, context);
+            self.older.add(kernel);
+            return self.find(self.late.as_ref()?);
         }
         let is_it = |operation: &Operation| match lane {
             Some(_) => operation.work.stamp.queue == lane,
             None => operation.open && operation.thread == context.event.thread,
         };
         let index = self.operations.iter().position(|it| it.awaited && is_it(it))?;
-        let operation = &mut self.operations[index];
-        operation.awaited = false;
-        let all =
-            [(UseKind::Read, reads), (UseKind::VectorRead, vector_reads), (UseKind::Write, writes)];
-        for (kind, hosts) in
-            all.into_iter().flat_map(|(kind, runs)| runs.iter().map(move |run| (kind, run)))
-        {
-            let named =
-                operation.named.iter().find(|named| named.hosts.contains(&hosts.start)).cloned();
-            let known = named.or_else(|| within(kind, check.device, hosts, context));
-            let done = known.map(|known| Access { kind, hosts: hosts.clone(), ..known });
-            operation.work.uses.extend(done.map(|done| trimmed(done, context.catalog)));
-        }
-        Some(index)
+        self.operations[index].add_accesses(runs, check.device, context);
+        self.find(&self.operations[index])
     }
 
-    /// A race between one operation and any other.
-    fn find(&self, index: usize) -> Option<Race<'_>> {
-        let subject =
-            self.operations.get(index).filter(|operation| !operation.work.uses.is_empty())?;
-        let earlier = self.operations.iter().take(index).rev().map(|other| (other, subject));
-        let later = self.operations.iter().skip(index + 1).map(|other| (subject, other));
+    /// A race between one operation and any other, the nearest first.
+    fn find<'a>(&'a self, subject: &'a Operation) -> Option<Race<'a>> {
+        if subject.work.uses.is_empty() {
+            return None;
+        }
+        let index = self.operations.partition_point(|it| it.number < subject.number);
+        let (earlier, later) = (self.operations.range(..index), self.operations.range(index..));
+        let others = earlier.rev().chain(later).chain(self.older.beside(subject));
+        let others =
+            others.filter(|it| it.number != subject.number && !(it.is_mpi && subject.is_mpi));
         let mut pairs =
-            earlier.chain(later).filter(|(first, second)| !(first.is_mpi && second.is_mpi));
+            others.map(|it| if it.number < subject.number { (it, subject) } else { (subject, it) });
         pairs.find_map(|(first, second)| {
             let (done, doing) = first.work.race(&second.work)?;
             Some(Race { first, done, second, doing })
