@@ -92,6 +92,15 @@ fn a_routine_that_was_given_a_copy_is_pointed_out() {
 }
 
 #[test]
+fn a_local_that_the_runtime_will_not_map_again_is_named() {
+    let body = "double rate = 2;\n#pragma acc enter data copyin(rate)\n\
+                #pragma acc kernels\nfor (int i = 0; i < 9; i++) u[i] *= rate;";
+    let run = run_c(Toolchain::OpenAcc, &[], body);
+    assert_eq!(run.report.finding("partially-present")["variable"], "rate");
+    assert_says(&run, "add `present(rate)` here");
+}
+
+#[test]
 fn an_overlap_gives_both_ranges_in_elements_and_a_fix_in_its_dialect() {
     let body = "#pragma omp target enter data map(to: u[0:40])\n\
                 #pragma omp target map(tofrom: u[30:50])\nu[31] = 1;";

@@ -63,12 +63,14 @@ impl Failure<'_> {
         Some(&self.process.devices.get(&self.reported.device?)?.table)
     }
 
-    /// For a request with no name: the static variable that is mapped at exactly its range.
-    pub fn mapped_static(&self) -> Option<VarId> {
+    /// For a request with no name: the variable that the directive has found mapped there, or the
+    /// static one that is mapped at exactly its range.
+    pub fn mapped_variable(&self) -> Option<VarId> {
         let (host, bytes) = self.reported.host.zip(self.reported.bytes)?;
         let row = self.table()?.find(host, bytes).filter(|_| self.var == VarId::UNKNOWN)?;
+        let is_found = row.ledger.entries().iter().any(|it| it.at.event == self.at.event);
         let is_static = self.catalog.variable(row.var)?.storage == Some(Storage::Static);
-        (is_static && (row.host, row.bytes) == (host, bytes)).then_some(row.var)
+        (is_found || is_static && (row.host, row.bytes) == (host, bytes)).then_some(row.var)
     }
 
     pub fn imported(&self) -> bool {

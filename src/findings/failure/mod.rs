@@ -246,7 +246,7 @@ impl ProcessState {
         {
             failure.at.site = fatal;
         }
-        failure.var = failure.mapped_static().unwrap_or(failure.var);
+        failure.var = failure.mapped_variable().unwrap_or(failure.var);
         if let Some(name) = context.catalog.name(failure.var) {
             failure.reported.name.get_or_insert_with(|| name.to_owned());
         }
