@@ -31,6 +31,8 @@ pub enum Remedy {
     /// Download what `kernel` left, before `used`. That may be an upload, which undid the result.
     /// `unmatched` is an `enter data` that kept a copy clause from doing it.
     Download { data: Data, kernel: SiteId, used: SiteId, unmatched: Option<SiteId> },
+    /// Have an update that undid a result download it.
+    TurnRound { data: Data, update: SiteId },
     /// Upload what the host wrote, before `used`: a kernel, or a download that undid the write.
     Upload { data: Data, write: SiteId, used: SiteId },
     /// Map it with the host's values, which `kernel` or else the host needs.

@@ -390,3 +390,29 @@ fn a_long_procedure_in_a_long_file_is_mended() {
     );
     assert!(mended("long.f90", &text).contains("serial copy(u)"));
 }
+
+#[test]
+fn a_wrong_way_update_is_turned_round_though_its_mapping_has_ended() {
+    let text = |rest: &str| {
+        format!(
+            "#include <stdio.h>\nint u[9], sum;\nint main(void) {{\n#pragma acc enter data copyin(u)\n\
+            #pragma acc parallel loop present(u)\nfor (int i = 0; i < 9; i++) u[i] = 7;\n\
+            #pragma acc update device(u)\n{rest}\nprintf(\"%d %d\", u[0], sum);\n}}\n"
+        )
+    };
+    let read_on_device = "#pragma acc exit data delete(u)\n\
+        #pragma acc parallel loop copy(u)\nfor (int i = 0; i < 9; i++) u[i] += 1;";
+    let uploaded_again = "sum = u[1];\nu[8] = 3;\n#pragma acc update device(u)\n#pragma acc exit data copyout(u)\n\
+        #pragma acc serial copyin(u) copy(sum)\nsum += u[8];";
+    for rest in [read_on_device, uploaded_again] {
+        assert_eq!(mended("turned.c", &text(rest)), text(rest).replacen("device", "self", 1));
+    }
+}
+
+#[test]
+fn an_update_that_carries_a_store_of_the_same_value_is_not_turned_round() {
+    let text = "#include <stdio.h>\nint u[9];\nint main(void) {\n#pragma acc data copy(u)\n{\n\
+        #pragma acc parallel loop\nfor (int i = 0; i < 9; i++) u[i] = 7;\n\
+        u[0] = 0;\n#pragma acc update device(u)\n}\nprintf(\"%d %d\", u[0], u[8]);\n}\n";
+    assert!(!unmended("carried.c", text).contains("wrong way"));
+}

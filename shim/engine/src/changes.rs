@@ -3,6 +3,7 @@
 use crate::State::*;
 use crate::{Changes, Contents, Engine, Mapping, MappingId, Output, Pc, Side, Snapshot, intersect};
 use core::ops::Range;
+use rangemap::RangeSet;
 
 /// The ends of more runs than this are not read, where reading the device is dear.
 const MAX_RUNS_READ: usize = 64;
@@ -40,7 +41,8 @@ impl Engine {
         if granules == mapping.all() {
             mapping.history.host_compared_at = self.intervals;
         }
-        if host.is_empty() {
+        let superseded = mapping.history.superseded.take();
+        if host.is_empty() && superseded.is_none() {
             return;
         }
         if !knows_host && self.redeemed < self.tickets {
@@ -52,10 +54,18 @@ impl Engine {
         }
         host.iter().for_each(|run| mapping.host_changed(run, knows_host || !was_behind, contents));
         // Where both sides have changed, the order is unknown.
-        device.into_iter().for_each(|run| mapping.states.replace(run, &[HostNewer], Unknown));
+        let contested = device.into_iter().filter(|_| !host.is_empty());
+        contested.for_each(|run| mapping.states.replace(run, &[HostNewer], Unknown));
         let crate::Causes { host_write, host_write_after, .. } = mapping.causes;
         let pc = if host_write == 0 { host_write_after } else { host_write };
-        self.output.push(Output::Changed { mapping: id, runs: host, pc });
+        let runs = match superseded {
+            None => host,
+            Some(all) => {
+                let stored = mapping.states.runs_within(all, &[HostNewer, Unknown]);
+                stored.chain(host).collect::<RangeSet<_>>().into_iter().collect()
+            }
+        };
+        self.output.push(Output::Changed { mapping: id, runs, pc });
     }
 
     /// Of the device side's `compared` granules, `runs` have changed.

@@ -172,7 +172,7 @@ impl Mapping {
         let is_upload = direction == Direction::Upload;
         if is_upload && self.states.any_within(whole.clone(), &[DeviceNewer]) {
             self.forget_undone();
-            self.history.is_just_reverted = true;
+            (self.history.is_just_reverted, self.causes.revert) = (true, pc);
         }
         self.states.change(whole.clone(), |state| match state {
             DeviceNewer if is_upload => Reverted,

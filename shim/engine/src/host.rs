@@ -100,6 +100,10 @@ impl Engine {
                     if mapping.is_staged() && mapping.address.is_some() {
                         self.output.push(Output::gap(id, 0, blind_spots::STAGED));
                     }
+                    if mapping.states.any_within(granules.clone(), &[DeviceNewer, DeviceWasNewer]) {
+                        let all = mapping.history.superseded.get_or_insert(granules.clone());
+                        *all = all.start.min(granules.start)..all.end.max(granules.end);
+                    }
                     mapping.host_stored(&offsets);
                     (mapping.causes.host_wrote_last, mapping.launches) = (true, 0);
                     if self.redeemed < self.tickets {
@@ -159,7 +163,7 @@ impl Mapping {
             let granules = self.states.runs_within(granules.clone(), &[state]).flatten();
             granules.map(|granule| intersect(&self.offsets(&(granule..granule + 1)), offsets))
         };
-        let crate::Causes { kernel, upload, download, .. } = self.causes;
+        let crate::Causes { kernel, revert: upload, download, .. } = self.causes;
         let unwritten = parts(CopiedBack).take(MIN_UNWRITTEN).count() * self.grain;
         let violation = if unwritten >= offsets.len().min(MIN_UNWRITTEN) {
             let kind = ViolationKind::HostReadUnwritten { download };

@@ -356,7 +356,8 @@ impl Mapping {
 
     /// The violation of a kernel that reads bytes in one of [`BAD_ON_DEVICE`].
     pub fn kernel_violation(&self, state: State, offsets: &Range<usize>) -> Violation {
-        let crate::Causes { kernel, upload, host_write, host_write_after, .. } = self.causes;
+        let crate::Causes { kernel, revert: upload, host_write, host_write_after, .. } =
+            self.causes;
         let kind = match state {
             HostNewer => {
                 ViolationKind::KernelReadStale { write: host_write, after: host_write_after }

@@ -200,22 +200,31 @@ impl Mapping {
 
     fn inherit(&mut self, earlier: &Self, hosts: &Range<usize>, contents: &dyn Contents) {
         let snapshots = contents.snapshot(self.id).zip(contents.snapshot(earlier.id));
-        let offsets = self.clip_host(hosts).filter(|_| earlier.states.any(&[DeviceNewer]));
+        // An update may have put the host's values in place of the result just before its mapping ended.
+        let is_reverted = earlier.history.is_just_reverted && earlier.address.is_none();
+        let is_stale = is_reverted || earlier.states.any(&[DeviceNewer]);
+        let offsets = self.clip_host(hosts).filter(|_| is_stale);
         let Some((offsets, (now, then))) = offsets.zip(snapshots) else { return };
         for granule in self.whole_granules(&offsets) {
             let digest = now.host[granule];
-            let is_still_stale = |theirs: usize| {
-                earlier.states[theirs] == DeviceNewer
-                    && then.host[theirs] == digest
-                    && (!earlier.is_fine() || earlier.newer_word(theirs, &then) != digest)
+            let theirs = self.counterpart(granule, earlier);
+            let Some(theirs) =
+                theirs.filter(|&it| self.states[granule] == Equal && then.host[it] == digest)
+            else {
+                continue;
             };
-            if self.states[granule] == Equal
-                && self.counterpart(granule, earlier).is_some_and(is_still_stale)
-            {
-                self.states.set(granule, Reverted);
-                (self.causes.kernel, self.causes.overwrite) =
-                    (earlier.causes.kernel, earlier.causes.overwrite);
-            }
+            self.causes.revert = match earlier.states[theirs] {
+                DeviceNewer
+                    if !earlier.is_fine() || earlier.newer_word(theirs, &then) != digest =>
+                {
+                    self.causes.upload
+                }
+                Reverted if is_reverted => earlier.causes.revert,
+                _ => continue,
+            };
+            self.states.set(granule, Reverted);
+            (self.causes.kernel, self.causes.overwrite) =
+                (earlier.causes.kernel, earlier.causes.overwrite);
         }
     }
 

@@ -51,6 +51,8 @@ pub struct Causes {
     /// The host has been seen to write since the last kernel.
     pub host_wrote_last: bool,
     pub upload: Pc,
+    /// The upload that put old values in place of `kernel`'s result.
+    pub revert: Pc,
     pub download: Pc,
     pub last_copy: Option<Direction>,
     /// Where the host's stale data lacks no kernel's result but a write of its own, the download
@@ -70,6 +72,9 @@ pub(crate) struct History {
     pub late: RangeMap<usize, u64>,
     /// Granules that are behind, and that the host wrote after some of those kernels.
     pub contested: RangeSet<usize>,
+    /// From the first to the last granule in which a store by the host has replaced a result, since
+    /// they were compared. A comparison misses the stores that left the host's values as they were.
+    pub superseded: Option<Range<usize>>,
     /// Granules that the host wrote while a kernel that wrote them too was queued, since their last copy.
     pub tied: RangeSet<usize>,
     /// The kernels that have been found to change it, and the likeliest of those that it is behind.

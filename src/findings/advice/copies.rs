@@ -76,7 +76,7 @@ pub fn covers(advisor: &Advisor, earlier: &Remedy, later: &Remedy) -> bool {
 }
 
 /// An update that only ever went against the newer data was meant to go the other way.
-fn reverse(advisor: &Advisor, data: Data, used: SiteId, wanted: Direction) -> Option<Advice> {
+pub fn reverse(advisor: &Advisor, data: Data, used: SiteId, wanted: Direction) -> Option<Advice> {
     let update = advisor.directive(used, Construct::Update)?;
     let name = advisor.spell(data, update)?.name;
     let (clause, item) = update.directive()?.naming(&name)?;

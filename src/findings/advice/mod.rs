@@ -21,6 +21,7 @@ pub use history::History;
 
 use super::{Finding, Findings, Kind, Remedy};
 use crate::catalog::Catalog;
+use crate::event::Direction;
 use crate::model::Model;
 use crate::symbols::Outlines;
 use advisor::{Advice, Advisor};
@@ -54,7 +55,7 @@ pub fn advise(found: &mut Findings, history: &History, model: &Model, catalog: &
 }
 
 fn adds_directive(remedy: &Remedy) -> bool {
-    use Remedy::{CopyOut, Finalize, KeepStore, MapTargets, NoCopyOut, Widen};
+    use Remedy::{CopyOut, Finalize, KeepStore, MapTargets, NoCopyOut, TurnRound, Widen};
     !matches!(
         remedy,
         CopyOut { .. }
@@ -62,6 +63,7 @@ fn adds_directive(remedy: &Remedy) -> bool {
             | KeepStore { .. }
             | Finalize { .. }
             | MapTargets { .. }
+            | TurnRound { .. }
             | Widen { .. }
     )
 }
@@ -101,6 +103,7 @@ fn combined(advisor: &Advisor, remedies: &[Remedy]) -> Option<Advice> {
 fn advice(advisor: &Advisor, remedy: &Remedy) -> Option<Advice> {
     match *remedy {
         Remedy::Download { data, .. }
+        | Remedy::TurnRound { data, .. }
         | Remedy::Upload { data, .. }
         | Remedy::CopyOut { data, .. }
             if copies::holds_pointers(advisor, data) =>
@@ -111,6 +114,9 @@ fn advice(advisor: &Advisor, remedy: &Remedy) -> Option<Advice> {
         Remedy::Download { data, kernel, used, unmatched } => unmatched
             .and_then(|enter| lifetimes::match_enter(advisor, data, enter))
             .or_else(|| copies::download(advisor, data, kernel, used)),
+        Remedy::TurnRound { data, update } => {
+            copies::reverse(advisor, data, update, Direction::Download)
+        }
         Remedy::Upload { data, write, used } => copies::upload(advisor, data, write, used),
         Remedy::CopyIn { data, kernel } => clauses::copy_in(advisor, data, kernel),
         Remedy::CopyOut { data, clause, kernel } => {

@@ -33,9 +33,14 @@ pub fn of(violation: &Violation, finding: &Finding) -> Option<Remedy> {
             | CheckResult::HostReadReverted { upload }),
         ) => {
             let row = violation.row?;
-            match violation.catalog.same_place(upload, row.made.site) {
-                true => copy_out(table(violation)?.last_retired(row.host, row.bytes)?, check.cause),
-                false => download(violation, row, upload),
+            let is_upload = |at: Moment| violation.catalog.same_place(upload, at.site);
+            if is_upload(row.made) {
+                copy_out(table(violation)?.last_retired(row.host, row.bytes)?, check.cause)
+            } else if row.coherence.last_moved(Direction::Upload).is_some_and(is_upload) {
+                download(violation, row, upload)
+            } else {
+                // It has been uploaded again since, perhaps to another mapping.
+                Remedy::TurnRound { data: data()?, update: upload }
             }
         }
         (_, CheckResult::KernelReadStale { .. }) => {
