@@ -416,3 +416,12 @@ fn an_update_that_carries_a_store_of_the_same_value_is_not_turned_round() {
         u[0] = 0;\n#pragma acc update device(u)\n}\nprintf(\"%d %d\", u[0], u[8]);\n}\n";
     assert!(!unmended("carried.c", text).contains("wrong way"));
 }
+
+#[test]
+fn the_last_rounds_result_comes_back_too_where_it_is_read_after_the_region() {
+    let text = "#include <stdio.h>\nint main(void) {\nint u[9] = {0}, sum = 0;\n#pragma acc data copyin(u)\n\
+        for (int round = 0; round < 3; round++) {\nsum += u[0];\n\
+        #pragma acc parallel loop\nfor (int i = 0; i < 9; i++) u[i] += 7;\n}\n\
+        printf(\"%d %d\", sum, u[8]);\n}\n";
+    assert!(mended("rounds.c", text).contains("+= 7;\n#pragma acc update self(u)"));
+}

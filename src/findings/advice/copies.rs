@@ -2,6 +2,7 @@
 
 use super::advisor::{Advice, Advisor, Spelling, may_change};
 use super::history::{Seen, is_same};
+use super::later_uses::leaves_a_stale_use;
 use super::placing::{self, Code, Side, Spot, is_plain};
 use crate::catalog::{SiteId, Storage, Variable};
 use crate::edits::{Edit, Reword};
@@ -226,52 +227,6 @@ fn is_present(advisor: &Advisor, data: Data, name: &str, at: Statement) -> bool 
     advisor.catalog.variable(data.var).is_some_and(|variable| variable.declared)
         || at.around().any(|it| it.construct() == Some(Construct::Data) && holds_it(it))
         || advisor.directive(data.made, Construct::EnterData).is_some_and(is_entered)
-}
-
-/// Whether, even with an update at `spot`, the procedure has a use on one side straight after a
-/// write on the other. The checks report only the first such use, so the text has to tell.
-fn leaves_a_stale_use(
-    advisor: &Advisor,
-    data: Data,
-    spot: Spot,
-    name: &str,
-    direction: Direction,
-) -> bool {
-    let Some(procedure) = spot.statement.procedure() else { return true };
-    let made = advisor.statement(data.made).filter(|made| procedure.holds(*made));
-    let scope = made.filter(|made| made.construct() == Some(Construct::Data)).unwrap_or(procedure);
-    let clause =
-        |it: Statement| it.directive().and_then(|it| it.naming(name)).map(|(clause, _)| clause);
-    let is_exit = |it: &Statement| {
-        it.construct() == Some(Construct::ExitData)
-            && clause(*it).is_some()
-            && spot.statement.precedes(*it)
-    };
-    let mapped = scope
-        .all()
-        .filter(|&it| made.is_none_or(|made| made.precedes(it)))
-        .take_while(|it| !is_exit(it));
-    let mut is_stale = false;
-    for it in mapped {
-        let copies = it.construct() == Some(Construct::Update)
-            && clause(it)
-                .is_some_and(|clause| clause.copies_in() == (direction == Direction::Upload));
-        let reads = |it: Statement| it.uses(name).count() > usize::from(it.assigns(name));
-        let (writes, uses) = match direction {
-            Direction::Download => {
-                (it.is_kernel() && may_change(it, name), it.is_host_code() && reads(it))
-            }
-            Direction::Upload => {
-                (it.is_host_code() && it.assigns(name), it.is_kernel() && it.all().any(reads))
-            }
-        };
-        is_stale &= !copies && (it != spot.statement || spot.side == Side::After);
-        if is_stale && uses {
-            return true;
-        }
-        is_stale |= writes && !(spot.side == Side::After && spot.statement.holds(it));
-    }
-    false
 }
 
 fn update(

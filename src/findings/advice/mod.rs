@@ -10,6 +10,7 @@ mod clauses;
 mod copies;
 mod extents;
 mod history;
+mod later_uses;
 mod lifetimes;
 mod placing;
 mod pointers;
