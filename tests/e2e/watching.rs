@@ -142,6 +142,8 @@ fn an_array_on_two_devices_draws_no_alarm_and_no_false_all_clear() {
     scene(&program, "result_of_the_other").assert_clean();
     let run = program.run_with(&[], &["written_after_staging"]);
     assert!(!is_full(&run) && run.stderr.contains("other data for each device"), "{}", run.stderr);
+    let run = program.run_with(&[], &["uploaded_without_the_others_result"]);
+    assert!(!is_full(&run) && run.stderr.contains("another device had newer"), "{}", run.stderr);
 }
 
 #[test]

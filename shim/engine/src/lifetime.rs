@@ -158,7 +158,16 @@ impl Engine {
             // On one device, an earlier mapping is retired only once the queues are idle.
             let Mapping { address, device, .. } = self.table[other];
             match direction {
-                _ if address.is_some() && device != self.table[id].device => {}
+                _ if address.is_some() && device != self.table[id].device => {
+                    let (earlier, upload) = (&self.table[other], self.table[id].causes.upload);
+                    let granules = earlier.granules(&earlier.clip_host(hosts).unwrap_or(0..0));
+                    if direction == Direction::Upload
+                        && earlier.is_judged()
+                        && earlier.states.any_within(granules, &[DeviceNewer])
+                    {
+                        self.output.push(Output::gap(id, upload, blind_spots::OLDER_THAN_OTHER));
+                    }
+                }
                 // A queue may come late to the upload for a mapping that the program made before the other.
                 Direction::Upload if other > id && device == self.table[id].device => {}
                 Direction::Upload => self.table.with_pair(id, other, |mapping, earlier| {

@@ -115,6 +115,10 @@ pub(crate) mod blind_spots {
         reason: "a download from one device replaced what was stale against another",
         fix: "give each device its own host memory",
     };
+    pub const OLDER_THAN_OTHER: BlindSpot = BlindSpot {
+        reason: "it was uploaded while another device had newer values, which this one may or may not need",
+        fix: "copy those back first, or give each device its own host memory",
+    };
     pub const STAGED: BlindSpot = BlindSpot {
         reason: "it has held other data for each device, so the host's later writes were not held against any",
         fix: "give each device its own host memory",

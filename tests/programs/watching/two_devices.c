@@ -37,3 +37,11 @@ void written_after_staging(void) {
     fill(3);
     report_from_first();
 }
+
+/* The first device is given the old values, as each of two independent copies would be. */
+void uploaded_without_the_others_result(void) {
+#pragma omp target enter data map(to : field) device(1)
+#pragma omp target device(1)
+    for (int i = 0; i < N; i++) field[i] = 0.1;
+    report_from_first();
+}
