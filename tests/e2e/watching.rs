@@ -168,6 +168,11 @@ fn a_race_is_found_however_long_its_queue() {
 }
 
 #[test]
+fn a_race_is_found_on_an_array_that_lies_next_to_another() {
+    assert_finds(&source("neighbours.f90").build().run(), "async-hazard", "second");
+}
+
+#[test]
 fn any_of_hundreds_of_downloads_and_device_addresses_is_watched() {
     let program = Source::scenes("watching/crowds.c").build();
     for (name, kind) in [

@@ -3,7 +3,7 @@
 use crate::catalog::{Catalog, VarId};
 use crate::event::{Clause, DeviceId, Direction, Item, Modifiers};
 use crate::findings::Context;
-use crate::model::{Effect, Outcome};
+use crate::model::{Effect, Mapping, Outcome};
 use accscope_engine::order::{Use, UseKind};
 use std::ops::Range;
 
@@ -24,11 +24,14 @@ pub fn trimmed(mut access: Access, catalog: &Catalog) -> Access {
     access
 }
 
-pub fn access(kind: UseKind, device: DeviceId, item: &Item, context: &Context) -> Option<Access> {
+/// The mapping of some host addresses, which may have ended.
+fn row<'a>(device: DeviceId, host: u64, bytes: u64, context: &'a Context) -> Option<&'a Mapping> {
     let table = &context.process()?.devices.get(&device)?.table;
-    let row = table
-        .find(item.host, item.bytes)
-        .or_else(|| Some(&table.last_retired(item.host, item.bytes)?.mapping))?;
+    table.find(host, bytes).or_else(|| Some(&table.last_retired(host, bytes)?.mapping))
+}
+
+pub fn access(kind: UseKind, device: DeviceId, item: &Item, context: &Context) -> Option<Access> {
+    let row = row(device, item.host, item.bytes, context)?;
     let variable = if item.var == VarId::UNKNOWN { row.var } else { item.var };
     let hosts = if matches!(kind, UseKind::Unmap) || item.bytes == 0 {
         row.host..row.end()
@@ -43,22 +46,34 @@ pub fn access(kind: UseKind, device: DeviceId, item: &Item, context: &Context) -
     })
 }
 
-/// An access to some host addresses, or their device copy, within one mapping.
+/// The accesses that some host addresses, or their device copy, come to: neighbours may be mapped
+/// separately. Each belongs to one of the `named` mappings if it can.
 pub fn within(
     kind: UseKind,
     device: DeviceId,
     hosts: &Range<u64>,
+    named: &[Access],
     context: &Context,
-) -> Option<Access> {
-    let item = Item {
-        host: hosts.start,
-        bytes: 1,
-        other: 0,
-        var: VarId::UNKNOWN,
-        clause: Clause::Present,
-        modifiers: Modifiers::empty(),
-    };
-    Some(Access { hosts: hosts.clone(), ..access(kind, device, &item, context)? })
+) -> Vec<Access> {
+    let (mut parts, mut start) = (Vec::new(), hosts.start);
+    while start < hosts.end {
+        let (end, owner) = match named.iter().find(|it| it.hosts.contains(&start)) {
+            Some(item) => (item.hosts.end, Some((item.mapping, item.variable))),
+            None => {
+                let Some(row) = row(device, start, 1, context) else { break };
+                (row.end(), (!row.descriptor).then_some(((row.host, row.made.event), row.var)))
+            }
+        };
+        let part = start..end.clamp(start + 1, hosts.end);
+        start = part.end;
+        parts.extend(owner.map(|(mapping, variable)| Access {
+            kind,
+            hosts: part,
+            mapping,
+            variable,
+        }));
+    }
+    parts
 }
 
 /// What the event's own transfers and unmappings touch.

@@ -81,10 +81,8 @@ impl Operation {
         for (kind, hosts) in
             runs.into_iter().flat_map(|(kind, runs)| runs.iter().map(move |run| (kind, run)))
         {
-            let named = self.named.iter().find(|named| named.hosts.contains(&hosts.start)).cloned();
-            let known = named.or_else(|| within(kind, device, hosts, context));
-            let done = known.map(|known| Access { kind, hosts: hosts.clone(), ..known });
-            self.work.uses.extend(done.map(|done| trimmed(done, context.catalog)));
+            let parts = within(kind, device, hosts, &self.named, context);
+            self.work.uses.extend(parts.into_iter().map(|part| trimmed(part, context.catalog)));
         }
     }
 
@@ -177,7 +175,7 @@ impl Order {
             false => [UseKind::HostRead, UseKind::HostWrite],
         };
         let uses = kinds.into_iter().zip([reads, writes]).flat_map(|(kind, runs)| {
-            runs.iter().filter_map(move |hosts| within(kind, check.device, hosts, context))
+            runs.iter().flat_map(move |hosts| within(kind, check.device, hosts, &[], context))
         });
         let index = self.push(Construct::Update, lane, uses.collect(), context);
         self.operations[index].is_mpi = true;
