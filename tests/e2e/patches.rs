@@ -425,3 +425,19 @@ fn the_last_rounds_result_comes_back_too_where_it_is_read_after_the_region() {
         printf(\"%d %d\", sum, u[8]);\n}\n";
     assert!(mended("rounds.c", text).contains("+= 7;\n#pragma acc update self(u)"));
 }
+
+#[test]
+fn no_upload_is_put_before_a_later_write_that_the_end_of_the_region_undoes_too() {
+    let text = "#include <stdio.h>\nint u[9];\nvoid say(void) {}\nint main(void) {\n#pragma acc data copy(u)\n{\n\
+        for (int i = 0; i < 9; i++) u[i] = 7;\nsay();\nu[0] = 8;\n\
+        #pragma acc wait\n}\nprintf(\"%d\", u[0]);\n}\n";
+    unmended("twice.c", text);
+}
+
+#[test]
+fn a_part_that_the_host_writes_last_in_a_region_is_not_uploaded_over_the_rest() {
+    let text = "#include <stdio.h>\nint u[9];\nint main(void) {\n#pragma acc data copy(u)\n{\n\
+        #pragma acc parallel loop\nfor (int i = 0; i < 9; i++) u[i] = 7;\n\
+        for (int i = 2; i < 6; i++) u[i] = 8;\n}\nprintf(\"%d %d\", u[3], u[8]);\n}\n";
+    assert!(unmended("part.c", text).contains("just the elements"));
+}

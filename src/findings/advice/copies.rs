@@ -186,8 +186,15 @@ fn upload_after_write(
     }
     let (statement, procedure) = (spot.statement, writer.procedure()?);
     let is_later = |it: &Statement| statement.precedes(*it) && !statement.holds(*it);
-    let before_use =
-        |it: &Statement| user.is_none_or(|user| !procedure.holds(user) || it.precedes(user));
+    // The use may come first in the text: in a loop's next round, or at the end of a region around the write.
+    let before_use = |it: &Statement| match user.filter(|&user| procedure.holds(user)) {
+        Some(user) if statement.precedes(user) => it.precedes(user),
+        Some(user) if user.holds(statement) => user.holds(*it),
+        Some(user) => statement
+            .around()
+            .any(|both| both.shape() == Shape::Loop && both.holds(user) && both.holds(*it)),
+        None => true,
+    };
     let mut later = procedure.all().filter(is_later).take_while(before_use);
     let spelling = advisor.spell(data, statement)?;
     let is_last_write = !later.any(|it| it.is_host_code() && it.may_change(&name));
@@ -333,7 +340,13 @@ fn uncertain(
     user: Statement,
     direction: Direction,
 ) -> Option<Advice> {
-    let (place, name) = (advisor.place(user), advisor.catalog.name(data.var)?);
+    let name = advisor.catalog.name(data.var)?;
+    // What needs an upload at a region's own lines is the download at its end.
+    let head = if user.shape() == Shape::Block { user.parent()? } else { user };
+    let place = match direction == Direction::Upload && head.construct() == Some(Construct::Data) {
+        true => format!("the end of the region at {}", advisor.place(head)),
+        false => advisor.place(user),
+    };
     let (verb, source, other) = match direction {
         Direction::Upload => ("upload", "the host", "the device"),
         Direction::Download => ("copy back", "the kernels", "the host"),

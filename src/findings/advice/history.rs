@@ -89,6 +89,8 @@ struct Latest {
     began: Option<u64>,
     /// The rows that it named, by name and host address.
     named: Vec<(VarId, u64)>,
+    /// The host addresses of the rows that have ended since. The host's last writes to them are told late.
+    ended: Vec<u64>,
 }
 
 /// Only the queues are followed while the checks are off.
@@ -159,7 +161,18 @@ impl History {
             }
             EventKind::Directive(request) => self.begin(request, table(request.device?)?, context),
             EventKind::Check(check) => {
-                self.check(check, table(check.device)?.find(check.host, 0)?, context)?
+                let table = table(check.device)?;
+                match (table.find(check.host, 0), &check.result) {
+                    (Some(row), _) => self.check(check, row, context)?,
+                    (None, CheckResult::Became { state: Some(Freshness::HostNewer), offsets }) => {
+                        self.note_overtaken_kernels(
+                            offsets,
+                            &table.last_retired(check.host, 0)?.mapping,
+                            context,
+                        )?
+                    }
+                    _ => return None,
+                }
             }
             EventKind::End => self.latest.entry(event.process).or_default().began = None,
             _ => {}
@@ -175,6 +188,7 @@ impl History {
         let latest = self.latest.entry(event.process).or_default();
         (latest.site, latest.began) = (event.site, Some(now));
         latest.named.clear();
+        latest.ended.drain(..).for_each(|host| _ = self.uncopied.remove(&(event.process, host)));
         for item in request.items.iter().filter(|item| !item.is_link()) {
             let just_removed = || {
                 let old = table.last_retired(item.host, item.bytes)?;
@@ -253,18 +267,29 @@ impl History {
         life.seen |= if state.is_none() { Seen::UNKNOWN } else { Seen::empty() };
         (*state == Some(Freshness::HostNewer)).then_some(())?;
         life.host_changes += 1;
+        self.note_overtaken_kernels(offsets, row, context);
         // The host's writes are found out only once the next directive has begun.
         let latest = self.latest.get(&process)?;
-        if let Some(uncopied) = self.uncopied.get(&(process, row.host))
-            && !touches_every_element(offsets, row, context.catalog)
-        {
-            let earlier =
-                uncopied.kernels.iter().filter(|(_, first)| Some(**first) != latest.began);
-            life.before_host_changes.extend(earlier.map(|(kernel, _)| *kernel));
-        }
         for (var, _) in latest.named.iter().filter(|named| named.1 == row.host) {
             self.uses.get_mut(&(latest.site, *var))?.seen |= Seen::HOST_NEWER;
         }
+        Some(())
+    }
+
+    /// The host has changed these offsets. Unless they are all, kernels may have left results in the rest.
+    fn note_overtaken_kernels(
+        &mut self,
+        offsets: &[Range<u64>],
+        row: &Mapping,
+        context: &Context,
+    ) -> Option<()> {
+        let process = context.event.process;
+        let (latest, uncopied) =
+            (self.latest.get(&process)?, self.uncopied.get(&(process, row.host))?);
+        (!touches_every_element(offsets, row, context.catalog)).then_some(())?;
+        let earlier = uncopied.kernels.iter().filter(|(_, first)| Some(**first) != latest.began);
+        let life = self.lives.entry(Data::of(row)).or_default();
+        life.before_host_changes.extend(earlier.map(|(kernel, _)| *kernel));
         Some(())
     }
 
@@ -294,7 +319,7 @@ impl History {
             }
             Outcome::Removed => {
                 let row = &*table.last_retired(item.host, item.bytes)?.mapping;
-                self.uncopied.remove(&(event.process, row.host));
+                self.latest.entry(event.process).or_default().ended.push(row.host);
                 let mut seen = states(row);
                 seen.set(Seen::ENDED_HOST_NEWER, seen.contains(Seen::HOST_NEWER));
                 seen.set(Seen::ENDED_UNWRITTEN, seen.contains(Seen::UNWRITTEN));
