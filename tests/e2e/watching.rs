@@ -154,7 +154,9 @@ fn a_download_that_undoes_the_hosts_write_is_no_all_clear() {
             let run = program.run_with(&[], &[name]);
             assert!(!is_full(&run) && run.stderr.contains("host had written"), "{}", run.stderr);
         }
-        assert_clean_and_full(&scene(&program, "before_a_later_result"));
+        let run = program.run_with(&[], &["before_a_later_kernel"]);
+        assert!(!is_full(&run) && run.stderr.contains("whose values"), "{}", run.stderr);
+        assert_clean_and_full(&scene(&program, "uploaded_behind_its_kernels"));
     }
 }
 

@@ -42,6 +42,8 @@ struct Reached {
     filled: RangeSet<usize>,
     /// The granules that the host has written since the kernel was queued, which the kernel need not see.
     overtaken: RangeSet<usize>,
+    /// The host had written, before the kernel was queued, what an earlier one was still to write.
+    follows_tie: bool,
     /// It is known not to have written there.
     is_spared: bool,
     /// Another launch has run on it at the same time, and may have made any of the accesses there.
@@ -79,7 +81,7 @@ impl Engine {
             let history = &mut mapping.history;
             let is_later =
                 |&(_, &queued): &(_, &u64)| launch.ticket.is_some_and(|it| queued >= it.number);
-            let overtaken =
+            let overtaken: RangeSet<usize> =
                 history.late.iter().filter(is_later).map(|(it, _)| it.clone()).collect();
             if self.redeemed + u64::from(launch.ticket.is_some()) >= self.tickets {
                 history.late.clear();
@@ -87,7 +89,8 @@ impl Engine {
             history.is_just_reverted = false;
             mapping.launches = mapping.launches.saturating_add(1);
             let bad = mapping.states.count(BAD_ON_DEVICE);
-            Reached { knows_host, bad, overtaken, ..Reached::default() }
+            let follows_tie = overtaken.is_empty() && mapping.has_tie(&mapping.all());
+            Reached { knows_host, bad, overtaken, follows_tie, ..Reached::default() }
         });
     }
 
@@ -279,6 +282,7 @@ impl Engine {
                 true => (!is_seen).then(|| observers().unwrap_or(blind_spots::UNWATCHED_KERNEL)),
                 false => Some(blind_spots::UNWATCHED_HOST),
             };
+            let blind_spot = blind_spot.or(reached.follows_tie.then_some(blind_spots::TIED_WRITE));
             if let Some(blind_spot) = blind_spot.filter(|_| mapping.is_judged()) {
                 self.output.push(Output::gap(id, launch.pc, blind_spot));
                 is_unchecked = true;

@@ -127,6 +127,10 @@ pub(crate) mod blind_spots {
         reason: "a download replaced values that the host had written, which cannot be told from its using them as scratch",
         fix: "upload them first if they are needed, and otherwise compute in another array",
     };
+    pub const TIED_WRITE: BlindSpot = BlindSpot {
+        reason: "the host wrote what a queued kernel wrote too, so it is not known whose values a later kernel needed",
+        fix: "wait for the queued kernel before the host writes",
+    };
     pub const MANY_TOUCHES: BlindSpot = BlindSpot {
         reason: "the host used it while its download was queued, in more places than were compared",
         fix: "wait for the download first",

@@ -39,12 +39,16 @@ impl Mapping {
         self.states.replace(granules, &[HostNewer], Unknown);
     }
 
+    /// Whether it is still open which side is the newer in any such granule among these.
+    pub(crate) fn has_tie(&self, granules: &Range<usize>) -> bool {
+        let is_open = |tied| self.states.any_within(intersect(tied, granules), &[Unknown]);
+        self.history.tied.overlapping(granules).any(is_open)
+    }
+
     /// Whether a download of these offsets would replace a write of the host's that no kernel has outdated.
     pub(crate) fn may_lose_writes(&self, offsets: &Range<usize>, contents: &dyn Contents) -> bool {
-        let granules = self.granules(offsets);
-        let is_open = |tied| self.states.any_within(intersect(tied, &granules), &[Unknown]);
         self.host_writes(offsets, contents).next().is_some()
-            || self.history.tied.overlapping(&granules).any(is_open)
+            || self.has_tie(&self.granules(offsets))
     }
 
     /// These offsets are about to be downloaded.
