@@ -439,5 +439,5 @@ fn a_part_that_the_host_writes_last_in_a_region_is_not_uploaded_over_the_rest() 
     let text = "#include <stdio.h>\nint u[9];\nint main(void) {\n#pragma acc data copy(u)\n{\n\
         #pragma acc parallel loop\nfor (int i = 0; i < 9; i++) u[i] = 7;\n\
         for (int i = 2; i < 6; i++) u[i] = 8;\n}\nprintf(\"%d %d\", u[3], u[8]);\n}\n";
-    assert!(unmended("part.c", text).contains("just the elements"));
+    assert!(unmended("part.c", text).contains("the end of the region at line 4, upload just"));
 }

@@ -175,6 +175,14 @@ fn a_race_is_found_on_an_array_that_lies_next_to_another() {
 }
 
 #[test]
+fn what_a_download_has_spoilt_stays_so_through_an_upload() {
+    let text = "#include <stdio.h>\ndouble u[99];\nint main(void) {\n#pragma acc data create(u)\n{\n\
+        #pragma acc parallel loop\nfor (int i = 0; i < 50; i++) u[i] = 7;\n\
+        #pragma acc update self(u)\n#pragma acc update device(u)\n}\nprintf(\"%g\", u[98]);\n}\n";
+    assert_finds(&Source::text("spoilt.c", text).build().run(), "uninitialized-device", "u");
+}
+
+#[test]
 fn any_of_hundreds_of_downloads_and_device_addresses_is_watched() {
     let program = Source::scenes("watching/crowds.c").build();
     for (name, kind) in [

@@ -174,6 +174,8 @@ impl Mapping {
             self.forget_undone();
             (self.history.is_just_reverted, self.causes.revert) = (true, pc);
         }
+        // What a download has spoilt stays so on the host when it is uploaded again.
+        let spoilt: Vec<_> = self.states.runs_within(whole.clone(), &[CopiedBack]).collect();
         self.states.change(whole.clone(), |state| match state {
             DeviceNewer if is_upload => Reverted,
             Reverted => Reverted,
@@ -183,6 +185,7 @@ impl Mapping {
             self.history.tied.remove(touched);
         }
         self.mark_poison(whole, if is_upload { NeverWritten } else { CopiedBack }, contents);
+        spoilt.into_iter().for_each(|run| self.states.replace(run, &[NeverWritten], CopiedBack));
         *if is_upload { &mut self.causes.upload } else { &mut self.causes.download } = pc;
         (self.launches, self.causes.last_copy) = (0, Some(direction));
         self.reported.clear();
