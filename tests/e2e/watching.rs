@@ -140,6 +140,7 @@ fn sides_that_differ_on_purpose() {
 fn an_array_on_two_devices_draws_no_alarm_and_no_false_all_clear() {
     let program = Source::scenes("watching/two_devices.c").with(Toolchain::OpenMp).build();
     scene(&program, "result_of_the_other").assert_clean();
+    scene(&program, "same_result_of_the_other").assert_clean();
     let run = program.run_with(&[], &["written_after_staging"]);
     assert!(!is_full(&run) && run.stderr.contains("other data for each device"), "{}", run.stderr);
     let run = program.run_with(&[], &["uploaded_without_the_others_result"]);

@@ -83,8 +83,9 @@ impl Engine {
         let (results, unsure): (Vec<_>, Vec<_>) = match source {
             _ if others.is_empty() => return,
             Some(source) => {
-                // A kernel that has changed some words may have stored the others as they were.
-                let unsure: &[State] = match source.states.any(&[DeviceNewer]) {
+                // A kernel may have stored words as they were.
+                let has_run = source.launches > 0 || source.states.any(&[DeviceNewer]);
+                let unsure: &[State] = match has_run {
                     true => &[HostNewer, DeviceWasNewer, NeverWritten, Unknown, Equal],
                     false => &[HostNewer, DeviceWasNewer, NeverWritten, Unknown],
                 };

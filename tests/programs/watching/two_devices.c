@@ -45,3 +45,15 @@ void uploaded_without_the_others_result(void) {
     for (int i = 0; i < N; i++) field[i] = 0.1;
     report_from_first();
 }
+
+/* Correct. The second device's result is what the host had already. */
+void same_result_of_the_other(void) {
+#pragma omp target data map(to : field) device(0)
+    {
+#pragma omp target device(0)
+        for (int i = 0; i < N; i++) field[i] = 0.1;
+#pragma omp target map(tofrom : field) device(1)
+        for (int i = 0; i < N; i++) field[i] = 0;
+        printf("%g\n", field[1]);
+    }
+}
